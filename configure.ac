@@ -1,0 +1,44 @@
+AC_INIT([Onward], [0.1.0], [], [onward])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_PROG_CXX
+AC_PROG_AWK
+AC_PROG_LN_S
+AM_PROG_AR
+LT_INIT([dlopen disable-static])
+PKG_PROG_PKG_CONFIG
+
+AC_CHECK_HEADER([ltdl.h], [], [AC_MSG_ERROR([libltdl is missing: install libltdl-dev])])
+PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.1], [],
+    [AC_MSG_ERROR([hwloc 2.1 or later is missing: install libhwloc-dev])])
+PKG_CHECK_MODULES([EVENT], [libevent_core >= 2.1], [],
+    [AC_MSG_ERROR([libevent 2.1 or later is missing: install libevent-dev])])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
+WARNINGS="-Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes"
+WARNINGS="$WARNINGS -Wformat=2 -Wundef -Wvla -Wwrite-strings -Wno-missing-field-initializers"
+AS_IF([test "$enable_werror" = yes], [WARNINGS="$WARNINGS -Werror"])
+AC_SUBST([WARNINGS])
+
+AC_ARG_ENABLE([sanitizer], [AS_HELP_STRING([--enable-sanitizer=LIST],
+    [build with address,undefined or with thread])])
+AS_IF([test -n "$enable_sanitizer" && test "$enable_sanitizer" != no],
+    [SANITIZE="-fsanitize=$enable_sanitizer -fno-sanitize-recover=all -fno-omit-frame-pointer"])
+AC_SUBST([SANITIZE])
+
+ONWARD_REPORT([library, tools, MPI], [yes])
+ONWARD_REPORT([progress], [default, async])
+ONWARD_REPORT([btl], [self, sm, tcp])
+ONWARD_OPTIONAL([libfabric], [FABRIC], [libfabric >= 1.11], [btl_mx on libfabric], [libfabric-dev])
+
+ONWARD_OPTIONAL([pmix], [PMIX], [pmix >= 3], [boot_pmix], [libpmix-dev])
+ONWARD_OPTIONAL([cmocka], [CMOCKA], [cmocka], [tests], [libcmocka-dev])
+
+AC_CONFIG_FILES([Makefile onward.pc])
+AC_OUTPUT
+AS_ECHO(["
+Onward $PACKAGE_VERSION will be installed in $prefix, with:$onward_report"])

@@ -1,0 +1,37 @@
+lib_LTLIBRARIES += libonward.la
+libonward_la_CPPFLAGS = $(PRIVATE_CPPFLAGS) $(HWLOC_CFLAGS) $(EVENT_CFLAGS) \
+    -DONWARD_SYSCONFDIR='"$(sysconfdir)"'
+libonward_la_LDFLAGS = -version-info 0:0:0 -Wl,-Bsymbolic-functions \
+    -Wl,--version-script=$(srcdir)/framework/libonward.map
+libonward_la_LIBADD = -lltdl $(HWLOC_LIBS) $(EVENT_LIBS)
+libonward_la_SOURCES =
+EXTRA_DIST += framework/libonward.map
+
+include_HEADERS = framework/include/onward.h
+pkginclude_HEADERS = \
+    framework/include/onward/boot.h \
+    framework/include/onward/btl.h \
+    framework/include/onward/coll.h \
+    framework/include/onward/component.h \
+    framework/include/onward/group.h \
+    framework/include/onward/list.h \
+    framework/include/onward/mca.h \
+    framework/include/onward/message.h \
+    framework/include/onward/param.h \
+    framework/include/onward/progress.h \
+    framework/include/onward/request.h \
+    framework/include/onward/runtime.h \
+    framework/include/onward/schedule.h \
+    framework/include/onward/status.h \
+    framework/include/onward/strategy.h \
+    framework/include/onward/topology.h
+
+include framework/util/Makefile.mk
+include framework/mca/Makefile.mk
+include framework/progress/Makefile.mk
+include framework/request/Makefile.mk
+include framework/boot/Makefile.mk
+include framework/btl/Makefile.mk
+include framework/message/Makefile.mk
+include framework/coll/Makefile.mk
+include framework/runtime/Makefile.mk

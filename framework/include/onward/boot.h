@@ -1,0 +1,46 @@
+/* The `boot` framework: how the ranks of a job find each other. */
+#ifndef ONWARD_BOOT_H
+#define ONWARD_BOOT_H
+
+#include <onward/mca.h>
+#include <onward/progress.h>
+#include <onward/topology.h>
+
+struct onward_blob {
+    const void *data;
+    size_t length;
+};
+
+struct onward_boot_setup {
+    /* For the component's watches and waits. It is ONWARD_THREAD_MULTIPLE only if the program
+     * asked, so a thread of the component's own signals it through a watched descriptor. */
+    onward_context *context;
+    bool survive; /* this rank asks to outlive its peers */
+    /* Both are called from a callback of the context. */
+    void (*lost)(int rank, const char *why); /* a rank died or left without finalize */
+    void (*report)(void);                    /* the launcher asks what this rank waits for */
+};
+
+/* Every operation is required. They fail through onward_fail(). */
+struct onward_boot {
+    size_t size;
+    /* Learns this process's place. *allowed holds the process's CPUs; a component that knows those
+     * of the whole job on this host puts them there. */
+    int (*join)(int *rank, int *size, struct onward_cpus *allowed);
+    /* Called once, before the first exchange. The setup is valid until leave(). */
+    int (*attach)(const struct onward_boot_setup *setup);
+    /* Gives each rank every rank's blob, and so is a fence. It waits in onward_wait_until(). The
+     * caller provides all[size]; the bytes, of any alignment, are the component's and last until
+     * its next call. ONWARD_ERR_PEER_LOST if a rank is gone; all[] is then undefined. */
+    int (*exchange)(struct onward_blob mine, struct onward_blob *all);
+    /* Undoes join() and attach(), while the context still exists. `finalized` tells the launcher
+     * that this rank may now exit. */
+    void (*leave)(bool finalized);
+    /* Asks for the job's end, from any thread, at any time after join(). Returns true if the
+     * launcher will show the message. The caller then exits. */
+    bool (*abort)(int status, const char *message);
+};
+
+ONWARD_API const struct onward_framework_spec onward_boot_framework;
+
+#endif

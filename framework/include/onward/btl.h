@@ -1,0 +1,112 @@
+/* The `btl` framework. A transport moves ordered, reliable fragments between two contexts.
+ * Matching, rendezvous and flow control are the framework's. */
+#ifndef ONWARD_BTL_H
+#define ONWARD_BTL_H
+
+#include <onward/boot.h>
+#include <onward/list.h>
+
+enum {
+    ONWARD_BTL_ADDRESS_MAX = 1024,
+    ONWARD_BTL_FRAGMENT_MIN = 1024,
+    ONWARD_BTL_SECRET = 16,
+    ONWARD_BTL_QUEUED = 1, /* from send() */
+};
+
+/* A fragment is this header, which a transport only carries, and a payload. */
+struct onward_header {
+    uint64_t words[2];
+};
+
+/* One side of a large transfer between contiguous buffers. It is the framework's, and stays in
+ * place until the transport reports it finished or the peer is lost. */
+struct onward_bulk {
+    void *data;
+    size_t length;           /* the same on both sides, and not 0 */
+    uint64_t id;             /* the same on both sides, unique among the receiver's open ones */
+    uint64_t remote;         /* `data` of the other side, as that side claims */
+    uint64_t key;            /* bulk_receive() may set it; the sender's copy then has it */
+    struct onward_list node; /* from here on, for the transport's use */
+    void *link;
+    uint64_t scratch[4];
+};
+
+/* What the framework tells a transport, valid until close(). The transport makes these calls only
+ * from poll() or its own callbacks, never from another operation; they may call send(),
+ * bulk_send() and bulk_receive(). */
+struct onward_btl_setup {
+    onward_context *context;
+    int rank, size;
+    int context_id;
+    const int *hosts; /* for each rank, the lowest rank on its host */
+    bool crowded;     /* ranks outnumber the CPUs that they may use */
+    bool verbose;
+    uint8_t secret[ONWARD_BTL_SECRET]; /* random, and known only to this job */
+    void *owner;                       /* the first argument of each call */
+    /* A fragment has arrived; the payload, of any alignment, is borrowed for the call. False is a
+     * hint to end this poll early. A poll that stops with fragments in hand must not then arm. */
+    bool (*deliver)(void *owner, int peer, struct onward_header header, const void *payload,
+                    size_t length);
+    /* The oldest `count` fragments that send() answered with ONWARD_BTL_QUEUED have left. */
+    void (*sent)(void *owner, int peer, size_t count);
+    void (*bulk_done)(void *owner, struct onward_bulk *bulk);
+    /* The peer is gone. The framework answers with disconnect(), from a later callback. */
+    void (*lost)(void *owner, int peer, const char *why);
+};
+
+/* What open() tells the framework. */
+struct onward_btl_endpoint {
+    void *state;
+    size_t max_payload; /* at least ONWARD_BTL_FRAGMENT_MIN; larger messages go by rendezvous */
+    size_t address_length;
+    uint8_t address[ONWARD_BTL_ADDRESS_MAX];
+};
+
+enum onward_distance { ONWARD_SAME_PROCESS, ONWARD_SAME_HOST, ONWARD_OTHER_HOST };
+enum onward_direction { ONWARD_POLL_RECEIVE, ONWARD_POLL_SEND };
+enum onward_btl_send_flags { ONWARD_BTL_MAY_GATHER = 1 /* the caller is not waiting for it */ };
+enum onward_btl_traits { ONWARD_BTL_SEES_LOSS = 1 /* notices a dead peer that it talks to */ };
+
+/* Operations on one endpoint never overlap, and those on different endpoints may. None blocks.
+ * They fail through onward_fail(). */
+struct onward_btl {
+    size_t size;
+    unsigned traits;
+    /* Whether it would serve a peer this far away; `named` if the user asked for this transport.
+     * It is cheap, since a transport is opened only if some peer calls for it. */
+    bool (*reaches)(enum onward_distance distance, bool named);
+    /* Makes one context's endpoint. On an error, its peers go to the next best transport. */
+    int (*open)(const struct onward_btl_setup *setup, bool named,
+                struct onward_btl_endpoint *endpoint);
+    /* Learns a peer's address, which is borrowed and of any alignment. It waits for nothing: a
+     * connection may be made on first use. No fragment is sent until both ends have done this. On
+     * an error, both go to the next best transport. The link is valid until close(). */
+    int (*connect)(void *state, int peer, struct onward_blob address, void **link);
+    /* Takes a whole fragment or none of it, and keeps no pointer to it:
+     *   ONWARD_OK          it will arrive even if this process makes no further call;
+     *   ONWARD_BTL_QUEUED  it is copied, and sent() will say when the same holds;
+     *   ONWARD_AGAIN       no room: the framework tries again on each pass;
+     * any other error loses the peer. */
+    int (*send)(void *link, struct onward_header header, const void *payload, size_t length,
+                unsigned flags);
+    /* Runs in every pass, as a callback's poll does. The direction is what the caller waits for.
+     * NULL if the transport's own hooks and watches do the work. */
+    int (*poll)(void *state, enum onward_direction direction);
+    /* As a callback's arm. Arrivals must end the sleep, and so must progress on queued fragments
+     * and bulk transfers, and room on a link that answered ONWARD_AGAIN. NULL bounds the sleep. */
+    int (*arm)(void *state);
+    /* Optional, as a pair. The receiver's call comes first; ONWARD_AGAIN from it sends the data as
+     * fragments instead. Each side gets bulk_done() when it no longer needs its buffer. Data moves
+     * in bounded pieces, in no order with fragments. An error loses the peer. */
+    int (*bulk_receive)(void *link, struct onward_bulk *bulk);
+    int (*bulk_send)(void *link, struct onward_bulk *bulk);
+    /* The peer is lost, by anyone's account: forget its queued fragments and bulk transfers, touch
+     * their buffers no more, and report nothing further of it. Optional without a bulk path. */
+    void (*disconnect)(void *link);
+    /* Removes the endpoint's callbacks and frees it. Peers have received all that they will. */
+    void (*close)(void *state);
+};
+
+ONWARD_API const struct onward_framework_spec onward_btl_framework;
+
+#endif

@@ -1,0 +1,39 @@
+/* Joining and leaving a job. <onward.h> gives the rules for all calls. */
+#ifndef ONWARD_RUNTIME_H
+#define ONWARD_RUNTIME_H
+
+#include <onward/message.h>
+
+enum onward_init_flags {
+    ONWARD_INIT_THREADS = 1, /* context 0 is ONWARD_THREAD_MULTIPLE */
+    ONWARD_INIT_SURVIVE = 2, /* go on when a peer dies: only what involves it fails */
+};
+
+/* Joins the job, or makes a job of one. Blocks until every rank has called it. `world` holds every
+ * rank, on context 0, and belongs to the library. Once in a process, from one thread.
+ * ONWARD_ERR_PARAM, _NOT_FOUND, _UNREACHABLE, _PEER_LOST, _STATE, _MEMORY, _SYSTEM. */
+ONWARD_API int onward_init(unsigned flags, onward_group **world);
+
+/* Makes further context `id`, 1 or more, and the group of all ranks on it, which belongs to the
+ * library. Blocks. Every rank makes the same calls in the same order, one at a time, from a thread
+ * that may use context 0. Errors as for onward_init(), and ONWARD_ERR_ARGUMENT. */
+ONWARD_API int onward_world_create(int id, enum onward_threads threads, onward_group **world);
+
+/* Blocks until this rank's sends have left and every rank has called it, then frees the job's
+ * contexts with all that belongs to them. No other thread may be using them. A second call does
+ * nothing. On ONWARD_ERR_PEER_LOST everything is still freed. */
+ONWARD_API int onward_finalize(void);
+
+/* Ends the whole job, with one message. The exit status is `status`, or 1 where that would read as
+ * success. Any thread may call it, at any time. */
+ONWARD_API void onward_abort(int status, const char *format, ...) ONWARD_PRINTF(2, 3)
+    __attribute__((noreturn));
+
+/* The lowest rank of the job on the same host as `rank`; ONWARD_ERR_RANK. Any thread may ask. */
+ONWARD_API int onward_host_of(int rank);
+
+/* The name of the transport to `rank` of the job, valid until finalize; NULL if there is no such
+ * rank. Any thread may ask. */
+ONWARD_API const char *onward_route_name(onward_context *context, int rank);
+
+#endif

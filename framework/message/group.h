@@ -1,0 +1,24 @@
+/* What the message layer knows of a group: its match space, and where its ranks are. The coll
+ * layer makes and frees groups. */
+#ifndef OW_MESSAGE_GROUP_H
+#define OW_MESSAGE_GROUP_H
+
+#include <onward/message.h>
+#include <stdatomic.h>
+
+/* Ids are not 0 and fit in this many bits. 1 is each context's world, and 2 its active messages. */
+enum { OW_GROUP_ID_BITS = 54, OW_WORLD_ID = 1, OW_ACTIVE_ID = 2, OW_FIRST_FREE_ID = 3 };
+
+struct ow_messenger;
+
+struct onward_group {
+    onward_context *context;
+    struct ow_messenger *messenger;
+    uint64_t id;      /* the same on every rank, and never used again */
+    int rank;         /* what receivers see as the source */
+    int peer_count;   /* the ranks that sends and receives may name */
+    const int *peers; /* their ranks in the job; NULL if the same */
+    atomic_uint reserved_tags;
+};
+
+#endif

@@ -1,0 +1,26 @@
+/* Small things that every layer uses. */
+#ifndef OW_UTIL_H
+#define OW_UTIL_H
+
+#include <onward/list.h>
+#include <onward/status.h>
+
+#define OW_LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define OW_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define OW_INLINE static inline __attribute__((always_inline))
+#define OW_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define OW_MAX(a, b) ((a) > (b) ? (a) : (b))
+
+/* Two lines, since processors fetch them in pairs. */
+enum { OW_CACHE_LINE = 128, OW_ERROR_MAX = 2048 };
+
+/* Zeroed memory that shares no cache line with anything else. NULL sets errno. */
+void *ow_alloc_lines(size_t size);
+
+/* From here on, logged lines name this rank. */
+void ow_log_set_rank(int rank);
+
+/* `delay` from now, without overflow. */
+int64_t ow_deadline(int64_t delay);
+
+#endif

@@ -1,0 +1,34 @@
+if HAVE_CMOCKA
+check_LTLIBRARIES += test/libsupport.la
+test_libsupport_la_SOURCES = test/support/command.c test/support/job.c test/support/support.h
+test_libsupport_la_LDFLAGS =
+test_libsupport_la_CPPFLAGS = $(AM_CPPFLAGS) -DBUILD_DIR='"$(abs_builddir)"' \
+    -DSOURCE_DIR='"$(abs_srcdir)"'
+
+include test/framework/util/Makefile.mk
+include test/framework/mca/Makefile.mk
+include test/framework/progress/Makefile.mk
+include test/framework/request/Makefile.mk
+include test/framework/boot/Makefile.mk
+include test/framework/btl/Makefile.mk
+include test/framework/message/Makefile.mk
+include test/framework/coll/Makefile.mk
+include test/framework/runtime/Makefile.mk
+include test/components/progress_default/Makefile.mk
+include test/components/progress_async/Makefile.mk
+include test/components/btl_self/Makefile.mk
+include test/components/btl_sm/Makefile.mk
+include test/components/btl_tcp/Makefile.mk
+include test/components/btl_mx/Makefile.mk
+include test/components/boot_local/Makefile.mk
+include test/components/boot_pmix/Makefile.mk
+include test/mpi/Makefile.mk
+include test/tools/run/Makefile.mk
+include test/tools/info/Makefile.mk
+include test/tools/check/Makefile.mk
+include test/tools/bench/Makefile.mk
+include test/examples/Makefile.mk
+else
+check-local:
+	@echo 'The tests need cmocka: install libcmocka-dev and run configure again.' >&2; exit 1
+endif
