@@ -1,0 +1,10 @@
+# These build outside the tree, each with its own makefile.
+EXTRA_DIST += \
+    examples/btl_unix/Makefile \
+    examples/btl_unix/btl_unix.c \
+    examples/own_framework/Makefile \
+    examples/own_framework/checksum.c \
+    examples/own_framework/checksum.h \
+    examples/own_framework/checksum_adler.c \
+    examples/progress_backoff/Makefile \
+    examples/progress_backoff/progress_backoff.c
