@@ -14,6 +14,7 @@ pkginclude_HEADERS = \
     framework/include/onward/coll.h \
     framework/include/onward/component.h \
     framework/include/onward/group.h \
+    framework/include/onward/inspect.h \
     framework/include/onward/list.h \
     framework/include/onward/mca.h \
     framework/include/onward/message.h \

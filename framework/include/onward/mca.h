@@ -50,7 +50,8 @@ struct onward_component {
     ONWARD_API const struct onward_component mca_##framework##_##name##_component; \
     const struct onward_component mca_##framework##_##name##_component
 
-/* A kind of component. Programs may declare their own. */
+/* A kind of component. Programs may declare their own. So that onward_init() knows its parameters,
+ * such a framework is open by then, or has a component on the path. */
 struct onward_framework_spec {
     const char *name; /* no underscore */
     const char *help;
