@@ -7,15 +7,22 @@
 
 struct check {
     const struct onward_framework_spec *const *given;
+    const char *only; /* a framework's name, or NULL for every setting */
     bool warn;
     char bad_value[OW_ERROR_MAX];
 };
+
+static bool is_suspect(const struct check *check, const struct ow_setting *setting)
+{
+    return !setting->known && (setting->strict || check->warn) &&
+           (check->only ? ow_name_under(setting->name, check->only) : !setting->waits);
+}
 
 static struct ow_setting *next_suspect(const struct check *check, struct ow_setting *setting)
 {
     do
         setting = ow_setting_next(setting);
-    while (setting && (setting->known || setting->waits || !(setting->strict || check->warn)));
+    while (setting && !is_suspect(check, setting));
     return setting;
 }
 
@@ -62,22 +69,18 @@ static void recognise(const struct onward_param_info *param, void *argument)
     }
 }
 
-static void compare(struct ow_setting *setting, const char *real)
+static void compare(const struct onward_param_info *param, void *check)
 {
-    size_t distance = ow_name_distance(setting->name, real);
-    if (!*setting->nearest || distance < setting->distance) {
-        setting->distance = distance;
-        snprintf(setting->nearest, sizeof setting->nearest, "%s", real);
+    for (struct ow_setting *s = NULL; (s = next_suspect(check, s));) {
+        size_t distance = ow_name_distance(s->name, param->name);
+        if (!*s->nearest || distance < s->distance) {
+            s->distance = distance;
+            snprintf(s->nearest, sizeof s->nearest, "%s", param->name);
+        }
     }
 }
 
-static void compare_all(const struct onward_param_info *param, void *check)
-{
-    for (struct ow_setting *s = NULL; (s = next_suspect(check, s));)
-        compare(s, param->name);
-}
-
-static int complain(struct ow_setting *setting, bool warn)
+static int complain(struct ow_setting *setting)
 {
     int status = onward_fail(ONWARD_ERR_PARAM,
                              "unknown parameter \"%.200s\", from the %s; the nearest is %s, and "
@@ -85,28 +88,17 @@ static int complain(struct ow_setting *setting, bool warn)
                              setting->name, setting->source, setting->nearest);
     if (setting->strict)
         return status;
-    if (warn)
-        onward_log("warning: %s", onward_last_error());
+    onward_log("warning: %s", onward_last_error());
     setting->known = true;
     return ONWARD_OK;
 }
 
-static void warn_of_folder(const struct onward_place_info *place, void *argument)
-{
-    const struct ow_setting *setting = ow_setting_find(OW_COMPONENT_PATH);
-    if (((const struct check *)argument)->warn && place->folder && place->problem && setting &&
-        strstr(setting->value, place->path))
-        onward_log("warning: %s, from the %s, has %s: %s", setting->name, setting->source,
-                   place->path, place->problem);
-}
-
 static int check_names(struct check *check)
 {
-    if (!next_suspect(check, NULL) && !(check->warn && ow_setting_find(OW_COMPONENT_PATH)))
+    if (!next_suspect(check, NULL))
         return ONWARD_OK;
     /* Only the components that a suspect names are loaded, unless a hint is needed. */
     const struct onward_inspector named = {
-        .place = warn_of_folder,
         .framework = defer_undeclared,
         .component = excuse_broken,
         .param = recognise,
@@ -115,11 +107,11 @@ static int check_names(struct check *check)
     int status = ow_inspect(check->given, &named, has_suspects);
     if (!status && *check->bad_value)
         return onward_fail(ONWARD_ERR_PARAM, "%s", check->bad_value);
-    const struct onward_inspector all = {.param = compare_all, .argument = check};
+    const struct onward_inspector all = {.param = compare, .argument = check};
     if (!status && next_suspect(check, NULL))
         status = ow_inspect(check->given, &all, NULL);
     for (struct ow_setting *s = NULL; !status && (s = next_suspect(check, s));)
-        status = complain(s, true);
+        status = complain(s);
     return status;
 }
 
@@ -141,21 +133,7 @@ int onward_params_check(const struct onward_framework_spec *const *frameworks)
     return ow_params_check_names(frameworks, true);
 }
 
-static int compare_one(const struct ow_param *param, void *setting)
+int ow_check_names_under(const char *framework)
 {
-    compare(setting, param->name);
-    return ONWARD_OK;
-}
-
-int ow_check_late_names(const struct onward_framework_spec *spec)
-{
-    int status = ONWARD_OK;
-    for (struct ow_setting *s = NULL; !status && (s = ow_setting_next(s));) {
-        if (s->waits && !s->known && ow_name_under(s->name, spec->name)) {
-            struct ow_implicit unused;
-            ow_params_each(spec, NULL, &unused, compare_one, s);
-            status = complain(s, ow_speaks_for_job());
-        }
-    }
-    return status;
+    return check_names(&(struct check){.only = framework, .warn = ow_speaks_for_job()});
 }

@@ -19,6 +19,7 @@ struct selection {
     const struct ow_setting *setting;
     char **names;
     bool excludes;
+    bool first; /* no open framework has searched the path */
     char folders[OW_ERROR_MAX / 2], refusals[OW_ERROR_MAX / 2];
 };
 
@@ -42,6 +43,9 @@ static void note_folder(const struct onward_place_info *place, void *argument)
 {
     struct selection *selection = argument;
     append(selection->folders, sizeof selection->folders, ", ", place->path);
+    if (place->named && place->problem && selection->first && ow_speaks_for_job())
+        onward_log("warning: " OW_COMPONENT_PATH ", from the %s, has %s: %s",
+                   ow_setting_find(OW_COMPONENT_PATH)->source, place->path, place->problem);
 }
 
 static void log_place(const struct onward_place_info *place, void *argument)
@@ -182,6 +186,9 @@ static int consider(onward_framework *framework, struct selection *selection,
 static int choose(onward_framework *framework, struct selection *selection)
 {
     struct onward_inspector inspector = {.place = note_folder, .argument = selection};
+    selection->first = true;
+    ONWARD_LIST_EACH (node, &frameworks)
+        selection->first &= !ONWARD_CONTAINER(node, onward_framework, link)->candidates;
     int status = ow_modules_find(&inspector, &framework->modules);
     for (char **name = selection->names; !status && *name; name++)
         status = check_listed(framework, selection, *name);
@@ -216,12 +223,11 @@ static int set_up(onward_framework *framework)
     const struct onward_framework_spec *spec = framework->spec;
     struct ow_implicit mca = {0}, implicit = {.selection = ""};
     int status = ow_params_bind(&ow_mca_framework, NULL, &mca, &framework->owned);
-    if (!status && mca.verbose && onward_list_empty(&frameworks)) {
+    if (!status && mca.verbose && !ow_framework_nth(1)) {
         const struct onward_inspector logger = {.place = log_place};
         status = ow_inspect(NULL, &logger, NULL);
     }
-    if (status || (status = bind_params(framework, NULL, &implicit)) ||
-        (status = ow_check_late_names(spec)) || spec->no_components)
+    if (status || (status = bind_params(framework, NULL, &implicit)) || spec->no_components)
         return status;
 
     const char *list = implicit.selection + strspn(implicit.selection, OW_BLANKS);
@@ -240,6 +246,7 @@ static void destroy(onward_framework *framework)
         if (last->close)
             last->close();
     }
+    onward_list_remove(&framework->link);
     ow_modules_free(&framework->modules);
     ow_params_free(&framework->owned);
     free(framework->candidates);
@@ -268,11 +275,11 @@ static int open_locked(const struct onward_framework_spec *spec, onward_framewor
     *framework = (onward_framework){.spec = spec, .users = 1};
     onward_list_init(&framework->modules);
     onward_list_init(&framework->owned);
-    if ((status = set_up(framework))) {
+    onward_list_append(&frameworks, &framework->link);
+    if ((status = set_up(framework)) || (status = ow_check_names_under(spec->name))) {
         destroy(framework);
         return status;
     }
-    onward_list_append(&frameworks, &framework->link);
     *opened = framework;
     return ONWARD_OK;
 }
@@ -307,9 +314,7 @@ void onward_framework_close(onward_framework *framework)
     if (!framework)
         return;
     ow_mca_lock();
-    if (--framework->users == 0) {
-        onward_list_remove(&framework->link);
+    if (--framework->users == 0)
         destroy(framework);
-    }
     ow_mca_unlock();
 }

@@ -15,8 +15,8 @@ struct ow_setting {
     const char *name, *value, *source;
     bool strict; /* from the command line or the program, where an unknown name is an error */
     bool known;  /* a parameter has taken it, or the user has been told that none does */
-    /* For check.c: whether it waits for its framework to open, and the real name most like it. */
-    bool waits;
+    bool waits;  /* it cannot be checked until its framework opens */
+    /* The real name that is most like it. */
     size_t distance;
     char nearest[OW_NAME_MAX];
 };
@@ -118,7 +118,8 @@ bool ow_framework_declared(const struct onward_framework_spec *const *given, con
 
 /* check.c */
 
-/* Checks the names that had to wait for this framework's table. */
-int ow_check_late_names(const struct onward_framework_spec *spec);
+/* Checks the settings that bear the name of an open framework. A program may open one after it has
+ * joined a job, or join none. */
+int ow_check_names_under(const char *framework);
 
 #endif

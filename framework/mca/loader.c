@@ -68,15 +68,15 @@ static int add_module(const char *folder, const char *file, struct onward_list *
     return ONWARD_OK;
 }
 
-static int scan(const char *start, const char *rest, const struct onward_inspector *inspector,
-                struct onward_list *modules)
+static int scan(const char *start, const char *rest, bool named,
+                const struct onward_inspector *inspector, struct onward_list *modules)
 {
     char path[PATH_MAX + 1];
     snprintf(path, sizeof path, "%s%s", start, rest); /* if cut, still too long to open */
     DIR *folder = opendir(path);
     if (!folder && (errno == ENOMEM || errno == EMFILE || errno == ENFILE))
         return onward_fail_errno("cannot list the components in %s", path);
-    struct onward_place_info place = {path, true, folder ? NULL : strerror(errno)};
+    struct onward_place_info place = {path, true, named, folder ? NULL : strerror(errno)};
     if (inspector->place)
         inspector->place(&place, inspector->argument);
     if (!folder)
@@ -98,9 +98,9 @@ int ow_modules_find(const struct onward_inspector *inspector, struct onward_list
     int status = ONWARD_OK;
     for (char **folder = folders; setting && !status && *folder; folder++) {
         if (home && strncmp(*folder, "~/", 2) == 0)
-            status = scan(home, *folder + 1, inspector, modules);
+            status = scan(home, *folder + 1, true, inspector, modules);
         else if (**folder == '/' || **folder == '~' || strncmp(setting->source, "file", 4) != 0)
-            status = scan(*folder, "", inspector, modules);
+            status = scan(*folder, "", true, inspector, modules);
         else /* it would load code from wherever a job happened to start */
             status = onward_fail(ONWARD_ERR_PARAM,
                                  "%s, from the %s, has the relative folder \"%s\"; in a file, "
@@ -109,8 +109,8 @@ int ow_modules_find(const struct onward_inspector *inspector, struct onward_list
     }
     free(folders);
     if (!status && home)
-        status = scan(home, "/.onward/components", inspector, modules);
-    return status ? status : scan(installed, "/onward", inspector, modules);
+        status = scan(home, "/.onward/components", false, inspector, modules);
+    return status ? status : scan(installed, "/onward", false, inspector, modules);
 }
 
 static void unload(struct ow_module *module)

@@ -8,6 +8,7 @@
 struct onward_place_info {
     const char *path;
     bool folder;
+    bool named;          /* by mca_base_component_path */
     const char *problem; /* why it was not read, or NULL */
 };
 

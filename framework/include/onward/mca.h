@@ -71,8 +71,9 @@ struct onward_candidate {
 
 /* Reads the framework's parameters, then loads, opens and queries the components that its include
  * or exclude list admits. `spec` must outlive the framework. Opening an open framework only
- * counts one more user. ONWARD_ERR_PARAM for a bad value; ONWARD_ERR_NOT_FOUND when a component
- * that was asked for by name cannot be had, or none is left. */
+ * counts one more user. ONWARD_ERR_PARAM for a bad value or a misspelt name;
+ * ONWARD_ERR_NOT_FOUND when a component that was asked for by name cannot be had, or none is left;
+ * ONWARD_ERR_ARGUMENT for a bad spec; ONWARD_ERR_MEMORY, _SYSTEM. */
 ONWARD_API int onward_framework_open(const struct onward_framework_spec *spec,
                                      onward_framework **framework);
 
