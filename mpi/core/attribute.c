@@ -1,0 +1,371 @@
+/* Attributes of communicators and datatypes, and their keys. All of it is under ow_lock(). */
+#include "mpi/core/attribute.h"
+
+#include "mpi/comm/comm.h"
+#include "mpi/datatype/datatype.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+enum owner_kind { COMM, TYPE };
+
+struct key {
+    enum owner_kind kind;
+    union {
+        MPI_Comm_copy_attr_function *comm;
+        MPI_Type_copy_attr_function *type;
+    } copy;
+    union {
+        MPI_Comm_delete_attr_function *comm;
+        MPI_Type_delete_attr_function *type;
+    } delete;
+    void *state;
+    int id;
+    long references; /* the program's, and one for each attribute */
+};
+
+struct ow_attribute {
+    struct ow_attribute *next; /* an older one */
+    struct key *key;
+    void *value;
+};
+
+/* Key FIRST_KEY + i is keys[i], which is NULL when free. Lower numbers are the ABI's. */
+enum { FIRST_KEY = 4096 };
+static struct key **keys;
+static size_t key_count;
+
+static int key_create(struct key model, int *keyval)
+{
+    int error = OW_CHECK_POINTER(keyval);
+    if (error)
+        return error;
+    struct key *key = malloc(sizeof *key);
+    if (!key)
+        return ow_no_memory();
+    ow_lock();
+    size_t slot = 0;
+    while (slot < key_count && keys[slot])
+        slot++;
+    struct key **table = slot < key_count ? keys : reallocarray(keys, slot + 1, sizeof(void *));
+    if (table) {
+        keys = table;
+        key_count += slot == key_count;
+        *key = model;
+        key->references = 1;
+        key->id = *keyval = FIRST_KEY + (int)slot;
+        keys[slot] = key;
+    } else {
+        free(key);
+        error = ow_no_memory();
+    }
+    ow_unlock();
+    return error;
+}
+
+static int key_hold(enum owner_kind kind, int id, struct key **key)
+{
+    ow_lock();
+    *key = id >= FIRST_KEY && (size_t)(id - FIRST_KEY) < key_count ? keys[id - FIRST_KEY] : NULL;
+    bool found = *key && (*key)->kind == kind;
+    if (found)
+        (*key)->references++;
+    ow_unlock();
+    return found ? 0
+                 : OW_FAIL(MPI_ERR_KEYVAL, "%d is not a key that the program made for a %s", id,
+                           kind == COMM ? "communicator" : "datatype");
+}
+
+static void key_release(struct key *key, long references)
+{
+    ow_lock();
+    key->references -= references;
+    if (key->references <= 0) {
+        keys[key->id - FIRST_KEY] = NULL;
+        free(key);
+    }
+    ow_unlock();
+}
+
+static int key_free(enum owner_kind kind, int *keyval)
+{
+    struct key *key;
+    int error = OW_CHECK_POINTER(keyval);
+    if (error || (error = key_hold(kind, *keyval, &key)))
+        return error;
+    key_release(key, 2);
+    *keyval = MPI_KEYVAL_INVALID;
+    return 0;
+}
+
+static int callback_error(int code, const char *which, const struct key *key)
+{
+    return code ? OW_FAIL(code < 0 ? MPI_ERR_OTHER : code,
+                          "the %s callback of attribute key %d returned %d", which, key->id, code)
+                : 0;
+}
+
+static struct ow_attribute **find(struct ow_attribute **list, const struct key *key)
+{
+    while (*list && (*list)->key != key)
+        list = &(*list)->next;
+    return list;
+}
+
+static bool lookup(struct ow_attribute **list, const struct key *key, void **value)
+{
+    ow_lock();
+    const struct ow_attribute *attribute = *find(list, key);
+    if (attribute)
+        *value = attribute->value;
+    ow_unlock();
+    return attribute;
+}
+
+static int add(struct ow_attribute **list, struct key *key, void *value)
+{
+    struct ow_attribute *attribute = malloc(sizeof *attribute);
+    if (!attribute)
+        return ow_no_memory();
+    ow_lock();
+    *attribute = (struct ow_attribute){*list, key, value};
+    key->references++;
+    *list = attribute;
+    ow_unlock();
+    return 0;
+}
+
+/* The attribute is off the list during its callback, which may change the list. */
+static int drop(struct ow_attribute **list, void *owner, struct ow_attribute *attribute)
+{
+    struct key *key = attribute->key;
+    int code = !key->delete.comm   ? 0
+               : key->kind == COMM ? key->delete.comm(owner, key->id, attribute->value, key->state)
+                                   : key->delete.type(owner, key->id, attribute->value, key->state);
+    if (code) {
+        ow_lock();
+        attribute->next = *list;
+        *list = attribute;
+        ow_unlock();
+        return callback_error(code, "delete", key);
+    }
+    key_release(key, 1);
+    free(attribute);
+    return 0;
+}
+
+/* Unlinks the attribute with this key, or the newest if `key` is NULL. */
+static struct ow_attribute *take(struct ow_attribute **list, const struct key *key)
+{
+    ow_lock();
+    struct ow_attribute **link = key ? find(list, key) : list, *attribute = *link;
+    if (attribute)
+        *link = attribute->next;
+    ow_unlock();
+    return attribute;
+}
+
+int ow_attributes_clear(struct ow_attribute **list, void *owner)
+{
+    int error = 0;
+    for (struct ow_attribute *attribute; !error && (attribute = take(list, NULL));)
+        error = drop(list, owner, attribute);
+    return error;
+}
+
+void ow_attributes_discard(struct ow_attribute **list)
+{
+    for (struct ow_attribute *attribute; (attribute = take(list, NULL));) {
+        key_release(attribute->key, 1);
+        free(attribute);
+    }
+}
+
+static int copy_one(const struct ow_attribute *from, void *owner, struct ow_attribute **to)
+{
+    struct key *key = from->key;
+    void *value = from->value;
+    int keep = key->copy.comm == MPI_COMM_DUP_FN, code = 0;
+    if (key->copy.comm && !keep)
+        code = key->kind == COMM
+                   ? key->copy.comm(owner, key->id, key->state, from->value, &value, &keep)
+                   : key->copy.type(owner, key->id, key->state, from->value, &value, &keep);
+    return code ? callback_error(code, "copy", key) : keep ? add(to, key, value) : 0;
+}
+
+int ow_attributes_copy(struct ow_attribute *const *from, void *owner, struct ow_attribute **to)
+{
+    /* Callbacks may change the list, so they run on a snapshot, oldest first. */
+    size_t count = 0;
+    ow_lock();
+    for (const struct ow_attribute *each = *from; each; each = each->next)
+        count++;
+    struct ow_attribute *snapshot = calloc(count + 1, sizeof *snapshot), *end = snapshot;
+    for (const struct ow_attribute *each = *from; each && snapshot; each = each->next) {
+        *end++ = *each;
+        each->key->references++;
+    }
+    ow_unlock();
+    int error = snapshot ? 0 : ow_no_memory();
+    while (end != snapshot) {
+        end--;
+        if (!error)
+            error = copy_one(end, owner, to);
+        key_release(end->key, 1);
+    }
+    free(snapshot);
+    return error;
+}
+
+/* Finds an object's list, and holds the key. */
+static int open_list(enum owner_kind kind, void *owner, int id, struct ow_attribute ***list,
+                     struct key **key)
+{
+    struct ow_comm *comm;
+    struct ow_type *type;
+    int error = kind == COMM ? ow_comm_get(owner, &comm) : ow_type_get(owner, &type);
+    if (error)
+        return error;
+    *list = kind == COMM ? &comm->attributes : &type->attributes;
+    return key_hold(kind, id, key);
+}
+
+/* Deletes the attribute, then sets it again if there is a value. */
+static int replace(enum owner_kind kind, void *owner, int id, void *const *value)
+{
+    struct ow_attribute **list;
+    struct key *key;
+    int error = open_list(kind, owner, id, &list, &key);
+    if (error)
+        return error;
+    struct ow_attribute *old = take(list, key);
+    if (old)
+        error = drop(list, owner, old);
+    if (!error && value)
+        error = add(list, key, *value);
+    key_release(key, 1);
+    return error;
+}
+
+static int *predefined_value(int id)
+{
+    static int tag_ub = INT_MAX, io = MPI_ANY_SOURCE, host = MPI_PROC_NULL, zero;
+    switch (id) {
+    case MPI_TAG_UB:
+        return &tag_ub;
+    case MPI_IO:
+        return &io;
+    case MPI_HOST:
+        return &host;
+    case MPI_LASTUSEDCODE:
+        return &ow_last_error_code;
+    case MPI_UNIVERSE_SIZE:
+        return &ow_comm_world.size;
+    case MPI_WTIME_IS_GLOBAL:
+    case MPI_APPNUM:
+        return &zero;
+    default:
+        return NULL;
+    }
+}
+
+static int get(enum owner_kind kind, void *owner, int id, void **attribute_val, int *flag)
+{
+    struct ow_attribute **list;
+    struct key *key;
+    int error = OW_CHECK_POINTER(attribute_val);
+    if (error || (error = OW_CHECK_POINTER(flag)))
+        return error;
+    if (kind == COMM && ow_comm_peek(owner) && predefined_value(id)) {
+        *attribute_val = predefined_value(id);
+        *flag = true;
+    } else if (!(error = open_list(kind, owner, id, &list, &key))) {
+        *flag = lookup(list, key, attribute_val);
+        key_release(key, 1);
+    }
+    return error;
+}
+
+int PMPI_Comm_create_keyval(MPI_Comm_copy_attr_function *comm_copy_attr_fn,
+                            MPI_Comm_delete_attr_function *comm_delete_attr_fn, int *comm_keyval,
+                            void *extra_state)
+{
+    struct key key = {COMM, {comm_copy_attr_fn}, {comm_delete_attr_fn}, extra_state};
+    return ow_raise(MPI_COMM_NULL, __func__, key_create(key, comm_keyval));
+}
+
+int PMPI_Keyval_create(MPI_Copy_function *copy_fn, MPI_Delete_function *delete_fn, int *keyval,
+                       void *extra_state)
+{
+    struct key key = {COMM, {copy_fn}, {delete_fn}, extra_state};
+    return ow_raise(MPI_COMM_NULL, __func__, key_create(key, keyval));
+}
+
+int PMPI_Type_create_keyval(MPI_Type_copy_attr_function *type_copy_attr_fn,
+                            MPI_Type_delete_attr_function *type_delete_attr_fn, int *type_keyval,
+                            void *extra_state)
+{
+    struct key key = {
+        TYPE, {.type = type_copy_attr_fn}, {.type = type_delete_attr_fn}, extra_state};
+    return ow_raise(MPI_COMM_NULL, __func__, key_create(key, type_keyval));
+}
+
+int PMPI_Comm_free_keyval(int *comm_keyval)
+{
+    return ow_raise(MPI_COMM_NULL, __func__, key_free(COMM, comm_keyval));
+}
+
+int PMPI_Keyval_free(int *keyval)
+{
+    return ow_raise(MPI_COMM_NULL, __func__, key_free(COMM, keyval));
+}
+
+int PMPI_Type_free_keyval(int *type_keyval)
+{
+    return ow_raise(MPI_COMM_NULL, __func__, key_free(TYPE, type_keyval));
+}
+
+int PMPI_Comm_set_attr(MPI_Comm comm, int comm_keyval, void *attribute_val)
+{
+    return ow_raise(comm, __func__, replace(COMM, comm, comm_keyval, &attribute_val));
+}
+
+int PMPI_Attr_put(MPI_Comm comm, int keyval, void *attribute_val)
+{
+    return ow_raise(comm, __func__, replace(COMM, comm, keyval, &attribute_val));
+}
+
+int PMPI_Type_set_attr(MPI_Datatype datatype, int type_keyval, void *attribute_val)
+{
+    return ow_raise(MPI_COMM_NULL, __func__, replace(TYPE, datatype, type_keyval, &attribute_val));
+}
+
+int PMPI_Comm_get_attr(MPI_Comm comm, int comm_keyval, void *attribute_val, int *flag)
+{
+    return ow_raise(comm, __func__, get(COMM, comm, comm_keyval, attribute_val, flag));
+}
+
+int PMPI_Attr_get(MPI_Comm comm, int keyval, void *attribute_val, int *flag)
+{
+    return ow_raise(comm, __func__, get(COMM, comm, keyval, attribute_val, flag));
+}
+
+int PMPI_Type_get_attr(MPI_Datatype datatype, int type_keyval, void *attribute_val, int *flag)
+{
+    return ow_raise(MPI_COMM_NULL, __func__, get(TYPE, datatype, type_keyval, attribute_val, flag));
+}
+
+int PMPI_Comm_delete_attr(MPI_Comm comm, int comm_keyval)
+{
+    return ow_raise(comm, __func__, replace(COMM, comm, comm_keyval, NULL));
+}
+
+int PMPI_Attr_delete(MPI_Comm comm, int keyval)
+{
+    return ow_raise(comm, __func__, replace(COMM, comm, keyval, NULL));
+}
+
+int PMPI_Type_delete_attr(MPI_Datatype datatype, int type_keyval)
+{
+    return ow_raise(MPI_COMM_NULL, __func__, replace(TYPE, datatype, type_keyval, NULL));
+}

@@ -1,0 +1,13 @@
+/* Info objects. For anything else, the front calls PMPI_Info_*. */
+#ifndef OW_MPI_INFO_H
+#define OW_MPI_INFO_H
+
+#include "mpi/core/front.h"
+
+/* MPI_ERR_INFO unless this is an info object or MPI_INFO_NULL. */
+int ow_info_check(MPI_Info info);
+
+/* The value of a key, valid until the object changes; NULL if there is none, or no object. */
+const char *ow_info_value(MPI_Info info, const char *key);
+
+#endif
