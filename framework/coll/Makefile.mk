@@ -1,0 +1,15 @@
+# These call the request and message layers. With those in place, this is libonward_la_SOURCES.
+EXTRA_DIST += \
+    framework/coll/algorithms.h \
+    framework/coll/collective.c \
+    framework/coll/common.c \
+    framework/coll/execute.c \
+    framework/coll/group.c \
+    framework/coll/group.h \
+    framework/coll/move.c \
+    framework/coll/operations.c \
+    framework/coll/place.c \
+    framework/coll/place.h \
+    framework/coll/plan.c \
+    framework/coll/plan.h \
+    framework/coll/reduce.c
