@@ -1,0 +1,4 @@
+component_LTLIBRARIES += components/mca_progress_default.la
+components_mca_progress_default_la_SOURCES = components/progress_default/default.c
+components_mca_progress_default_la_LDFLAGS = $(COMPONENT_FLAGS)
+components_mca_progress_default_la_LIBADD = libonward.la

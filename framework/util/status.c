@@ -62,6 +62,12 @@ const char *onward_last_error(void)
     return last_error;
 }
 
+int ow_fail_plainly(int status, const char *text)
+{
+    memcpy(last_error, text, strlen(text) + 1);
+    return status;
+}
+
 int onward_fail(int status, const char *format, ...)
 {
     char text[OW_ERROR_MAX]; /* last_error may be among the arguments */
@@ -69,8 +75,7 @@ int onward_fail(int status, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    memcpy(last_error, text, strlen(text) + 1);
-    return status;
+    return ow_fail_plainly(status, text);
 }
 
 int onward_fail_errno(const char *format, ...)

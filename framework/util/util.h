@@ -17,6 +17,9 @@ enum { OW_CACHE_LINE = 128, OW_ERROR_MAX = 2048 };
 /* Zeroed memory that shares no cache line with anything else. NULL sets errno. */
 void *ow_alloc_lines(size_t size);
 
+/* onward_fail() for static text, cheap enough for a polling loop. */
+int ow_fail_plainly(int status, const char *text);
+
 /* From here on, logged lines name this rank. */
 void ow_log_set_rank(int rank);
 

@@ -1,0 +1,58 @@
+/* A recursive lock that costs one atomic operation when free, and tells its holder that others
+ * want it, so that a polling thread can keep it between passes. */
+#ifndef OW_LOCK_H
+#define OW_LOCK_H
+
+#include "util/util.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+struct ow_lock {
+    _Atomic uintptr_t owner;
+    atomic_int contenders;
+    unsigned depth;
+    bool dispatching; /* the holder is inside a callback */
+};
+
+void ow_lock_contend(struct ow_lock *lock, uintptr_t self);
+
+static inline bool ow_lock_take(struct ow_lock *lock, uintptr_t self)
+{
+    uintptr_t nobody = 0;
+    /* Acquire pairs with the release in ow_lock_drop(). */
+    return atomic_compare_exchange_strong_explicit(&lock->owner, &nobody, self,
+                                                   memory_order_acquire, memory_order_relaxed);
+}
+
+static inline bool ow_lock_try(struct ow_lock *lock)
+{
+    uintptr_t self = (uintptr_t)pthread_self();
+    if (atomic_load_explicit(&lock->owner, memory_order_relaxed) != self &&
+        !ow_lock_take(lock, self))
+        return false;
+    lock->depth++;
+    return true;
+}
+
+static inline void ow_lock_acquire(struct ow_lock *lock)
+{
+    if (OW_UNLIKELY(!ow_lock_try(lock))) {
+        ow_lock_contend(lock, (uintptr_t)pthread_self());
+        lock->depth = 1;
+    }
+}
+
+/* Lets go, however deeply it is held. */
+static inline void ow_lock_drop(struct ow_lock *lock)
+{
+    lock->depth = 0;
+    atomic_store_explicit(&lock->owner, 0, memory_order_release);
+}
+
+static inline bool ow_lock_wanted(struct ow_lock *lock)
+{
+    return atomic_load_explicit(&lock->contenders, memory_order_relaxed) > 0;
+}
+
+#endif

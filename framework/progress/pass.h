@@ -1,0 +1,99 @@
+/* One pass, inlined where the library polls; and what the progress layer's files share. */
+#ifndef OW_PASS_H
+#define OW_PASS_H
+
+#include "progress/context.h"
+
+struct onward_callback {
+    struct onward_list node; /* in its tier, or among the inactive */
+    uint64_t since;          /* the pass in which it was activated */
+    struct onward_callback_spec spec;
+    onward_context *context;
+    bool active;
+};
+
+/* callback.c */
+void ow_callback_release(onward_callback *callback);
+void ow_callbacks_destroy(onward_context *context);
+/* ONWARD_AGAIN, or ONWARD_OK with *deadline lowered to the end of the longest safe sleep. */
+int ow_callbacks_arm(onward_context *context, int64_t *deadline);
+
+/* loop.c */
+int ow_loop_init(struct ow_loop *loop);
+void ow_loop_destroy(struct ow_loop *loop);
+int ow_loop_run(onward_context *context);
+bool ow_loop_ticked(struct ow_loop *loop);
+void ow_loop_set_alarm(struct ow_loop *loop, int64_t deadline);
+void ow_loop_sleep(struct ow_loop *loop);
+void ow_loop_wake(struct ow_loop *loop);
+
+/* pass.c */
+int ow_pass_rest(onward_context *context, int events);
+int ow_run_posted(onward_context *context);
+
+/* wait.c */
+/* Arms every source and looks once more. Unless it returns ONWARD_AGAIN, the context's descriptor
+ * will be readable when there is work, or at the deadline. */
+int ow_arm(onward_context *context, int64_t deadline);
+void ow_release_finished(onward_context *context);
+void ow_release_lock(onward_context *context);
+void ow_end_embedding(onward_context *context);
+void ow_yield(onward_context *context);
+
+/* async.c */
+void ow_set_helped(onward_context *context, bool helped);
+void ow_summon_if_needed(onward_context *context);
+
+OW_INLINE int ow_run_tier(onward_context *context, struct onward_list *tier)
+{
+    int events = 0;
+    for (struct onward_list *node = tier->next; node != tier; node = context->cursor) {
+        onward_callback *callback = ONWARD_CONTAINER(node, onward_callback, node);
+        /* Those activated during this pass are at the end, and wait for the next. */
+        if (OW_UNLIKELY(callback->since == context->passes))
+            break;
+        context->cursor = node->next;
+        context->running = callback;
+        events += ow_events(context, callback->spec.poll(callback, callback->spec.argument));
+        if (OW_UNLIKELY(!context->running))
+            ow_callback_release(callback); /* it removed itself */
+    }
+    context->running = NULL;
+    return events;
+}
+
+/* Not from a callback. Returns the number of events; errors are kept in the context. */
+OW_INLINE int ow_pass(onward_context *context)
+{
+    context->passes++;
+    context->lock->dispatching = true;
+    int events = ow_run_tier(context, &context->tiers[ONWARD_TIER_HIGH]);
+    if (OW_UNLIKELY(--context->countdown == 0 || context->loop_users || context->loop_due ||
+                    atomic_load_explicit(&context->posted, memory_order_relaxed)))
+        events = ow_pass_rest(context, events);
+    context->lock->dispatching = false;
+    if (OW_UNLIKELY(!onward_list_empty(&context->tasks))) {
+        ow_run_tasks(context);
+        events++;
+    }
+    return events;
+}
+
+/* The pass of an application thread that will not wait: events, or an error. */
+OW_INLINE int ow_poll(onward_context *context)
+{
+    if (OW_UNLIKELY(ow_in_callback(context)))
+        return 0;
+    if (OW_UNLIKELY(context->embedded))
+        ow_end_embedding(context);
+    int events = OW_UNLIKELY(context->helpers_only) ? 0 : ow_pass(context);
+    if (OW_UNLIKELY(!onward_list_empty(&context->errors)))
+        return ow_take_error(context);
+    if (events)
+        context->stirred = true;
+    else if (OW_UNLIKELY(context->yield_when_idle | context->helpers_only))
+        ow_yield(context);
+    return events;
+}
+
+#endif

@@ -1,0 +1,178 @@
+/* Testing and waiting for requests. */
+#include "progress/pass.h"
+#include "request/request.h"
+
+#include <stdio.h>
+
+struct set {
+    size_t count;
+    onward_request **requests;
+    size_t at; /* all: the first that is incomplete; any: the first that is complete */
+};
+
+static bool is_done(void *request)
+{
+    return ((onward_request *)request)->flags & OW_DONE;
+}
+
+static int nothing(struct onward_result *result)
+{
+    if (result)
+        *result = (struct onward_result){0};
+    return ONWARD_OK;
+}
+
+/* Hands over a complete request. Only the first error of a call sets the error text. */
+OW_INLINE int collect(onward_request **handle, struct onward_result *result, int earlier)
+{
+    onward_request *request = *handle;
+    int status = earlier;
+    if (OW_UNLIKELY(request->result.status != ONWARD_OK) && earlier == ONWARD_OK)
+        status = ow_request_explain(request);
+    if (result)
+        *result = request->result;
+    *handle = NULL;
+    ow_request_release(request);
+    return status;
+}
+
+int onward_test(onward_request **request, struct onward_result *result)
+{
+    if (OW_UNLIKELY(!*request))
+        return nothing(result);
+    onward_context *context = (*request)->context;
+    ow_enter(context);
+    int status = is_done(*request) ? 0 : ow_poll(context);
+    if (OW_LIKELY(status >= 0))
+        status = is_done(*request) ? collect(request, result, ONWARD_OK) : ONWARD_AGAIN;
+    ow_unlock(context);
+    return status;
+}
+
+int onward_wait(onward_request **request, struct onward_result *result)
+{
+    if (OW_UNLIKELY(!*request))
+        return nothing(result);
+    onward_context *context = (*request)->context;
+    ow_enter(context);
+    int status = ow_wait(context, is_done, *request, ONWARD_FOREVER);
+    if (OW_LIKELY(status == ONWARD_OK))
+        status = collect(request, result, ONWARD_OK);
+    ow_unlock(context);
+    return status;
+}
+
+/* The caller's buffer must be free when a blocking call returns, whatever it returns. */
+static int abandon(onward_request *request, int error, struct onward_result *result)
+{
+    char text[OW_ERROR_MAX];
+    snprintf(text, sizeof text, "%s", onward_last_error());
+    ow_request_cancel(request);
+    ow_wait_regardless(request->context, is_done, request);
+    ow_fail_plainly(error, text);
+    if (request->result.status == ONWARD_ERR_CANCELLED)
+        return collect(&request, NULL, error);
+    ow_raise(request->context, error);
+    return collect(&request, result, ONWARD_OK);
+}
+
+int ow_request_finish(onward_request *request, struct onward_result *result)
+{
+    int status =
+        is_done(request) ? ONWARD_OK : ow_wait(request->context, is_done, request, ONWARD_FOREVER);
+    if (OW_UNLIKELY(status != ONWARD_OK))
+        return abandon(request, status, result);
+    return collect(&request, result, ONWARD_OK);
+}
+
+static bool all_done(void *argument)
+{
+    struct set *set = argument;
+    while (set->at < set->count && (!set->requests[set->at] || is_done(set->requests[set->at])))
+        set->at++;
+    return set->at == set->count;
+}
+
+static bool any_done(void *argument)
+{
+    struct set *set = argument;
+    for (set->at = 0; set->at < set->count; set->at++)
+        if (set->requests[set->at] && is_done(set->requests[set->at]))
+            return true;
+    return false;
+}
+
+/* Waits, and returns with *context locked; that is NULL if there is no request. */
+static int wait_for_set(struct set *set, bool (*done)(void *), int64_t timeout,
+                        onward_context **context)
+{
+    onward_context *common = NULL;
+    *context = NULL;
+    for (size_t i = 0; i < set->count; i++) {
+        if (!set->requests[i])
+            continue;
+        if (OW_UNLIKELY(common && common != set->requests[i]->context))
+            return onward_fail(ONWARD_ERR_ARGUMENT, "a wait drives one context, and these requests "
+                                                    "belong to several: wait for them separately");
+        common = set->requests[i]->context;
+    }
+    if (!common)
+        return ONWARD_OK;
+    ow_enter(*context = common);
+    int status = ow_wait(common, done, set, timeout);
+    return status == ONWARD_ERR_TIMEOUT ? ow_timed_out() : status;
+}
+
+int onward_wait_all(size_t count, onward_request **requests, int64_t timeout,
+                    struct onward_result *results)
+{
+    onward_context *context;
+    struct set set = {.count = count, .requests = requests};
+    int status = wait_for_set(&set, all_done, timeout, &context);
+    for (size_t i = 0, ready = status == ONWARD_OK ? count : 0; i < ready; i++) {
+        struct onward_result *result = results ? &results[i] : NULL;
+        if (requests[i])
+            status = collect(&requests[i], result, status);
+        else
+            nothing(result);
+    }
+    if (context)
+        ow_unlock(context);
+    return status;
+}
+
+int onward_wait_any(size_t count, onward_request **requests, int64_t timeout, size_t *index,
+                    struct onward_result *result)
+{
+    onward_context *context;
+    struct set set = {.count = count, .requests = requests, .at = count};
+    int status = wait_for_set(&set, any_done, timeout, &context);
+    if (status == ONWARD_OK) {
+        *index = set.at;
+        status = context ? collect(&requests[set.at], result, ONWARD_OK) : nothing(result);
+    }
+    if (context)
+        ow_unlock(context);
+    return status;
+}
+
+int onward_wait_some(size_t count, onward_request **requests, int64_t timeout, size_t *completed,
+                     size_t *indices, struct onward_result *results)
+{
+    onward_context *context;
+    struct set set = {.count = count, .requests = requests, .at = count};
+    int status = wait_for_set(&set, any_done, timeout, &context);
+    if (status == ONWARD_OK) {
+        size_t found = 0;
+        for (size_t i = set.at; i < count; i++) {
+            if (!requests[i] || !is_done(requests[i]))
+                continue;
+            status = collect(&requests[i], results ? &results[found] : NULL, status);
+            indices[found++] = i;
+        }
+        *completed = found;
+    }
+    if (context)
+        ow_unlock(context);
+    return status;
+}
