@@ -1,5 +1,8 @@
 libonward_la_SOURCES += \
     framework/util/pool.c \
     framework/util/pool.h \
+    framework/util/quota.c \
+    framework/util/quota.h \
     framework/util/status.c \
+    framework/util/topology.c \
     framework/util/util.h

@@ -1,0 +1,382 @@
+/* Joins a job of onward-run, or makes a job of one. */
+#include "protocol.h"
+
+#include <onward/component.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Any thread may abort, so writing to the link and closing it take this lock. */
+static pthread_mutex_t sending = PTHREAD_MUTEX_INITIALIZER;
+static int link_fd = -1;
+static atomic_bool aborting;
+
+/* Once attached, this belongs to whoever holds the context. */
+static struct state {
+    int rank, size;
+    bool launched; /* with no link, this is a copy that fork() made */
+    const struct onward_boot_setup *setup;
+    onward_event *watch;
+    struct launch_buffer input, gathered;
+    bool awaited; /* a blob has gone out, and its answer is not back */
+    int failure;  /* what every exchange now returns */
+    char why[256];
+} self;
+
+static bool send_all(const void *bytes, size_t length, int flags)
+{
+    for (size_t done = 0; done < length;) {
+        ssize_t sent = send(link_fd, (const char *)bytes + done, length - done, flags);
+        if (sent < 0 && errno != EINTR)
+            return false;
+        done += sent < 0 ? 0 : (size_t)sent;
+    }
+    return true;
+}
+
+/* It blocks only briefly, since the launcher always reads. */
+static bool tell(enum launch_kind kind, int value, const void *data, size_t length)
+{
+    struct launch_header header = {kind, value, length};
+    pthread_mutex_lock(&sending);
+    bool sent =
+        send_all(&header, sizeof header, MSG_NOSIGNAL) && send_all(data, length, MSG_NOSIGNAL);
+    pthread_mutex_unlock(&sending);
+    return sent;
+}
+
+static void close_link(void)
+{
+    if (link_fd >= 0)
+        close(link_fd);
+    link_fd = -1;
+}
+
+/* A child that kept the link would hide its parent's death, and could speak in its name. */
+static void forget_link(void)
+{
+    close_link();
+    pthread_mutex_init(&sending, NULL);
+}
+
+static long number_in(const char *variable, long otherwise)
+{
+    const char *text = getenv(variable);
+    char *end;
+    long number = text ? strtol(text, &end, 10) : 0;
+    return text && end != text && !*end ? number : otherwise;
+}
+
+/* onward-run removes these variables, so a launcher that set one is nearer than it. */
+static int refuse_foreign_launcher(void)
+{
+    static const struct {
+        const char *variable, *launcher;
+    } known[] = {{"OMPI_COMM_WORLD_SIZE", "Open MPI's mpirun"},
+                 {"SLURM_STEP_NUM_TASKS", "srun"},
+                 {"PMI_SIZE", "a PMI launcher, such as MPICH's mpiexec,"}};
+    for (size_t i = 0; i < sizeof known / sizeof *known; i++) {
+        long size = number_in(known[i].variable, 1);
+        if (size <= 1)
+            continue;
+        return onward_fail(
+            ONWARD_ERR_UNSUPPORTED,
+            "%s started %ld processes (%s), and they cannot find each other: %s. On one host, "
+            "use `onward-run -n %ld`",
+            known[i].launcher, size, known[i].variable,
+            getenv("PMIX_NAMESPACE")
+                ? "the boot component pmix is not built or is excluded. Install libpmix-dev and "
+                  "build Onward again, and leave the parameter `boot` unset"
+                : "it offers no PMIx. Use `srun --mpi=pmix`, Open MPI's mpirun or prterun",
+            size);
+    }
+    return ONWARD_OK;
+}
+
+/* Hands the launcher its end of the link. */
+static int knock(const uint64_t door[DOOR_FIELDS], long rank, int far_end)
+{
+    struct launch_hello hello = {door[DOOR_SECRET], (uint64_t)rank};
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof far_end)] = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){&hello, sizeof hello},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
+    struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
+    *rights = (struct cmsghdr){
+        .cmsg_len = CMSG_LEN(sizeof far_end), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(rights), &far_end, sizeof far_end);
+
+    struct sockaddr_un address;
+    struct stat file;
+    int fd = (int)door[DOOR_DESCRIPTOR], status = ONWARD_OK;
+    if (fstat(fd, &file) != 0 || !S_ISSOCK(file.st_mode) || file.st_ino != door[DOOR_INODE]) {
+        message.msg_name = &address;
+        message.msg_namelen = launch_address(door[DOOR_NAME], &address);
+        if ((fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)) < 0)
+            return onward_fail_errno("cannot make a socket to reach onward-run");
+    }
+    if (TEMP_FAILURE_RETRY(sendmsg(fd, &message, MSG_NOSIGNAL)) < 0)
+        status = onward_fail_errno("cannot reach onward-run (if its job is over, unset %s)",
+                                   LAUNCH_VARIABLE);
+    close(fd);
+    return status;
+}
+
+static int await_welcome(long rank, struct onward_cpus *allowed)
+{
+    char bytes[sizeof(struct launch_header) + sizeof *allowed];
+    struct launch_frame frame;
+    /* The launcher writes it in one piece. */
+    ssize_t length = TEMP_FAILURE_RETRY(recv(link_fd, bytes, sizeof bytes, MSG_WAITALL));
+    if (length != sizeof bytes || launch_decode(bytes, sizeof bytes, &frame) != ONWARD_OK ||
+        frame.kind != LAUNCH_WELCOME || frame.extent != sizeof bytes ||
+        (frame.value != 0 && (rank < 0 || rank >= frame.value || frame.value > LAUNCH_RANKS_MAX)))
+        return onward_fail(ONWARD_ERR_STATE,
+                           "onward-run did not admit this process as rank %ld: the rank has "
+                           "ended, or ONWARD_RANK or %s was changed",
+                           rank, LAUNCH_VARIABLE);
+    if (frame.value == 0)
+        return ONWARD_OK; /* a rank started this process, which is a job of its own */
+    self = (struct state){.rank = (int)rank, .size = frame.value, .launched = true};
+    memcpy(allowed, frame.data, sizeof *allowed);
+    return ONWARD_OK;
+}
+
+static int join_launcher(const char *variable, struct onward_cpus *allowed)
+{
+    uint64_t door[DOOR_FIELDS];
+    if (!launch_parse_door(variable, door))
+        return onward_fail(ONWARD_ERR_PROTOCOL,
+                           "%s does not come from the onward-run of Onward %s, which this program "
+                           "uses: start it with that one, or unset the variable",
+                           LAUNCH_VARIABLE, onward_version());
+    int pair[2];
+    if ((errno = pthread_atfork(NULL, NULL, forget_link)) != 0 ||
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) != 0)
+        return onward_fail_errno("cannot make a link to onward-run");
+    link_fd = pair[0];
+    long rank = number_in("ONWARD_RANK", -1);
+    int status = knock(door, rank, pair[1]);
+    close(pair[1]);
+    if (status == ONWARD_OK)
+        status = await_welcome(rank, allowed);
+    if (!self.launched)
+        close_link();
+    return status;
+}
+
+static int join(int *rank, int *size, struct onward_cpus *allowed)
+{
+    const char *variable = getenv(LAUNCH_VARIABLE);
+    self = (struct state){.size = 1};
+    int status = refuse_foreign_launcher();
+    if (status == ONWARD_OK && variable && *variable)
+        status = join_launcher(variable, allowed);
+    if (status == ONWARD_OK) {
+        *rank = self.rank;
+        *size = self.size;
+    }
+    return status;
+}
+
+/* Nothing more can come over the link. */
+static int hang_up(int status, const char *why)
+{
+    onward_event_remove(self.watch);
+    self.watch = NULL;
+    if (aborting)
+        return 0; /* this is the launcher's answer, and the thread that asked is about to exit */
+    self.failure = status;
+    snprintf(self.why, sizeof self.why, "%s", why);
+    if (status != ONWARD_ERR_PEER_LOST)
+        return onward_fail(status, "%s", why);
+    for (int rank = 0; rank < self.size; rank++)
+        if (rank != self.rank)
+            self.setup->lost(rank, why);
+    return 1;
+}
+
+static int obey(const struct launch_frame *frame)
+{
+    char why[200];
+    switch (frame->kind) {
+    case LAUNCH_GATHERED:
+        if (!self.awaited)
+            return ONWARD_ERR_PROTOCOL;
+        self.gathered.length = 0;
+        if (!launch_reserve(&self.gathered, frame->length))
+            return ONWARD_ERR_MEMORY;
+        memcpy(self.gathered.bytes, frame->data, frame->length);
+        self.gathered.length = frame->length;
+        self.awaited = false;
+        return ONWARD_OK;
+    case LAUNCH_LOST:
+        if (frame->value < 0 || frame->value >= self.size || frame->value == self.rank)
+            return ONWARD_ERR_PROTOCOL;
+        snprintf(why, sizeof why, "%.*s", (int)frame->length, frame->data);
+        if (!self.failure)
+            snprintf(self.why, sizeof self.why, "rank %d is lost: %s", frame->value, why);
+        self.failure = ONWARD_ERR_PEER_LOST;
+        self.setup->lost(frame->value, why);
+        return ONWARD_OK;
+    case LAUNCH_REPORT:
+        self.setup->report();
+        tell(LAUNCH_REPORTED, 0, NULL, 0);
+        return ONWARD_OK;
+    default:
+        return ONWARD_ERR_PROTOCOL;
+    }
+}
+
+static int on_readable(onward_event *watch, unsigned ready, void *argument)
+{
+    (void)watch, (void)ready, (void)argument;
+    struct launch_buffer *input = &self.input;
+    struct launch_frame frame;
+    int status = ONWARD_ERR_MEMORY;
+    if (launch_reserve(input, 4096)) {
+        ssize_t length = recv(link_fd, input->bytes + input->length,
+                              input->capacity - input->length, MSG_DONTWAIT);
+        if (length < 0 && (errno == EAGAIN || errno == EINTR || link_fd < 0))
+            return 0;
+        if (length <= 0)
+            return hang_up(ONWARD_ERR_PEER_LOST, "onward-run has gone");
+        input->length += (size_t)length;
+        while ((status = launch_decode(input->bytes, input->length, &frame)) == ONWARD_OK &&
+               (status = obey(&frame)) == ONWARD_OK)
+            launch_drop(input, frame.extent);
+    }
+    if (status == ONWARD_AGAIN)
+        return 1;
+    return hang_up(status, status == ONWARD_ERR_MEMORY
+                               ? "cannot take a message from onward-run: out of memory"
+                               : "onward-run sent a message that makes no sense");
+}
+
+static int attach(const struct onward_boot_setup *setup)
+{
+    self.setup = setup;
+    if (!self.launched)
+        return ONWARD_OK;
+    if (setup->survive)
+        tell(LAUNCH_SURVIVE, 0, NULL, 0); /* the watch will notice a broken link */
+    onward_context_lock(setup->context);
+    int status = onward_watch_add(setup->context, link_fd, ONWARD_READABLE | ONWARD_PASSIVE,
+                                  on_readable, NULL, &self.watch);
+    onward_context_unlock(setup->context);
+    return status;
+}
+
+static bool answered(void *argument)
+{
+    (void)argument;
+    return !self.awaited || self.failure;
+}
+
+static int await_answer(void)
+{
+    onward_context *context = self.setup->context;
+    onward_loop_add_users(context, 1);
+    int status = onward_wait_until(context, answered, NULL, ONWARD_FOREVER);
+    onward_loop_add_users(context, -1);
+    if (status == ONWARD_OK && self.awaited)
+        return onward_fail(self.failure, "%s", self.why);
+    return status;
+}
+
+static int exchange_locked(struct onward_blob mine, struct onward_blob *all)
+{
+    /* A callback's error may have cut the last exchange short. */
+    int status = self.awaited ? await_answer() : ONWARD_OK;
+    if (status != ONWARD_OK)
+        return status;
+    if (self.failure)
+        return onward_fail(self.failure, "%s", self.why);
+    self.awaited = true;
+    tell(LAUNCH_BLOB, 0, mine.data, mine.length);
+    status = await_answer();
+    if (status == ONWARD_OK &&
+        !launch_split(self.gathered.bytes, self.gathered.length, all, self.size))
+        return onward_fail(ONWARD_ERR_PROTOCOL, "onward-run sent a malformed exchange");
+    return status;
+}
+
+static int exchange(struct onward_blob mine, struct onward_blob *all)
+{
+    if (mine.length > LAUNCH_BLOB_MAX)
+        return onward_fail(ONWARD_ERR_ARGUMENT, "a rank may exchange %d bytes at once, not %zu",
+                           LAUNCH_BLOB_MAX, mine.length);
+    if (self.size == 1) {
+        /* The caller may free its own bytes while it still reads these. */
+        struct launch_buffer copy = {0};
+        if (!launch_reserve(&copy, mine.length))
+            return onward_fail_errno("cannot keep this rank's address");
+        if (mine.length)
+            memcpy(copy.bytes, mine.data, mine.length);
+        launch_free(&self.gathered);
+        self.gathered = copy;
+        all[0] = (struct onward_blob){copy.bytes, mine.length};
+        return ONWARD_OK;
+    }
+    if (link_fd < 0)
+        return onward_fail(ONWARD_ERR_STATE, "a child made by fork() is no part of the job");
+    onward_context_lock(self.setup->context);
+    int status = exchange_locked(mine, all);
+    onward_context_unlock(self.setup->context);
+    return status;
+}
+
+static void leave(bool finalized)
+{
+    /* A forked copy shares the event loop's kernel state with its parent, and leaves it alone. */
+    if (link_fd >= 0) {
+        if (self.setup) {
+            onward_context_lock(self.setup->context);
+            onward_event_remove(self.watch);
+            onward_context_unlock(self.setup->context);
+        }
+        tell(LAUNCH_LEAVE, finalized, NULL, 0);
+        pthread_mutex_lock(&sending);
+        close_link();
+        pthread_mutex_unlock(&sending);
+    }
+    launch_free(&self.input);
+    launch_free(&self.gathered);
+    self = (struct state){0};
+}
+
+static bool abort_job(int status, const char *message)
+{
+    aborting = true;
+    if (!tell(LAUNCH_ABORT, status, message, strnlen(message, LAUNCH_BLOB_MAX)))
+        return false;
+    /* Stay until the launcher has judged, so that this exit fells no peer before then. */
+    pthread_mutex_lock(&sending);
+    struct pollfd link = {.fd = link_fd, .events = POLLRDHUP};
+    pthread_mutex_unlock(&sending);
+    if (link.fd >= 0)
+        TEMP_FAILURE_RETRY(poll(&link, 1, 10000));
+    return true;
+}
+
+static const struct onward_boot operations = {
+    .size = sizeof operations,
+    .join = join,
+    .attach = attach,
+    .exchange = exchange,
+    .leave = leave,
+    .abort = abort_job,
+};
+
+ONWARD_COMPONENT(boot, local) = {
+    .abi = ONWARD_COMPONENT_ABI,
+    .framework = "boot",
+    .name = "local",
+    .version = PACKAGE_VERSION,
+    .summary = "Joins a job of onward-run, or makes a job of one",
+    .priority = 10,
+    .ops = &operations,
+};

@@ -1,0 +1,149 @@
+/* What onward-run and boot_local say to each other. Both run on one host, in its byte order.
+ *
+ * The launcher has one datagram socket, its door. A process joins by sending a hello there, with
+ * one end of a new socket pair: its link, which then carries frames. No wrapper holds the link, so
+ * it closes when the process that joined goes. The door is reached by an inherited descriptor,
+ * which works in another network namespace, or by name, which works behind a wrapper that closes
+ * descriptors. */
+#ifndef LAUNCH_PROTOCOL_H
+#define LAUNCH_PROTOCOL_H
+
+#include <errno.h>
+#include <inttypes.h>
+#include <onward/boot.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+enum { LAUNCH_VERSION = 1, LAUNCH_RANKS_MAX = 4096, LAUNCH_BLOB_MAX = 1 << 20 };
+
+/* The variable holds these numbers in hexadecimal, each followed by a colon. */
+#define LAUNCH_VARIABLE "ONWARD_LAUNCHER"
+enum launch_field {
+    DOOR_VERSION,
+    DOOR_DESCRIPTOR,
+    DOOR_INODE, /* tells whether the descriptor is still the door's */
+    DOOR_NAME,
+    DOOR_SECRET, /* any user can reach the name, but only the job knows this */
+    DOOR_FIELDS
+};
+
+struct launch_hello {
+    uint64_t secret, rank;
+};
+
+enum launch_kind {
+    /* From a rank */
+    LAUNCH_SURVIVE = 1, /* it asks to outlive its peers */
+    LAUNCH_BLOB,        /* its part of an exchange */
+    LAUNCH_REPORTED,
+    LAUNCH_LEAVE, /* value: whether it finalized */
+    LAUNCH_ABORT, /* value: the status; data: the message. The answer is a shutdown(). */
+    /* From the launcher */
+    LAUNCH_WELCOME,  /* value: the job's size, or 0 if the rank is taken; data: the job's CPUs */
+    LAUNCH_GATHERED, /* data: a LAUNCH_BLOB frame for each rank */
+    LAUNCH_LOST,     /* value: the rank; data: why */
+    LAUNCH_REPORT,
+};
+
+struct launch_header {
+    uint32_t kind;
+    int32_t value;
+    uint64_t length;
+};
+
+struct launch_frame {
+    enum launch_kind kind;
+    int value;
+    const char *data;
+    size_t length;
+    size_t extent; /* with its header */
+};
+
+/* Finds the frame at the start of `bytes`: ONWARD_OK, ONWARD_AGAIN or ONWARD_ERR_PROTOCOL. */
+static inline int launch_decode(const char *bytes, size_t length, struct launch_frame *frame)
+{
+    struct launch_header header;
+    if (length < sizeof header)
+        return ONWARD_AGAIN;
+    memcpy(&header, bytes, sizeof header);
+    uint64_t most = LAUNCH_BLOB_MAX;
+    if (header.kind == LAUNCH_GATHERED)
+        most = (most + sizeof header) * LAUNCH_RANKS_MAX;
+    if (header.kind < LAUNCH_SURVIVE || header.kind > LAUNCH_REPORT || header.length > most)
+        return ONWARD_ERR_PROTOCOL;
+    if (header.length > length - sizeof header)
+        return ONWARD_AGAIN;
+    *frame = (struct launch_frame){header.kind, header.value, bytes + sizeof header, header.length,
+                                   sizeof header + header.length};
+    return ONWARD_OK;
+}
+
+/* Splits the data of LAUNCH_GATHERED; false unless it is exactly `count` blobs. */
+static inline bool launch_split(const char *bytes, size_t length, struct onward_blob *all,
+                                int count)
+{
+    for (int rank = 0; rank < count; rank++) {
+        struct launch_frame frame;
+        if (launch_decode(bytes, length, &frame) != ONWARD_OK || frame.kind != LAUNCH_BLOB)
+            return false;
+        all[rank] = (struct onward_blob){frame.data, frame.length};
+        bytes += frame.extent;
+        length -= frame.extent;
+    }
+    return length == 0;
+}
+
+/* Reads the variable; false if it is malformed or of another version. */
+static inline bool launch_parse_door(const char *text, uint64_t door[DOOR_FIELDS])
+{
+    for (int field = 0; field < DOOR_FIELDS; field++) {
+        char *end;
+        door[field] = strtoull(text, &end, 16);
+        if (end == text || *end != ':')
+            return false;
+        text = end + 1;
+    }
+    return door[DOOR_VERSION] == LAUNCH_VERSION && door[DOOR_DESCRIPTOR] <= INT32_MAX;
+}
+
+/* The name is abstract, so it needs no folder and leaves no file. */
+static inline socklen_t launch_address(uint64_t name, struct sockaddr_un *address)
+{
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    int length = sprintf(address->sun_path + 1, "onward-run-%" PRIx64, name);
+    return (socklen_t)offsetof(struct sockaddr_un, sun_path) + 1 + (socklen_t)length;
+}
+
+struct launch_buffer {
+    char *bytes;
+    size_t length, capacity;
+};
+
+static inline bool launch_reserve(struct launch_buffer *buffer, size_t more)
+{
+    if (buffer->bytes && buffer->capacity - buffer->length >= more)
+        return true;
+    size_t capacity = 2 * buffer->length + more + 1;
+    char *bytes = realloc(buffer->bytes, capacity);
+    if (bytes)
+        *buffer = (struct launch_buffer){bytes, buffer->length, capacity};
+    return bytes;
+}
+
+static inline void launch_drop(struct launch_buffer *buffer, size_t length)
+{
+    buffer->length -= length;
+    if (buffer->length)
+        memmove(buffer->bytes, buffer->bytes + length, buffer->length);
+}
+
+static inline void launch_free(struct launch_buffer *buffer)
+{
+    free(buffer->bytes);
+    *buffer = (struct launch_buffer){0};
+}
+
+#endif

@@ -1,0 +1,211 @@
+/* Starting the ranks, and making sure that none outlives the launcher.
+ *
+ * Each rank leads a process group. That keeps the terminal's signals from reaching it twice, and
+ * lets one kill() reach whatever it started. It gets no session of its own: the kernel may schedule
+ * each session apart, and ranks that share a core could then not yield to each other. */
+#include "run.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <termios.h>
+#include <unistd.h>
+
+/* Shared with the guard. An entry is cleared when it is over, since its number may be reused. */
+static struct target {
+    _Atomic pid_t group, member;
+} * targets;
+static pid_t guard;
+static struct rlimit user_limit;
+
+struct failure {
+    int rank, error;
+    bool binding;
+};
+
+/* Takes all the descriptors that may be had. Ranks get the user's limit back. */
+static void raise_descriptor_limit(const struct job *job)
+{
+    must(getrlimit(RLIMIT_NOFILE, &user_limit), "read the limit on descriptors");
+    rlim_t needed = 3 * (rlim_t)job->size + 24;
+    if (user_limit.rlim_max < needed)
+        die(EXIT_FAILURE,
+            "%d ranks need %ju file descriptors, and the limit is %ju; raise it with `ulimit -n`",
+            job->size, (uintmax_t)needed, (uintmax_t)user_limit.rlim_max);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){user_limit.rlim_max, user_limit.rlim_max});
+}
+
+/* Nothing can be done about SIGKILL from inside, so another process waits for a pipe to close. */
+void guard_start(const struct job *job)
+{
+    int lifeline[2];
+    raise_descriptor_limit(job);
+    targets = mmap(NULL, (size_t)job->size * sizeof *targets, PROT_READ | PROT_WRITE,
+                   MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    must(targets == MAP_FAILED ? -1 : pipe2(lifeline, O_CLOEXEC), "prepare the job");
+    guard = must(fork(), "start a process");
+    if (guard > 0) {
+        setpgid(guard, guard); /* out of reach of a signal to the launcher's group */
+        close(lifeline[0]);
+        return;
+    }
+    prctl(PR_SET_NAME, "onward-guard");
+    close(STDIN_FILENO);
+    close(lifeline[1]);
+    for (char byte; read(lifeline[0], &byte, 1) < 0 && errno == EINTR;) {
+    }
+    for (int rank = 0; rank < job->size; rank++)
+        signal_group(rank, SIGKILL);
+    _exit(EXIT_SUCCESS);
+}
+
+void guard_member(int rank, pid_t member)
+{
+    targets[rank].member = member;
+}
+
+void guard_stop(void)
+{
+    if (waitpid(guard, NULL, WNOHANG) == 0 && kill(guard, SIGKILL) == 0)
+        waitpid(guard, NULL, 0);
+}
+
+/* A wrapper such as `timeout` or gdb may have moved the member to another group. */
+void signal_group(int rank, int signal)
+{
+    pid_t group = targets[rank].group, member = targets[rank].member;
+    if (member > 0 && getpgid(member) != group)
+        kill(member, signal);
+    if (group > 0)
+        kill(-group, signal);
+}
+
+bool any_group_left(const struct job *job)
+{
+    bool left = false;
+    for (int rank = 0; rank < job->size; rank++) {
+        struct target *target = &targets[rank];
+        if (target->group && job->ranks[rank].reaped && kill(-target->group, 0) != 0)
+            target->group = 0;
+        left |= target->group != 0;
+    }
+    return left;
+}
+
+/* On a terminal, ranks write to one too, so that stdio gives up each line as it ends. */
+static bool open_terminal(int ends[2])
+{
+    struct termios modes;
+    struct winsize window;
+    if (!isatty(STDOUT_FILENO) || (ends[0] = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0)
+        return false;
+    if (unlockpt(ends[0]) != 0 ||
+        (ends[1] = ioctl(ends[0], TIOCGPTPEER, O_WRONLY | O_NOCTTY | O_CLOEXEC)) < 0) {
+        close(ends[0]);
+        return false;
+    }
+    if (tcgetattr(ends[1], &modes) == 0) {
+        modes.c_oflag &= ~(tcflag_t)OPOST;
+        tcsetattr(ends[1], TCSANOW, &modes);
+    }
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) == 0)
+        ioctl(ends[1], TIOCSWINSZ, &window);
+    return true;
+}
+
+static void set_number(const char *variable, int number)
+{
+    char text[16];
+    snprintf(text, sizeof text, "%d", number);
+    must(setenv(variable, text, 1), "set a variable");
+}
+
+/* Returns only if it fails. */
+static struct failure become_rank(const struct rank *rank, int index, const int standard[3],
+                                  const sigset_t *mask)
+{
+    setpgid(0, 0);
+    targets[index].group = getpid();
+    prctl(PR_SET_PDEATHSIG, SIGKILL); /* in case the guard is killed as well */
+    for (int fd = 0; fd < 3; fd++)
+        dup2(standard[fd], fd);
+    if (onward_cpus_count(&rank->cpus) && onward_cpus_bind(&rank->cpus) != ONWARD_OK)
+        return (struct failure){index, errno, true};
+    setrlimit(RLIMIT_NOFILE, &user_limit);
+    sigprocmask(SIG_SETMASK, mask, NULL);
+    execvp(rank->command[0], rank->command);
+    int error = errno;
+    /* Like other launchers, look in the current folder last. */
+    if (!strchr(rank->command[0], '/') && access(rank->command[0], F_OK) == 0) {
+        execv(rank->command[0], rank->command);
+        error = errno;
+    }
+    return (struct failure){index, error, false};
+}
+
+static void explain(const struct job *job, struct failure failure)
+{
+    for (int rank = 0; rank < job->size; rank++)
+        signal_group(rank, SIGKILL);
+    for (int rank = 0; rank < job->size; rank++)
+        waitpid(job->ranks[rank].pid, NULL, 0);
+    guard_stop();
+    const char *program = job->ranks[failure.rank].command[0];
+    if (failure.binding)
+        die(EXIT_FAILURE, "cannot bind rank %d: %s; try `--bind-to none`", failure.rank,
+            strerror(failure.error));
+    if (failure.error != ENOENT)
+        die(EXIT_CANNOT_RUN, "cannot run '%s': %s%s", program, strerror(failure.error),
+            failure.error == EACCES ? "; it must be a file with execute permission" : "");
+    if (access(program, F_OK) == 0)
+        die(EXIT_CANNOT_RUN,
+            "cannot run '%s': its interpreter is missing; check its #! line and line endings",
+            program);
+    die(EXIT_NOT_FOUND, "cannot run '%s': no such %s", program,
+        strchr(program, '/') ? "file" : "program in PATH or in the current folder");
+}
+
+void spawn_ranks(struct job *job, const sigset_t *mask)
+{
+    int failures[2], input = input_for_rank_0();
+    int nothing = must(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null");
+    must(pipe2(failures, O_CLOEXEC), "make a pipe");
+    fcntl(failures[1], F_SETFL, O_NONBLOCK); /* only the first is read */
+    set_number("ONWARD_SIZE", job->size);
+    for (int index = 0; index < job->size; index++) {
+        struct rank *rank = &job->ranks[index];
+        int out[2], err[2];
+        if (!open_terminal(out))
+            must(pipe2(out, O_CLOEXEC), "make a pipe");
+        must(pipe2(err, O_CLOEXEC), "make a pipe");
+        set_number("ONWARD_RANK", index);
+        rank->pid = must(fork(), "start a rank (see `ulimit -u`)");
+        if (rank->pid == 0) {
+            int standard[] = {index == 0 ? input : nothing, out[1], err[1]};
+            struct failure failure = become_rank(rank, index, standard, mask);
+            _exit(write(failures[1], &failure, sizeof failure) < 0 ? EXIT_FAILURE : EXIT_NOT_FOUND);
+        }
+        /* The child does the same, and whichever comes first counts. */
+        setpgid(rank->pid, rank->pid);
+        targets[index].group = rank->pid;
+        rank->out = out[0];
+        rank->err = err[0];
+        close(out[1]);
+        close(err[1]);
+    }
+    /* With its input only in rank 0's hands, a writer learns when that rank stops reading. */
+    if (input == STDIN_FILENO)
+        dup2(nothing, input);
+    else
+        close(input);
+    close(nothing);
+    close(failures[1]);
+    struct failure failure;
+    if (TEMP_FAILURE_RETRY(read(failures[0], &failure, sizeof failure)) == sizeof failure)
+        explain(job, failure);
+    close(failures[0]);
+}
