@@ -6,15 +6,27 @@ nodist_mpiinclude_HEADERS = mpi/include/mpi.h
 
 mpi_libmpi_abi_la_SOURCES = \
     mpi/core/attribute.c mpi/core/attribute.h \
+    mpi/core/environment.c \
     mpi/core/error.c mpi/core/error.h \
     mpi/core/error_class.c \
     mpi/core/front.h \
-    mpi/core/info.h \
+    mpi/core/handle.c \
+    mpi/core/info.c mpi/core/info.h \
     mpi/core/init.c \
+    mpi/datatype/build.c mpi/datatype/build.h \
+    mpi/datatype/construct.c \
     mpi/datatype/datatype.c mpi/datatype/datatype.h \
+    mpi/datatype/pack.c \
     mpi/datatype/predefined.c \
     mpi/datatype/stream.c \
-    mpi/message/request.h
+    mpi/message/buffered.c \
+    mpi/message/persistent.c \
+    mpi/message/probe.c \
+    mpi/message/request.c mpi/message/request.h \
+    mpi/message/sendrecv.c \
+    mpi/message/status.c \
+    mpi/message/transfer.c mpi/message/transfer.h \
+    mpi/message/wait.c
 include mpi/comm/Makefile.mk
 include mpi/coll/Makefile.mk
 

@@ -42,6 +42,26 @@ static inline int ow_no_memory(void)
 #define OW_CHECK_POINTER(pointer) \
     ((pointer) ? 0 : OW_FAIL(MPI_ERR_ARG, "the argument `%s` is NULL", #pointer))
 
+/* Where a number goes: an int in a plain call, an MPI_Count in its _c form. */
+struct ow_output {
+    void *place;
+    size_t size;
+    const char *name;
+};
+#define OW_OUTPUT(pointer) ((struct ow_output){(pointer), sizeof *(pointer), #pointer})
+
+/* Writes the value, or MPI_UNDEFINED if it does not fit. MPI_ERR_ARG if the place is NULL. */
+static inline int ow_output(struct ow_output output, MPI_Count value)
+{
+    if (!output.place)
+        return OW_FAIL(MPI_ERR_ARG, "the argument `%s` is NULL", output.name);
+    if (output.size == sizeof(int))
+        *(int *)output.place = value == (int)value ? (int)value : MPI_UNDEFINED;
+    else
+        *(MPI_Count *)output.place = value;
+    return 0;
+}
+
 /* An error unless this is between MPI_Init and MPI_Finalize. */
 int ow_check_running(void);
 

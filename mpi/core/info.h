@@ -10,4 +10,8 @@ int ow_info_check(MPI_Info info);
 /* The value of a key, valid until the object changes; NULL if there is none, or no object. */
 const char *ow_info_value(MPI_Info info, const char *key);
 
+/* Makes a copy of `model`, which may be MPI_INFO_NULL, and sets `pairs` in it: key, value, and so
+ * on up to a NULL key. */
+int ow_info_make(MPI_Info model, const char *const *pairs, MPI_Info *info);
+
 #endif

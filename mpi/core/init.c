@@ -1,6 +1,7 @@
 /* The start and the end. */
 #include "mpi/comm/comm.h"
 #include "mpi/core/attribute.h"
+#include "mpi/message/transfer.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -81,6 +82,8 @@ int PMPI_Finalize(void)
         return ow_raise(MPI_COMM_NULL, __func__, error);
     error = onward_finalize();
     ow_context = NULL;
+    ow_attached_drop(ow_process_attached);
+    ow_process_attached = NULL;
     ow_comms_close();
     phase = FINALIZED;
     return ow_raise(MPI_COMM_NULL, __func__, error);
@@ -118,9 +121,4 @@ int PMPI_Is_thread_main(int *flag)
 {
     return answer(__func__, ow_check_running(), pthread_equal(pthread_self(), main_thread) != 0,
                   flag);
-}
-
-double PMPI_Wtime(void)
-{
-    return (double)onward_now() / ONWARD_SECOND;
 }

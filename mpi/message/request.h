@@ -21,6 +21,15 @@ int ow_request_wrap(onward_request *inner, MPI_Comm comm, int (*finish)(void *st
 /* Makes a plain request that is complete already. */
 int ow_request_done(const struct onward_result *result, onward_request **request);
 
+/* Waits for a request that the program never saw, and returns its error. */
+int ow_request_wait(onward_request *request, MPI_Status *status);
+
+/* MPI_Wait, raising its error in the name of `call`. */
+int ow_wait(const char *call, MPI_Request *request, MPI_Status *status);
+
+/* An error unless MPI is running and these are `count` requests, null or not. */
+int ow_check_requests(int count, const MPI_Request *requests);
+
 struct ow_request {
     const struct ow_request_kind *kind;
     onward_request *inner; /* NULL while a persistent request is inactive */

@@ -1,0 +1,103 @@
+/* Questions about the library and the machine, time and memory. */
+#include "mpi/core/error.h"
+#include "mpi/core/info.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/utsname.h>
+#include <time.h>
+
+static int give_version(int major, int minor, int *version, int *subversion)
+{
+    int error = ow_output(OW_OUTPUT(version), major);
+    return error ? error : ow_output(OW_OUTPUT(subversion), minor);
+}
+
+int PMPI_Get_version(int *version, int *subversion)
+{
+    return ow_raise(MPI_COMM_NULL, __func__,
+                    give_version(MPI_VERSION, MPI_SUBVERSION, version, subversion));
+}
+
+int PMPI_Abi_get_version(int *abi_major, int *abi_minor)
+{
+    return ow_raise(MPI_COMM_NULL, __func__,
+                    give_version(MPI_ABI_VERSION, MPI_ABI_SUBVERSION, abi_major, abi_minor));
+}
+
+int PMPI_Get_library_version(char *version, int *resultlen)
+{
+    int error = OW_CHECK_POINTER(version);
+    if (!error && !(error = OW_CHECK_POINTER(resultlen)))
+        *resultlen =
+            snprintf(version, MPI_MAX_LIBRARY_VERSION_STRING, "Onward %s", onward_version());
+    return ow_raise(MPI_COMM_NULL, __func__, error);
+}
+
+int PMPI_Get_processor_name(char *name, int *resultlen)
+{
+    struct utsname system;
+    uname(&system);
+    int error = OW_CHECK_POINTER(name);
+    if (!error && !(error = OW_CHECK_POINTER(resultlen)))
+        *resultlen = ow_copy_text(name, MPI_MAX_PROCESSOR_NAME, system.nodename);
+    return ow_raise(MPI_COMM_NULL, __func__, error);
+}
+
+int PMPI_Abi_get_info(MPI_Info *info)
+{
+    const char *aint = sizeof(MPI_Aint) == 8 ? "8" : "4";
+    const char *pairs[] = {
+        "mpi_aint_size", aint, "mpi_count_size", "8", "mpi_offset_size", "8", NULL};
+    return ow_raise(MPI_COMM_NULL, __func__, ow_info_make(MPI_INFO_NULL, pairs, info));
+}
+
+int PMPI_Get_hw_resource_info(MPI_Info *hw_info)
+{
+    return ow_raise(MPI_COMM_NULL, __func__, ow_info_make(MPI_INFO_NULL, NULL, hw_info));
+}
+
+double PMPI_Wtime(void)
+{
+    return (double)onward_now() / ONWARD_SECOND;
+}
+
+double PMPI_Wtick(void)
+{
+    struct timespec tick;
+    clock_getres(CLOCK_MONOTONIC, &tick);
+    return (double)tick.tv_sec + (double)tick.tv_nsec / ONWARD_SECOND;
+}
+
+int PMPI_Pcontrol(const int level, ...)
+{
+    (void)level; /* it exists for profilers to replace */
+    return MPI_SUCCESS;
+}
+
+static int allocate(MPI_Aint size, MPI_Info info, void **baseptr)
+{
+    int error = ow_info_check(info);
+    if (error || (error = OW_CHECK_POINTER(baseptr)))
+        return error;
+    if (size < 0)
+        return OW_FAIL(MPI_ERR_ARG, "the size is negative: %jd", (intmax_t)size);
+    const char *hint = ow_info_value(info, "mpi_minimum_memory_alignment");
+    size_t alignment = hint ? strtoul(hint, NULL, 10) : 0;
+    if (alignment & (alignment - 1))
+        return OW_FAIL(MPI_ERR_INFO_VALUE, "mpi_minimum_memory_alignment is %s, not a power of two",
+                       hint);
+    return posix_memalign(baseptr, alignment < 64 ? 64 : alignment, (size_t)size) ? ow_no_memory()
+                                                                                  : 0;
+}
+
+int PMPI_Alloc_mem(MPI_Aint size, MPI_Info info, void *baseptr)
+{
+    return ow_raise(MPI_COMM_NULL, __func__, allocate(size, info, baseptr));
+}
+
+int PMPI_Free_mem(void *base)
+{
+    free(base);
+    return MPI_SUCCESS;
+}

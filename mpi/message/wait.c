@@ -1,0 +1,367 @@
+/* Every test and wait. Onward waits for the inner requests; then each handle is concluded. */
+#include "mpi/comm/comm.h"
+#include "mpi/message/request.h"
+
+#include <stdlib.h>
+
+/* The first request that failed. */
+struct failure {
+    int error;
+    MPI_Comm comm;
+};
+
+static const struct onward_result empty = {.source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG};
+
+static void set_empty(MPI_Status *status)
+{
+    ow_status_set(status, &empty);
+    if (status)
+        status->MPI_ERROR = MPI_SUCCESS;
+}
+
+static MPI_Status *status_at(MPI_Status *statuses, size_t i)
+{
+    return statuses ? &statuses[i] : NULL;
+}
+
+/* NULL for a request that is null or inactive. */
+static inline onward_request *inner_of(MPI_Request handle)
+{
+    if (OW_LIKELY(ow_request_is_plain(handle)))
+        return (onward_request *)handle;
+    const struct ow_request *own = ow_request_peek(handle);
+    return own ? own->inner : NULL;
+}
+
+int ow_check_requests(int count, const MPI_Request *requests)
+{
+    if (!ow_context)
+        return ow_check_running();
+    if (count < 0)
+        return OW_FAIL(MPI_ERR_COUNT, "the count is negative: %d", count);
+    if (count && !requests)
+        return OW_FAIL(MPI_ERR_REQUEST, "the pointer to the request is NULL");
+    for (int i = 0; i < count; i++)
+        if (!ow_is_object(requests[i]) && requests[i] != MPI_REQUEST_NULL)
+            return OW_FAIL(MPI_ERR_REQUEST,
+                           "request %d was never made; MPI_REQUEST_NULL, not 0, stands for none",
+                           i);
+    return 0;
+}
+
+/* With `consume`, Onward has freed the inner request, and the handle ends too. */
+static int conclude_slowly(MPI_Request *handle, const struct onward_result *result, bool consume,
+                           MPI_Status *status, struct failure *failure)
+{
+    struct ow_request *own = ow_request_peek(*handle);
+    MPI_Comm comm = own ? own->comm : MPI_COMM_NULL;
+    int error = result->status == ONWARD_ERR_CANCELLED ? 0 : result->status;
+    if (error && !own)
+        comm = ow_comm_with_id(result->group_id);
+    if (own && own->kind->query)
+        error = own->kind->query(own, error, status);
+    if (consume && own)
+        own->inner = NULL;
+    if (consume && !(own && own->kind->start)) {
+        *handle = MPI_REQUEST_NULL;
+        int late = own ? own->kind->free(own) : 0;
+        error = error ? error : late;
+    }
+    if (error && !failure->error)
+        *failure = (struct failure){error, comm};
+    return error;
+}
+
+static inline int conclude(MPI_Request *handle, const struct onward_result *result, bool consume,
+                           MPI_Status *status, struct failure *failure)
+{
+    ow_status_set(status, result);
+    if (!OW_LIKELY(consume && result->status == 0 && ow_request_is_plain(*handle)))
+        return conclude_slowly(handle, result, consume, status, failure);
+    *handle = MPI_REQUEST_NULL;
+    return 0;
+}
+
+int ow_request_wait(onward_request *request, MPI_Status *status)
+{
+    struct onward_result result = empty;
+    int error = onward_wait(&request, &result);
+    ow_status_set(status, &result);
+    return error;
+}
+
+/* What follows onward_test() or onward_wait(), which returned `error` and left `inner`. */
+static inline int conclude_one(const char *call, MPI_Request *handle, const onward_request *inner,
+                               int error, const struct onward_result *result, MPI_Status *status)
+{
+    struct failure failure = {inner ? error : 0, MPI_COMM_NULL};
+    if (!inner)
+        conclude(handle, result, true, status, &failure);
+    return ow_raise(failure.comm, call, failure.error);
+}
+
+/* A single request that has nothing to wait for. */
+__attribute__((noinline)) static int conclude_idle(const char *call, const MPI_Request *request,
+                                                   MPI_Status *status)
+{
+    int error = ow_check_requests(1, request);
+    if (!error)
+        set_empty(status);
+    return ow_raise(MPI_COMM_NULL, call, error);
+}
+
+int ow_wait(const char *call, MPI_Request *request, MPI_Status *status)
+{
+    struct onward_result result;
+    onward_request *inner = request && ow_context ? inner_of(*request) : NULL;
+    if (!OW_LIKELY(inner))
+        return conclude_idle(call, request, status);
+    int error = onward_wait(&inner, &result);
+    return conclude_one(call, request, inner, error, &result, status);
+}
+
+int PMPI_Wait(MPI_Request *request, MPI_Status *status)
+{
+    return ow_wait(__func__, request, status);
+}
+
+int PMPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
+{
+    if (!OW_LIKELY(flag))
+        return ow_raise(MPI_COMM_NULL, __func__, OW_CHECK_POINTER(flag));
+    struct onward_result result;
+    onward_request *inner = request && ow_context ? inner_of(*request) : NULL;
+    if (!OW_LIKELY(inner)) {
+        *flag = true;
+        return conclude_idle(__func__, request, status);
+    }
+    int error = onward_test(&inner, &result);
+    *flag = !inner;
+    if (error == ONWARD_AGAIN)
+        return MPI_SUCCESS;
+    return conclude_one(__func__, request, inner, error, &result, status);
+}
+
+/* A call on several requests. */
+enum quantity { ALL, ANY, SOME };
+enum patience { WAIT, TEST, PEEK };
+enum { ON_STACK = 128 };
+
+struct batch {
+    size_t count, active;
+    onward_request **inner;
+    struct onward_result *results;
+    size_t *indices;
+    size_t completed; /* how many of `results` and `indices` are set; unused for ALL */
+    struct failure failure;
+    void *heap;
+    onward_request *few_inner[ON_STACK];
+    struct onward_result few_results[ON_STACK];
+    size_t few_indices[ON_STACK];
+};
+
+static int batch_open(struct batch *batch, int count, const MPI_Request *requests)
+{
+    batch->heap = NULL;
+    batch->failure = (struct failure){0, MPI_COMM_NULL};
+    int error = ow_check_requests(count, requests);
+    if (error)
+        return error;
+    batch->count = (size_t)count;
+    batch->inner = batch->few_inner;
+    batch->results = batch->few_results;
+    batch->indices = batch->few_indices;
+    if (count > ON_STACK) {
+        size_t each = sizeof(struct onward_result) + sizeof(size_t) + sizeof(void *);
+        batch->results = batch->heap = reallocarray(NULL, batch->count, each);
+        if (!batch->heap)
+            return ow_no_memory();
+        batch->indices = (size_t *)(batch->results + count);
+        batch->inner = (onward_request **)(batch->indices + count);
+    }
+    size_t active = 0;
+    for (int i = 0; i < count; i++)
+        active += (batch->inner[i] = inner_of(requests[i])) != NULL;
+    batch->active = active;
+    batch->completed = 0;
+    return 0;
+}
+
+/* As Onward's waits with no timeout would report it, but freeing nothing. */
+static int batch_peek(struct batch *batch, enum quantity quantity)
+{
+    int events = onward_progress(ow_context);
+    if (events < 0)
+        return events;
+    for (size_t i = 0; i < batch->count && !(quantity == ANY && batch->completed); i++) {
+        struct onward_result *result = &batch->results[quantity == ALL ? i : batch->completed];
+        if (batch->inner[i] && onward_request_peek(batch->inner[i], result))
+            batch->indices[batch->completed++] = i;
+    }
+    return batch->completed >= (quantity == ALL ? batch->active : 1) ? 0 : ONWARD_ERR_TIMEOUT;
+}
+
+/* Returns 0 if there are results to report, failed ones too; else ONWARD_ERR_TIMEOUT or an error.
+ */
+static int batch_await(struct batch *batch, enum quantity quantity, enum patience patience)
+{
+    if (!batch->active)
+        return 0;
+    if (patience == PEEK)
+        return batch_peek(batch, quantity);
+    int64_t timeout = patience == WAIT ? ONWARD_FOREVER : 0;
+    int error;
+    if (quantity == ALL) {
+        error = onward_wait_all(batch->count, batch->inner, timeout, batch->results);
+    } else if (quantity == ANY) {
+        error =
+            onward_wait_any(batch->count, batch->inner, timeout, batch->indices, batch->results);
+        batch->completed = 1;
+    } else {
+        error = onward_wait_some(batch->count, batch->inner, timeout, &batch->completed,
+                                 batch->indices, batch->results);
+    }
+    if (error == 0 || error == ONWARD_ERR_TIMEOUT)
+        return error;
+    size_t left = 0;
+    for (size_t i = 0; i < batch->count; i++)
+        left += batch->inner[i] != NULL;
+    return left < batch->active ? 0 : error;
+}
+
+/* Concludes one of several. MPI_ERROR is written only when the call fails, and then for all. */
+static inline void batch_conclude(struct batch *batch, MPI_Request *handle, size_t slot,
+                                  enum patience patience, MPI_Status *statuses)
+{
+    bool failed_before = batch->failure.error;
+    int error = conclude(handle, &batch->results[slot], patience != PEEK, status_at(statuses, slot),
+                         &batch->failure);
+    if (OW_LIKELY(!batch->failure.error) || !statuses)
+        return;
+    for (size_t i = 0; i < slot && !failed_before; i++)
+        statuses[i].MPI_ERROR = MPI_SUCCESS;
+    statuses[slot].MPI_ERROR = ow_error_code(error);
+}
+
+/* The handler is given the request's own code, as the standard asks. */
+static int batch_close(struct batch *batch, const char *call, enum quantity quantity, int error)
+{
+    if (batch->heap)
+        free(batch->heap);
+    if (!batch->failure.error)
+        return ow_raise(MPI_COMM_NULL, call, error == ONWARD_ERR_TIMEOUT ? 0 : error);
+    error = ow_raise(batch->failure.comm, call, batch->failure.error);
+    return quantity == ANY ? error : MPI_ERR_IN_STATUS;
+}
+
+static int all(const char *call, enum patience patience, int count, MPI_Request *requests,
+               int *flag, MPI_Status *statuses)
+{
+    struct batch batch;
+    int error = batch_open(&batch, count, requests);
+    if (error || (error = OW_CHECK_POINTER(flag)))
+        return batch_close(&batch, call, ALL, error);
+    error = batch_await(&batch, ALL, patience);
+    *flag = !error;
+    for (size_t i = 0; i < batch.count && !error; i++) {
+        if (OW_LIKELY(inner_of(requests[i])))
+            batch_conclude(&batch, &requests[i], i, patience, statuses);
+        else
+            set_empty(status_at(statuses, i));
+    }
+    return batch_close(&batch, call, ALL, error);
+}
+
+static int any(const char *call, enum patience patience, int count, MPI_Request *requests,
+               int *index, int *flag, MPI_Status *status)
+{
+    struct batch batch;
+    int error = batch_open(&batch, count, requests);
+    if (error || (error = OW_CHECK_POINTER(index)) || (error = OW_CHECK_POINTER(flag)))
+        return batch_close(&batch, call, ANY, error);
+    error = batch_await(&batch, ANY, patience);
+    *flag = !error;
+    *index = !error && batch.active ? (int)batch.indices[0] : MPI_UNDEFINED;
+    if (*index != MPI_UNDEFINED)
+        conclude(&requests[*index], batch.results, patience != PEEK, status, &batch.failure);
+    else if (!error)
+        set_empty(status);
+    return batch_close(&batch, call, ANY, error);
+}
+
+static int some(const char *call, enum patience patience, int count, MPI_Request *requests,
+                int *outcount, int *indices, MPI_Status *statuses)
+{
+    struct batch batch;
+    int error = batch_open(&batch, count, requests);
+    if (error || (error = OW_CHECK_POINTER(outcount)) ||
+        (count && (error = OW_CHECK_POINTER(indices))))
+        return batch_close(&batch, call, SOME, error);
+    error = batch_await(&batch, SOME, patience);
+    *outcount = error ? 0 : batch.active ? (int)batch.completed : MPI_UNDEFINED;
+    for (int i = 0; i < *outcount; i++) {
+        indices[i] = (int)batch.indices[i];
+        batch_conclude(&batch, &requests[indices[i]], (size_t)i, patience, statuses);
+    }
+    return batch_close(&batch, call, SOME, error);
+}
+
+int PMPI_Waitall(int count, MPI_Request array_of_requests[], MPI_Status *array_of_statuses)
+{
+    return all(__func__, WAIT, count, array_of_requests, &(int){0}, array_of_statuses);
+}
+
+int PMPI_Testall(int count, MPI_Request array_of_requests[], int *flag,
+                 MPI_Status *array_of_statuses)
+{
+    return all(__func__, TEST, count, array_of_requests, flag, array_of_statuses);
+}
+
+int PMPI_Request_get_status_all(int count, const MPI_Request array_of_requests[], int *flag,
+                                MPI_Status *array_of_statuses)
+{
+    return all(__func__, PEEK, count, (MPI_Request *)array_of_requests, flag, array_of_statuses);
+}
+
+int PMPI_Waitany(int count, MPI_Request array_of_requests[], int *indx, MPI_Status *status)
+{
+    return any(__func__, WAIT, count, array_of_requests, indx, &(int){0}, status);
+}
+
+int PMPI_Testany(int count, MPI_Request array_of_requests[], int *indx, int *flag,
+                 MPI_Status *status)
+{
+    return any(__func__, TEST, count, array_of_requests, indx, flag, status);
+}
+
+int PMPI_Request_get_status_any(int count, const MPI_Request array_of_requests[], int *indx,
+                                int *flag, MPI_Status *status)
+{
+    return any(__func__, PEEK, count, (MPI_Request *)array_of_requests, indx, flag, status);
+}
+
+int PMPI_Request_get_status(MPI_Request request, int *flag, MPI_Status *status)
+{
+    return any(__func__, PEEK, 1, &request, &(int){0}, flag, status);
+}
+
+int PMPI_Waitsome(int incount, MPI_Request array_of_requests[], int *outcount,
+                  int array_of_indices[], MPI_Status *array_of_statuses)
+{
+    return some(__func__, WAIT, incount, array_of_requests, outcount, array_of_indices,
+                array_of_statuses);
+}
+
+int PMPI_Testsome(int incount, MPI_Request array_of_requests[], int *outcount,
+                  int array_of_indices[], MPI_Status *array_of_statuses)
+{
+    return some(__func__, TEST, incount, array_of_requests, outcount, array_of_indices,
+                array_of_statuses);
+}
+
+int PMPI_Request_get_status_some(int incount, const MPI_Request array_of_requests[], int *outcount,
+                                 int array_of_indices[], MPI_Status *array_of_statuses)
+{
+    return some(__func__, PEEK, incount, (MPI_Request *)array_of_requests, outcount,
+                array_of_indices, array_of_statuses);
+}
