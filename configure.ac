@@ -35,6 +35,24 @@ ONWARD_REPORT([progress], [default, async])
 ONWARD_REPORT([btl], [self, sm, tcp])
 ONWARD_OPTIONAL([libfabric], [FABRIC], [libfabric >= 1.11], [btl_mx on libfabric], [libfabric-dev])
 
+AC_ARG_WITH([mx], [AS_HELP_STRING([--with-mx@<:@=PREFIX@:>@], [build btl_mx on Myrinet Express])],
+    [], [with_mx=no])
+AS_IF([test "$with_mx" = no], [ONWARD_REPORT([btl_mx on MX], [no: --with-mx builds it])], [
+    MX_LIBS=-lmyriexpress
+    AS_IF([test "$with_mx" != yes],
+        [MX_CPPFLAGS="-isystem $with_mx/include" MX_LIBS="-L$with_mx/lib $MX_LIBS"])
+    saved_CPPFLAGS=$CPPFLAGS saved_LIBS=$LIBS
+    CPPFLAGS="$CPPFLAGS $MX_CPPFLAGS" LIBS="$MX_LIBS $LIBS"
+    AC_LINK_IFELSE([AC_LANG_PROGRAM([#include <myriexpress.h>], [mx_init();])], [],
+        [AC_MSG_ERROR([--with-mx: no myriexpress.h and libmyriexpress; give --with-mx=PREFIX])])
+    CPPFLAGS=$saved_CPPFLAGS LIBS=$saved_LIBS
+    AS_IF([test "$with_mx" != yes], [MX_LIBS="$MX_LIBS -R$with_mx/lib"])
+    ONWARD_REPORT([btl_mx on MX], [yes])])
+AC_SUBST([MX_CPPFLAGS])
+AC_SUBST([MX_LIBS])
+AM_CONDITIONAL([HAVE_MX], [test "$with_mx" != no])
+AM_CONDITIONAL([HAVE_BTL_MX], [test "$with_mx" != no || test "$have_libfabric" = yes])
+
 ONWARD_OPTIONAL([pmix], [PMIX], [pmix >= 3], [boot_pmix], [libpmix-dev])
 ONWARD_OPTIONAL([cmocka], [CMOCKA], [cmocka], [tests], [libcmocka-dev])
 

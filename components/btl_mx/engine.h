@@ -1,0 +1,123 @@
+/* The engine, which is the same over every driver.
+ *
+ *     cells.c      fragments, and the poll
+ *     bulk.c       large transfers between users' buffers
+ *     liveness.c   finding that a peer is lost, and letting go of it
+ *     component.c  parameters, opening and closing */
+#ifndef MX_ENGINE_H
+#define MX_ENGINE_H
+
+#include "nic.h"
+#include "wire.h"
+
+enum op_role { CELL_SEND, CELL_RECEIVE, PIECE_SEND, PIECE_RECEIVE };
+
+/* A cell, or a piece of a bulk transfer. */
+struct op {
+    struct nic_op nic;
+    enum op_role role;
+    bool posted;              /* the driver has it */
+    bool complete;            /* of a sent cell, which waits for those before it */
+    struct onward_list turn;  /* in the queue for its next step: to be posted, or to be handled */
+    struct onward_list owner; /* in a free list, or in one of its link's lists */
+    struct link *link;
+    struct onward_bulk *bulk; /* of a piece, with the bytes that it should move */
+    size_t length;
+};
+
+struct link {
+    struct engine *engine;
+    int peer;
+    bool lost;
+    uint32_t sent, received;     /* cells so far; they wrap */
+    int pending_count;           /* held to btl_mx_peer_cells */
+    struct onward_list pending;  /* cells being sent, oldest first */
+    struct onward_list unposted; /* sends that the NIC has yet to take, oldest first */
+    struct onward_list blocked;  /* in the engine's list, while there are any */
+    struct onward_list early;    /* cells that completed before their turn */
+
+    struct onward_list outgoing; /* bulk transfers with pieces yet to start */
+    struct onward_list pieces;   /* in flight, either way */
+    size_t load;                 /* what the outgoing ones among them weigh */
+
+    struct onward_list watched; /* in the engine's list, while the peer owes a sign of life */
+    uint32_t last_fragment;     /* `sent` just after the latest fragment */
+    uint32_t acknowledged;
+    int64_t quiet_ticks; /* since the peer was heard from */
+    int64_t vouched_at;  /* `quiet_ticks` when it last hung up on a call */
+    int64_t gap_ticks;   /* since a probe overtook the cell that is due */
+    union ip_address witness;
+    int call; /* a socket to the witness, or -1 */
+};
+
+struct engine {
+    const struct onward_btl_setup *setup;
+    const struct nic_driver *driver;
+    struct nic *nic; /* NULL once it has been shut down */
+    struct wire_job job;
+    struct link **links; /* by rank */
+
+    void *memory;   /* of the cells */
+    struct op *ops; /* one for each of them */
+    struct onward_list free_cells;
+    int64_t free_count;
+    struct onward_list spent;   /* receives to post */
+    struct onward_list blocked; /* links with sends to post */
+    struct onward_list done[2]; /* completions to handle, by enum onward_direction */
+    int sending;                /* sends that the driver has */
+
+    struct onward_list free_pieces;
+    size_t incoming_pieces;
+    uint64_t next_piece; /* the number in the next tag */
+
+    onward_event *wakeup; /* on the NIC's descriptor */
+    bool wakeup_on;
+    struct onward_list watched;
+    onward_event *tick, *callers;
+    int witness;                 /* a listening socket, or -1 */
+    const char *unclaimed_fault; /* why a receive from an unknown sender failed */
+};
+
+static inline struct op *op_in_turn(struct onward_list *node)
+{
+    return ONWARD_CONTAINER(node, struct op, turn);
+}
+
+static inline struct op *op_owned(struct onward_list *node)
+{
+    return ONWARD_CONTAINER(node, struct op, owner);
+}
+
+int cells_create(struct engine *engine, struct nic_request *request);
+int cells_send(void *state, struct onward_header header, const void *payload, size_t length,
+               unsigned flags);
+int cells_poll(void *state, enum onward_direction direction);
+int cells_arm(void *state);
+/* Sends a probe or an answer, if there is room. It may lose the link. */
+void cells_signal(struct link *link, enum wire_kind kind);
+/* Returns a lost link's cells, but for those that the NIC still has. */
+void cells_drop(struct link *link);
+/* Posts a send now or later, behind the link's earlier ones. */
+int post_send(struct op *op);
+int post_receive(struct engine *engine, struct op *op);
+int post_spent(struct engine *engine);
+/* Tests the NIC and moves what has completed to `done`. Returns how many, or an error. */
+int reap(struct engine *engine);
+
+int bulk_receive(void *state, struct onward_bulk *bulk);
+int bulk_send(void *state, struct onward_bulk *bulk);
+void bulk_piece_done(struct op *piece);
+/* Forgets a lost link's transfers. Returns whether the NIC might still write to their buffers. */
+bool bulk_drop(struct link *link);
+void bulk_free(struct onward_list *pieces);
+
+int liveness_start(struct engine *engine);
+void liveness_stop(struct engine *engine);
+/* Checks on the peer until it has acknowledged all fragments and no transfer is open. */
+void liveness_watch(struct link *link);
+/* Reports a link lost, once. Only from the poll or the tick. */
+void link_lose(struct link *link, const char *format, ...) ONWARD_PRINTF(2, 3);
+void link_disconnect(void *state);
+void shut_nic(struct engine *engine);
+
+#endif

@@ -1,0 +1,188 @@
+/* A link is watched while its peer owes a sign of life. A quiet peer gets a probe, which it answers
+ * if it is in the library, and which a NIC fails if it cannot deliver it. If the peer stays quiet
+ * and has a witness, that is asked.
+ *
+ * Time is counted in ticks, which pass only while this rank polls: its own absence is never held
+ * against a peer. With no link watched, nothing ticks. */
+#include "engine.h"
+#include "witness.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define TICK (250 * ONWARD_MILLISECOND)
+#define WITHDRAWAL (200 * ONWARD_MILLISECOND) /* for a NIC to give back a lost peer's receives */
+
+/* In ticks. A link that is heard from between two ticks has been quiet for one. */
+enum { PROBE_AT = 2, CALL_AT = 3, PROBE_EVERY = 16, GAP_LIMIT = 4 };
+
+static void end_call(struct link *link)
+{
+    if (link->call >= 0)
+        close(link->call);
+    link->call = -1;
+}
+
+static void mark_lost(struct link *link)
+{
+    link->lost = true;
+    onward_list_remove(&link->watched);
+    onward_list_remove(&link->blocked);
+    end_call(link);
+}
+
+void link_lose(struct link *link, const char *format, ...)
+{
+    if (link->lost)
+        return;
+    mark_lost(link);
+    char why[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(why, sizeof why, format, arguments);
+    va_end(arguments);
+    link->engine->setup->lost(link->engine->setup->owner, link->peer, why);
+}
+
+void shut_nic(struct engine *engine)
+{
+    onward_event_remove(engine->wakeup);
+    engine->wakeup = NULL;
+    if (engine->nic)
+        engine->driver->close(engine->nic);
+    engine->nic = NULL;
+}
+
+void link_disconnect(void *state)
+{
+    struct link *link = state;
+    struct engine *engine = link->engine;
+    mark_lost(link);
+    cells_drop(link);
+    if (engine->nic && engine->driver->forget)
+        engine->driver->forget(engine->nic, link->peer);
+    /* A receive that has matched cannot be cancelled. It ends soon if the peer died or the driver
+     * could break the connection. Otherwise only closing the NIC keeps late data from landing in
+     * memory that its owner is about to get back; the tick then reports the other peers. */
+    for (int64_t deadline = onward_now() + WITHDRAWAL; bulk_drop(link);) {
+        bool late = onward_now() > deadline;
+        int count = reap(engine);
+        if (count < 0 || (count == 0 && late)) {
+            shut_nic(engine);
+            onward_timer_set(engine->tick, 0);
+        }
+    }
+}
+
+void liveness_watch(struct link *link)
+{
+    struct engine *engine = link->engine;
+    if (!onward_list_empty(&link->watched))
+        return;
+    if (onward_list_empty(&engine->watched))
+        onward_timer_set(engine->tick, TICK);
+    onward_list_append(&engine->watched, &link->watched);
+    link->quiet_ticks = 0;
+}
+
+/* A probe is sent only when all earlier cells have left, so one that overtakes a cell for long
+ * shows that the cell is not merely slow. */
+static bool probe_came_early(struct link *link)
+{
+    ONWARD_LIST_EACH (node, &link->early)
+        if (wire_kind(op_owned(node)->nic.tag) == WIRE_PROBE)
+            return true;
+    return false;
+}
+
+static void ask_witness(struct link *link)
+{
+    int64_t patience = settings.timeout / 4 * 3; /* the rest goes to ticks and keep-alive steps */
+    int outcome = 0;
+    if (link->call >= 0)
+        outcome = witness_outcome(link->call);
+    else if ((link->call = witness_call(&link->witness, patience)) < 0)
+        outcome = errno;
+    if (outcome == 0)
+        return;
+    end_call(link);
+    /* A missing route fails a call at once, yet may be back in time. */
+    bool no_route = outcome == EHOSTUNREACH || outcome == ENETUNREACH;
+    if (outcome == WITNESS_HUNG_UP)
+        link->vouched_at = link->quiet_ticks;
+    else if (outcome == ECONNREFUSED || outcome == ECONNRESET)
+        link_lose(link, "its process has ended");
+    else if (outcome == ETIMEDOUT ||
+             (no_route && (link->quiet_ticks - link->vouched_at) * TICK >= patience))
+        link_lose(link, "its host does not answer (%s); check the network, or raise btl_mx_timeout",
+                  strerror(outcome));
+}
+
+static void check(struct link *link)
+{
+    const char *fault = link->engine->unclaimed_fault;
+    int64_t quiet = ++link->quiet_ticks;
+    if (quiet == 1) {
+        end_call(link);
+        link->vouched_at = 0;
+    }
+    if ((int32_t)(link->acknowledged - link->last_fragment) >= 0 &&
+        onward_list_empty(&link->pieces) && onward_list_empty(&link->early)) {
+        onward_list_remove(&link->watched);
+        end_call(link);
+    } else if (probe_came_early(link) && ++link->gap_ticks > GAP_LIMIT) {
+        link_lose(link, "a fragment from it never arrived: %s", fault ? fault : "cause unknown");
+    } else if (settings.silence_limit && (quiet - 1) * TICK >= settings.silence_limit) {
+        link_lose(link, "it has been silent for longer than btl_mx_silence_limit");
+    } else if (quiet % PROBE_EVERY == PROBE_AT && link->pending_count == 0) {
+        cells_signal(link, WIRE_PROBE);
+    } else if (quiet >= CALL_AT && settings.timeout && link->witness.any.sa_family) {
+        ask_witness(link);
+    }
+}
+
+static int tick(onward_event *timer, unsigned ready, void *argument)
+{
+    (void)ready;
+    struct engine *engine = argument;
+    for (int rank = 0; !engine->nic && rank < engine->setup->size; rank++)
+        if (engine->links[rank])
+            link_lose(engine->links[rank], "the network endpoint had to be closed, to stop a "
+                                           "transfer from another rank that was lost");
+    ONWARD_LIST_EACH (node, &engine->watched)
+        check(ONWARD_CONTAINER(node, struct link, watched));
+    return onward_list_empty(&engine->watched) ? 0 : onward_timer_set(timer, TICK);
+}
+
+static int called(onward_event *watch, unsigned ready, void *argument)
+{
+    (void)ready;
+    const struct engine *engine = argument;
+    /* Out of descriptors: callers can stay in the kernel's queue, which vouches for us as well. */
+    return witness_hang_up(engine->witness) ? 0 : onward_watch_change(watch, ONWARD_PASSIVE);
+}
+
+int liveness_start(struct engine *engine)
+{
+    onward_context *context = engine->setup->context;
+    int status = onward_timer_add(context, ONWARD_PASSIVE, tick, engine, &engine->tick);
+    if (status != ONWARD_OK || !engine->nic->ip.any.sa_family)
+        return status;
+    engine->witness = witness_listen(&engine->nic->ip);
+    if (engine->witness < 0)
+        return onward_fail_errno("listening on %s", engine->nic->device);
+    return onward_watch_add(context, engine->witness, ONWARD_READABLE | ONWARD_PASSIVE, called,
+                            engine, &engine->callers);
+}
+
+void liveness_stop(struct engine *engine)
+{
+    ONWARD_LIST_EACH (node, &engine->watched)
+        end_call(ONWARD_CONTAINER(node, struct link, watched));
+    onward_event_remove(engine->tick);
+    onward_event_remove(engine->callers);
+    if (engine->witness >= 0)
+        close(engine->witness);
+}

@@ -1,0 +1,87 @@
+/* What the engine needs of a NIC: tagged sends and receives that are posted, then tested. A message
+ * takes the oldest receive that fits it, and those of one sender do so in the order sent. They may
+ * complete in any order. */
+#ifndef MX_NIC_H
+#define MX_NIC_H
+
+#include <netinet/in.h>
+#include <onward/btl.h>
+
+enum {
+    NIC_NAME_MAX = 64,
+    NIC_ADDRESS_MAX = 256,
+    NIC_NAP = 1000, /* microseconds between looks at a NIC that cannot end a sleep */
+};
+
+/* Tags keep to these, since providers reserve some of the 64 bits. */
+#define NIC_TAG_BITS ((UINT64_C(1) << 47) - 1)
+
+union ip_address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+/* One send or receive. From posting until test() returns it, it is the driver's. */
+struct nic_op {
+    void *context[8]; /* first, and as large as libfabric's FI_CONTEXT2 */
+    void *region;     /* the driver's registration of `data`, and its place among those */
+    struct onward_list registered;
+    void *data;
+    size_t length;       /* a completed receive has that of the message */
+    uint64_t tag;        /* likewise; after a failure, 0 if the NIC does not say */
+    const char *failure; /* static text, or NULL */
+};
+
+struct nic_request {
+    int size;      /* of the job */
+    bool named;    /* software will do in place of hardware */
+    bool one_host; /* listen on loopback only */
+    uint32_t key;  /* the same on all ranks */
+    void *cells;   /* the memory that most operations use, to be registered once */
+    size_t cells_length;
+};
+
+/* The start of a driver's state, which its open() fills in. */
+struct nic {
+    char name[NIC_NAME_MAX]; /* only NICs of one name understand each other */
+    char device[NIC_NAME_MAX];
+    size_t max_message, max_receives;
+    int fd;              /* readable when there is work, after arm(); or -1 */
+    union ip_address ip; /* set if the "NIC" is software on top of the kernel's sockets */
+    size_t address_length;
+    uint8_t address[NIC_ADDRESS_MAX];
+};
+
+/* None of these blocks. They fail through onward_fail(). */
+struct nic_driver {
+    int (*open)(const struct nic_request *request, struct nic **nic);
+    /* The address has NIC_ADDRESS_MAX bytes, of which `length` are meant. */
+    int (*connect)(struct nic *nic, int peer, const void *address, size_t length);
+    /* Both may answer ONWARD_AGAIN. A receive ignores the bits of the tag outside `mask`. */
+    int (*send)(struct nic *nic, int peer, struct nic_op *op);
+    int (*receive)(struct nic *nic, struct nic_op *op, uint64_t mask);
+    /* Makes progress, and returns how many completed operations it put in `done`, or an error. */
+    int (*test)(struct nic *nic, struct nic_op **done, int most);
+    /* Takes back a receive. False if test() has yet to return it, cancelled or not. */
+    bool (*cancel)(struct nic *nic, struct nic_op *op);
+    /* Optional: nothing more will be sent to the peer. */
+    void (*forget)(struct nic *nic, int peer);
+    /* Optional, and only with a descriptor: ONWARD_OK if it is safe to sleep, or ONWARD_AGAIN. */
+    int (*arm)(struct nic *nic);
+    /* Drops whatever is still posted. */
+    void (*close)(struct nic *nic);
+};
+
+extern const struct nic_driver fabric_driver, myrinet_driver;
+
+/* The component's parameters. */
+extern struct settings {
+    int driver;
+    const char *const *providers;
+    const char *domain, *devices;
+    int64_t timeout, silence_limit;
+    int64_t cell_size, cells, peer_cells, receives, piece_size;
+} settings;
+
+#endif

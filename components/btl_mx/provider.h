@@ -1,0 +1,26 @@
+/* Loading libfabric, and choosing among what it offers. */
+#ifndef MX_PROVIDER_H
+#define MX_PROVIDER_H
+
+#include "nic.h"
+
+#include <rdma/fabric.h>
+#include <rdma/fi_errno.h>
+
+/* The few calls that the library exports; its headers reach all others through tables. */
+extern struct libfabric {
+    __typeof__(fi_version) *version;
+    __typeof__(fi_getinfo) *getinfo;
+    __typeof__(fi_dupinfo) *dupinfo;
+    __typeof__(fi_freeinfo) *freeinfo;
+    __typeof__(fi_fabric) *fabric;
+    __typeof__(fi_strerror) *strerror;
+} libfabric;
+
+/* Loads the library if need be. The choice is the caller's to free, with libfabric.freeinfo. */
+int provider_choose(const struct nic_request *request, struct fi_info **choice);
+
+/* The IP address of a software provider, or one of no family. */
+union ip_address provider_ip(const struct fi_info *info, bool one_host);
+
+#endif
