@@ -1,1 +1,6 @@
-mpi_libmpi_abi_la_SOURCES += mpi/comm/comm.c mpi/comm/comm.h
+mpi_libmpi_abi_la_SOURCES += \
+    mpi/comm/cartesian.c \
+    mpi/comm/comm.c mpi/comm/comm.h \
+    mpi/comm/construct.c \
+    mpi/comm/dims.c \
+    mpi/comm/group.c mpi/comm/group.h

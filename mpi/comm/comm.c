@@ -1,39 +1,93 @@
+/* A communicator's life, and what a program may ask about it. */
 #include "mpi/comm/comm.h"
 
+#include "mpi/comm/group.h"
 #include "mpi/core/attribute.h"
+#include "mpi/core/info.h"
+
+#include <stdlib.h>
 
 struct ow_comm ow_comm_world = {.handle = MPI_COMM_WORLD, .name = "MPI_COMM_WORLD"};
 struct ow_comm ow_comm_self = {.handle = MPI_COMM_SELF, .name = "MPI_COMM_SELF"};
 
 static struct onward_list comms = {&comms, &comms};
 
-static void enlist(struct ow_comm *comm, onward_group *group, MPI_Errhandler errhandler)
+static void enlist(struct ow_comm *comm, onward_group *group, const struct ow_comm *parent)
 {
     comm->group = group;
     comm->rank = onward_group_rank(group);
-    comm->size = comm->peer_count = onward_group_size(group);
-    comm->errhandler = errhandler;
-    ow_errhandler_hold(errhandler);
+    comm->size = onward_group_size(group);
+    comm->inter = onward_group_remote_size(group) > 0;
+    comm->peer_count = comm->inter ? onward_group_remote_size(group) : comm->size;
     comm->magic = OW_COMM_MAGIC;
     ow_lock();
+    comm->errhandler = parent ? parent->errhandler : MPI_ERRORS_ARE_FATAL;
+    ow_errhandler_hold(comm->errhandler);
     onward_list_append(&comms, &comm->link);
     ow_unlock();
 }
 
+static void delist(struct ow_comm *comm)
+{
+    ow_lock();
+    onward_list_remove(&comm->link);
+    ow_unlock();
+    *(volatile int *)&comm->magic = 0; /* or the compiler drops a store before free() */
+    ow_attributes_discard(&comm->attributes);
+    ow_errhandler_release(comm->errhandler);
+    free(comm->grid);
+    if (ow_is_object(comm->handle))
+        free(comm);
+}
+
 int ow_comms_open(onward_group *world)
 {
-    enlist(&ow_comm_world, world, MPI_ERRORS_ARE_FATAL);
+    onward_group *self;
+    int error = onward_group_create(world, 1, &(int){onward_group_rank(world)}, 0, &self);
+    if (error)
+        return error;
+    enlist(&ow_comm_world, world, NULL);
+    enlist(&ow_comm_self, self, NULL);
     return 0;
 }
 
 void ow_comms_close(void)
 {
-    while (!onward_list_empty(&comms)) {
-        struct ow_comm *comm = ONWARD_CONTAINER(onward_list_pop(&comms), struct ow_comm, link);
-        comm->magic = 0;
-        ow_attributes_discard(&comm->attributes);
-        ow_errhandler_release(comm->errhandler);
+    ONWARD_LIST_EACH (node, &comms)
+        delist(ONWARD_CONTAINER(node, struct ow_comm, link));
+}
+
+int ow_comm_adopt(const struct ow_comm *parent, onward_group *group, struct ow_grid *grid,
+                  MPI_Comm *handle)
+{
+    struct ow_comm *comm = group ? calloc(1, sizeof *comm) : NULL;
+    if (!comm) {
+        int error = group ? ow_no_memory() : 0;
+        onward_group_free(group);
+        free(grid);
+        *handle = MPI_COMM_NULL;
+        return error;
     }
+    comm->grid = grid;
+    *handle = comm->handle = (MPI_Comm)comm;
+    enlist(comm, group, parent);
+    return 0;
+}
+
+void ow_comm_destroy(struct ow_comm *comm)
+{
+    onward_group *group = comm->group;
+    delist(comm);
+    onward_group_free(group);
+}
+
+int ow_comm_get_kind(MPI_Comm handle, bool inter, struct ow_comm **comm)
+{
+    int error = ow_comm_get(handle, comm);
+    if (!error && (*comm)->inter != inter)
+        return OW_FAIL(MPI_ERR_COMM, inter ? "this needs an intercommunicator"
+                                           : "this does not take an intercommunicator");
+    return error;
 }
 
 void ow_comm_explain(MPI_Comm handle)
@@ -56,6 +110,21 @@ MPI_Comm ow_comm_with_id(uint64_t group_id)
     return found;
 }
 
+int PMPI_Comm_free(MPI_Comm *comm)
+{
+    struct ow_comm *self;
+    int error = OW_CHECK_POINTER(comm);
+    if (error || (error = ow_comm_get(*comm, &self)))
+        return ow_raise(MPI_COMM_NULL, __func__, error);
+    if (!ow_is_object(*comm))
+        error = OW_FAIL(MPI_ERR_COMM, "a predefined communicator cannot be freed");
+    if (error || (error = ow_attributes_clear(&self->attributes, *comm)))
+        return ow_raise(*comm, __func__, error);
+    ow_comm_destroy(self);
+    *comm = MPI_COMM_NULL;
+    return MPI_SUCCESS;
+}
+
 int PMPI_Comm_rank(MPI_Comm comm, int *rank)
 {
     struct ow_comm *self;
@@ -72,4 +141,103 @@ int PMPI_Comm_size(MPI_Comm comm, int *size)
     if (!error && !(error = OW_CHECK_POINTER(size)))
         *size = self->size;
     return ow_raise(comm, __func__, error);
+}
+
+int PMPI_Comm_remote_size(MPI_Comm comm, int *size)
+{
+    struct ow_comm *self;
+    int error = ow_comm_get_kind(comm, true, &self);
+    if (!error && !(error = OW_CHECK_POINTER(size)))
+        *size = self->peer_count;
+    return ow_raise(comm, __func__, error);
+}
+
+int PMPI_Comm_test_inter(MPI_Comm comm, int *flag)
+{
+    struct ow_comm *self;
+    int error = ow_comm_get(comm, &self);
+    if (!error && !(error = OW_CHECK_POINTER(flag)))
+        *flag = self->inter;
+    return ow_raise(comm, __func__, error);
+}
+
+/* With no spawning, no process has a parent. Libraries ask as a matter of course. */
+int PMPI_Comm_get_parent(MPI_Comm *parent)
+{
+    int error = OW_CHECK_POINTER(parent);
+    if (!error)
+        *parent = MPI_COMM_NULL;
+    return ow_raise(MPI_COMM_NULL, __func__, error);
+}
+
+/* Makes *result no better than the likeness of one side of each. */
+static int compare_side(const struct ow_comm *a, const struct ow_comm *b, bool remote, int *result)
+{
+    struct ow_ranks *first = ow_ranks_of(a, remote), *second = ow_ranks_of(b, remote);
+    int likeness,
+        error = first && second ? ow_ranks_compare(first, second, &likeness) : ow_no_memory();
+    if (!error && likeness != MPI_IDENT && *result != MPI_UNEQUAL)
+        *result = likeness;
+    free(first);
+    free(second);
+    return error;
+}
+
+int PMPI_Comm_compare(MPI_Comm comm1, MPI_Comm comm2, int *result)
+{
+    struct ow_comm *a, *b;
+    int error = ow_comm_get(comm1, &a);
+    if (error || (error = ow_comm_get(comm2, &b)) || (error = OW_CHECK_POINTER(result)))
+        return ow_raise(comm1, __func__, error);
+    *result = a == b ? MPI_IDENT : a->inter == b->inter ? MPI_CONGRUENT : MPI_UNEQUAL;
+    if (*result == MPI_CONGRUENT && !(error = compare_side(a, b, false, result)) && a->inter)
+        error = compare_side(a, b, true, result);
+    return ow_raise(comm1, __func__, error);
+}
+
+int PMPI_Comm_set_name(MPI_Comm comm, const char *comm_name)
+{
+    struct ow_comm *self;
+    int error = ow_comm_get(comm, &self);
+    if (!error && !(error = OW_CHECK_POINTER(comm_name))) {
+        ow_lock();
+        int length = ow_copy_text(self->name, sizeof self->name, comm_name);
+        while (length > 0 &&
+               self->name[length - 1] == ' ') /* the standard says they do not count */
+            self->name[--length] = '\0';
+        ow_unlock();
+    }
+    return ow_raise(comm, __func__, error);
+}
+
+int PMPI_Comm_get_name(MPI_Comm comm, char *comm_name, int *resultlen)
+{
+    struct ow_comm *self = NULL;
+    int error = comm == MPI_COMM_NULL ? 0 : ow_comm_get(comm, &self);
+    if (!error && !(error = OW_CHECK_POINTER(comm_name)) &&
+        !(error = OW_CHECK_POINTER(resultlen))) {
+        ow_lock();
+        *resultlen =
+            ow_copy_text(comm_name, MPI_MAX_OBJECT_NAME, self ? self->name : "MPI_COMM_NULL");
+        ow_unlock();
+    }
+    return ow_raise(comm, __func__, error);
+}
+
+/* No hint changes what Onward does, and MPI_Comm_get_info gives only the hints that are in use. */
+int PMPI_Comm_set_info(MPI_Comm comm, MPI_Info info)
+{
+    struct ow_comm *self;
+    int error = ow_comm_get(comm, &self);
+    return ow_raise(comm, __func__, error ? error : ow_info_check(info));
+}
+
+int PMPI_Comm_get_info(MPI_Comm comm, MPI_Info *info_used)
+{
+    struct ow_comm *self;
+    int error = ow_comm_get(comm, &self);
+    if (error || (error = OW_CHECK_POINTER(info_used)))
+        return ow_raise(comm, __func__, error);
+    error = PMPI_Info_create(info_used);
+    return error ? error : PMPI_Info_set(*info_used, "mpi_memory_alloc_kinds", "mpi,system");
 }

@@ -1,0 +1,13 @@
+/* Operations. */
+#ifndef OW_MPI_OP_H
+#define OW_MPI_OP_H
+
+#include "mpi/datatype/datatype.h"
+
+/* The reduction that applies `op` to the stream of `count` elements of `type`. It needs nothing
+ * more of either handle. Give it to one operation, which releases it. MPI_ERR_OP, MPI_ERR_NO_MEM.
+ */
+int ow_reduction_make(MPI_Op op, struct ow_type *type, MPI_Count count,
+                      const struct onward_reduction **reduction);
+
+#endif
