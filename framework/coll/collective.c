@@ -189,7 +189,6 @@ int onward_collective_run(onward_group *group, const struct onward_collective *c
 /* A schedule's state, with its own copy of the description. */
 struct running {
     struct ow_runner runner;
-    struct ow_group *group;
     struct onward_collective collective;
     struct onward_reduction reduction;
     struct onward_buffer lists[];
@@ -217,7 +216,7 @@ static void end_running(void *state)
     struct running *running = state;
     ow_plan_finish(&running->runner.plan);
     release_description(&running->collective, running->runner.plan.size);
-    ow_group_release(running->group);
+    ow_group_release(running->runner.group);
     free(running);
 }
 
@@ -231,9 +230,9 @@ int onward_collective_start(onward_group *group, const struct onward_collective 
     if (status == ONWARD_OK && !(running = copy_description(collective, (size_t)ranks)))
         status = onward_fail_errno("cannot start this %s", kinds[collective->kind].name);
     if (running) {
-        running->group = ow_group_of(group);
-        running->group->references++;
-        write_plan(&running->runner.plan, running->group, &running->collective, ONWARD_OK);
+        running->runner.group = ow_group_of(group);
+        running->runner.group->references++;
+        write_plan(&running->runner.plan, running->runner.group, &running->collective, ONWARD_OK);
         status = running->runner.plan.status;
         if (status == ONWARD_OK)
             status = ow_plan_start(&running->runner, end_running, request);

@@ -125,8 +125,9 @@ static void transfer_ended(const struct onward_result *unused, void *argument)
     if (--runner->pending > 0)
         return;
     end_round(plan);
-    onward_request_complete(
-        runner->round, &(struct onward_result){.status = plan->status, .source = plan->lost_rank});
+    struct onward_result result = {plan->status, plan->lost_rank,
+                                   .group_id = runner->group->base.id};
+    onward_request_complete(runner->round, &result);
 }
 
 static void cancel_round(onward_request *round, void *argument)

@@ -101,6 +101,7 @@ void ow_plan_run(struct ow_plan *plan);
 /* The state of a schedule that runs a plan starts with this. */
 struct ow_runner {
     struct ow_plan plan;
+    struct ow_group *group;
     onward_request *round;
     size_t pending;
 };

@@ -4,6 +4,7 @@
 #include "mpi/comm/group.h"
 #include "mpi/core/attribute.h"
 #include "mpi/core/info.h"
+#include "mpi/message/transfer.h"
 
 #include <stdlib.h>
 
@@ -19,6 +20,7 @@ static void enlist(struct ow_comm *comm, onward_group *group, const struct ow_co
     comm->size = onward_group_size(group);
     comm->inter = onward_group_remote_size(group) > 0;
     comm->peer_count = comm->inter ? onward_group_remote_size(group) : comm->size;
+    comm->references = 1;
     comm->magic = OW_COMM_MAGIC;
     ow_lock();
     comm->errhandler = parent ? parent->errhandler : MPI_ERRORS_ARE_FATAL;
@@ -35,6 +37,7 @@ static void delist(struct ow_comm *comm)
     *(volatile int *)&comm->magic = 0; /* or the compiler drops a store before free() */
     ow_attributes_discard(&comm->attributes);
     ow_errhandler_release(comm->errhandler);
+    ow_attached_drop(comm->attached);
     free(comm->grid);
     if (ow_is_object(comm->handle))
         free(comm);
@@ -74,8 +77,15 @@ int ow_comm_adopt(const struct ow_comm *parent, onward_group *group, struct ow_g
     return 0;
 }
 
-void ow_comm_destroy(struct ow_comm *comm)
+void ow_comm_hold(struct ow_comm *comm)
 {
+    comm->references++;
+}
+
+void ow_comm_release(struct ow_comm *comm)
+{
+    if (--comm->references > 0)
+        return;
     onward_group *group = comm->group;
     delist(comm);
     onward_group_free(group);
@@ -120,7 +130,7 @@ int PMPI_Comm_free(MPI_Comm *comm)
         error = OW_FAIL(MPI_ERR_COMM, "a predefined communicator cannot be freed");
     if (error || (error = ow_attributes_clear(&self->attributes, *comm)))
         return ow_raise(*comm, __func__, error);
-    ow_comm_destroy(self);
+    ow_comm_release(self);
     *comm = MPI_COMM_NULL;
     return MPI_SUCCESS;
 }

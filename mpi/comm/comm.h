@@ -5,6 +5,7 @@
 #include "mpi/core/error.h"
 
 #include <onward/list.h>
+#include <stdatomic.h>
 
 enum { OW_COMM_MAGIC = 0x436f6d6d };
 
@@ -28,6 +29,7 @@ struct ow_comm {
     int rank, size;
     bool inter;
     MPI_Comm handle;
+    atomic_long references;
     MPI_Errhandler errhandler;       /* under ow_lock() */
     struct ow_attribute *attributes; /* see core/attribute.h */
     struct ow_attached *attached;    /* from MPI_Comm_attach_buffer */
@@ -68,8 +70,10 @@ int ow_comm_get_kind(MPI_Comm handle, bool inter, struct ow_comm **comm);
 int ow_comm_adopt(const struct ow_comm *parent, onward_group *group, struct ow_grid *grid,
                   MPI_Comm *handle);
 
-/* Frees one that ow_comm_adopt() made, and runs no callback. */
-void ow_comm_destroy(struct ow_comm *comm);
+/* Keep a communicator beyond MPI_Comm_free. The last release runs no callback. Call both unlocked.
+ */
+void ow_comm_hold(struct ow_comm *comm);
+void ow_comm_release(struct ow_comm *comm);
 
 /* The communicator whose group has this id, or MPI_COMM_NULL. It is slow: for errors. */
 MPI_Comm ow_comm_with_id(uint64_t group_id);

@@ -35,7 +35,7 @@ static int duplicate(MPI_Comm handle, MPI_Info info, MPI_Comm *newcomm, MPI_Requ
                     : onward_group_dup(comm->group, &group);
     if (!error && !(error = ow_comm_adopt(comm, group, NULL, newcomm)) &&
         (error = copy_extras(comm, (struct ow_comm *)*newcomm))) {
-        ow_comm_destroy((struct ow_comm *)*newcomm);
+        ow_comm_release((struct ow_comm *)*newcomm);
         *newcomm = MPI_COMM_NULL;
     }
     if (error)

@@ -19,6 +19,7 @@ static int persistent_free(struct ow_request *request)
     if (request->inner)
         onward_request_free(request->inner);
     ow_type_release(persistent->transfer.type);
+    ow_comm_release(persistent->transfer.comm);
     free(persistent);
     return 0;
 }
@@ -37,6 +38,7 @@ static int prepare(enum ow_mode mode, const void *data, MPI_Count count, MPI_Dat
         return ow_no_memory();
     *persistent = (struct persistent){{.kind = &kind, .comm = comm}, transfer};
     ow_type_hold(transfer.type);
+    ow_comm_hold(transfer.comm);
     *request = ow_request_handle(&persistent->request);
     return 0;
 }
