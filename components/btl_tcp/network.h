@@ -1,0 +1,53 @@
+/* Addresses, interfaces and sockets. Every address is IPv6, with IPv4 mapped into it. */
+#ifndef BTL_TCP_NETWORK_H
+#define BTL_TCP_NETWORK_H
+
+#include "wire.h"
+
+#include <sys/socket.h>
+
+struct tcp_params {
+    const char *const *include, *const *exclude;
+    int64_t port_min, port_max, timeout;
+    bool gather;
+};
+
+extern struct tcp_params tcp_params;
+
+/* This rank's listing, and the netmask of each address in it. */
+struct tcp_network {
+    struct tcp_listing listing;
+    struct in6_addr masks[TCP_ADDRESSES_MAX];
+};
+
+/* Refuses an entry that is neither a possible interface name nor a subnet. */
+int tcp_check_interfaces(const char *parameter, const char *const *entries);
+
+/* Fills in the network and returns a listening socket, or an error. */
+int tcp_listen(struct tcp_network *network, bool one_host);
+
+/* How likely a peer's address is to lead to that peer, from 0, the best, to TCP_DOUBTS - 1. */
+enum { TCP_DOUBTS = 3 };
+int tcp_doubt(const struct tcp_network *network, struct in6_addr ip);
+
+/* Starts a connection. Returns its socket, or -1 and errno. */
+int tcp_socket_dial(struct in6_addr ip, uint16_t port);
+
+/* Finds where an accepted socket was dialled; false if the listing does not have that address. */
+bool tcp_socket_listed(int fd, const struct tcp_listing *listing, struct in6_addr *ip);
+
+void tcp_socket_tune(int fd);
+
+/* Called TCP_PATROLS times in each btl_tcp_timeout: whether the other host has gone silent. */
+enum { TCP_PATROLS = 8 };
+struct tcp_pulse {
+    uint32_t segments, misses;
+};
+bool tcp_socket_silent(int fd, struct tcp_pulse *pulse);
+
+struct tcp_text {
+    char text[INET6_ADDRSTRLEN];
+};
+struct tcp_text tcp_ip_text(struct in6_addr ip);
+
+#endif

@@ -1,0 +1,131 @@
+/* A link's input: frames through a buffer, and the data of bulk pieces straight into place. */
+#include "tcp.h"
+
+#include <errno.h>
+#include <string.h>
+
+enum {
+    READS_PER_PASS = 4,
+    READ_AHEAD = 4096, /* while a piece may come: what is read beyond a frame must be copied */
+};
+
+int tcp_bulk_receive(void *state, struct onward_bulk *bulk)
+{
+    struct tcp_link *link = state;
+    if (link->state == TCP_LOST)
+        return onward_fail(ONWARD_ERR_PEER_LOST, "rank %d is lost", link->peer);
+    TCP_MOVED(bulk) = 0;
+    onward_list_append(&link->receiving, &bulk->node);
+    return ONWARD_OK;
+}
+
+static bool begin_piece(struct tcp_link *link, const struct tcp_frame *frame)
+{
+    ONWARD_LIST_EACH (node, &link->receiving) {
+        struct onward_bulk *bulk = ONWARD_CONTAINER(node, struct onward_bulk, node);
+        if (bulk->id != frame->header.words[0])
+            continue;
+        link->filling = bulk;
+        link->piece_unread = frame->length;
+        return frame->header.words[1] == TCP_MOVED(bulk) &&
+               frame->length <= bulk->length - TCP_MOVED(bulk);
+    }
+    return false;
+}
+
+static char *piece_place(const struct tcp_link *link)
+{
+    return (char *)link->filling->data + TCP_MOVED(link->filling);
+}
+
+static void piece_arrived(struct tcp_link *link, size_t length)
+{
+    const struct onward_btl_setup *setup = link->endpoint->setup;
+    struct onward_bulk *bulk = link->filling;
+    link->piece_unread -= length;
+    TCP_MOVED(bulk) += length;
+    if (TCP_MOVED(bulk) == bulk->length) {
+        onward_list_remove(&bulk->node);
+        setup->bulk_done(setup->owner, bulk);
+    }
+}
+
+/* Hands on all that the buffer holds, but for an incomplete frame. */
+static void take_frames(struct tcp_link *link)
+{
+    const struct onward_btl_setup *setup = link->endpoint->setup;
+    struct tcp_buffer *in = link->in;
+    while (link->state == TCP_UP) {
+        struct tcp_frame frame;
+        int status = tcp_frame_decode(in->bytes + in->start, in->end - in->start, &frame);
+        if (status == ONWARD_AGAIN) {
+            if (in->start > 0)
+                memmove(in->bytes, in->bytes + in->start, in->end - in->start);
+            in->end -= in->start;
+            in->start = 0;
+            return;
+        }
+        if (status != ONWARD_OK || (frame.kind == TCP_PIECE && !begin_piece(link, &frame))) {
+            onward_fail(ONWARD_ERR_PROTOCOL, "it sent a malformed TCP frame");
+            tcp_link_lose(link);
+            return;
+        }
+        const char *data = in->bytes + in->start + sizeof frame;
+        size_t here = in->end - in->start - sizeof frame;
+        size_t length = frame.length < here ? frame.length : here;
+        in->start += sizeof frame + length;
+        if (frame.kind == TCP_FRAGMENT) {
+            setup->deliver(setup->owner, link->peer, frame.header, data, length);
+        } else {
+            memcpy(piece_place(link), data, length);
+            piece_arrived(link, length);
+        }
+    }
+}
+
+static size_t worth_reading(const struct tcp_link *link)
+{
+    bool amid_fragment = link->in->end >= sizeof(struct tcp_frame);
+    return amid_fragment || onward_list_empty(&link->receiving) ? TCP_BUFFER - link->in->end
+                                                                : READ_AHEAD;
+}
+
+static int lose_connection(struct tcp_link *link, int error)
+{
+    if (!error || error == ECONNRESET || error == EPIPE)
+        onward_fail(ONWARD_ERR_PEER_LOST, "its TCP connection closed");
+    else
+        onward_fail(ONWARD_ERR_PEER_LOST, "its TCP connection failed: %s", strerror(error));
+    return tcp_link_lose(link);
+}
+
+int tcp_read(struct tcp_link *link)
+{
+    int events = 0;
+    for (link->more = true; link->more && events < READS_PER_PASS && link->state == TCP_UP;
+         events++) {
+        if (!link->in && !(link->in = tcp_buffer_take(link->endpoint)))
+            return tcp_link_lose(link);
+        bool direct = link->piece_unread > 0;
+        size_t wanted = direct ? link->piece_unread : worth_reading(link);
+        ssize_t got =
+            recv(link->fd, direct ? piece_place(link) : link->in->bytes + link->in->end, wanted, 0);
+        link->more = (size_t)got == wanted;
+        if (got < 0 && errno == EAGAIN)
+            break;
+        if (got <= 0)
+            return lose_connection(link, got < 0 ? errno : link->write_error);
+        tcp_link_used(link);
+        if (direct) {
+            piece_arrived(link, (size_t)got);
+        } else {
+            link->in->end += (size_t)got;
+            take_frames(link);
+        }
+    }
+    if (link->more && link->state == TCP_UP)
+        tcp_link_due(link);
+    if (link->in && link->in->end == 0)
+        tcp_buffer_return(link->endpoint, &link->in);
+    return events;
+}

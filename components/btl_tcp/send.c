@@ -1,0 +1,181 @@
+/* A link's output: fragments, straight to the socket or through its buffer, and bulk pieces. */
+#include "tcp.h"
+
+#include <errno.h>
+#include <string.h>
+
+enum {
+    UNGATHERED = 4, /* sends that begin a burst: enough for a halo exchange before computing */
+    GATHERED_PAYLOAD_MAX = 8 << 10,
+    GATHERED_MAX = 32 << 10,
+};
+
+/* The reader reports the loss, once it has delivered what the peer sent before. */
+static void break_socket(struct tcp_link *link, int error)
+{
+    if (!link->write_error)
+        link->write_error = error;
+    shutdown(link->fd, SHUT_RDWR);
+}
+
+static void set_blocked(struct tcp_link *link, bool blocked)
+{
+    unsigned flags = ONWARD_READABLE | ONWARD_PASSIVE | (blocked ? ONWARD_WRITABLE : 0);
+    if (blocked != link->blocked && onward_watch_change(link->watch, flags) != ONWARD_OK)
+        break_socket(link, ENOMEM);
+    link->blocked = blocked;
+}
+
+static size_t written(struct tcp_link *link, ssize_t result)
+{
+    if (result < 0 && errno != EAGAIN)
+        break_socket(link, errno);
+    tcp_link_used(link);
+    return result < 0 ? 0 : (size_t)result;
+}
+
+/* Writes a frame and its data, but for the first `skip` bytes. Returns how many more went. */
+static size_t write_frame(struct tcp_link *link, struct tcp_frame *frame, const char *data,
+                          size_t skip)
+{
+    size_t of_frame = skip < sizeof *frame ? skip : sizeof *frame, of_data = skip - of_frame;
+    struct iovec parts[] = {
+        {(char *)frame + of_frame, sizeof *frame - of_frame},
+        {(char *)(of_data ? data + of_data : data), frame->length - of_data},
+    };
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = 2};
+    return written(link, sendmsg(link->fd, &message, MSG_NOSIGNAL));
+}
+
+/* False if the socket is full. */
+static bool write_buffer(struct tcp_link *link)
+{
+    struct tcp_buffer *out = link->out;
+    out->start +=
+        written(link, send(link->fd, out->bytes + out->start, out->end - out->start, MSG_NOSIGNAL));
+    if (out->start < out->end)
+        return false;
+    tcp_buffer_return(link->endpoint, &link->out);
+    link->left += link->queued;
+    link->queued = 0;
+    link->endpoint->made_room = true;
+    return true;
+}
+
+/* False if the socket is full. Transfers take turns, so that a long one holds up no other. */
+static bool write_piece(struct tcp_link *link, struct onward_bulk **finished)
+{
+    struct onward_bulk *bulk = ONWARD_CONTAINER(link->sending.next, struct onward_bulk, node);
+    size_t rest = bulk->length - TCP_MOVED(bulk);
+    struct tcp_frame frame = {TCP_PIECE,
+                              rest < TCP_PIECE_MAX ? (uint32_t)rest : TCP_PIECE_MAX,
+                              {{bulk->id, TCP_MOVED(bulk)}}};
+    link->piece_written +=
+        write_frame(link, &frame, (char *)bulk->data + TCP_MOVED(bulk), link->piece_written);
+    if (link->piece_written < sizeof frame + frame.length)
+        return false;
+    link->piece_written = 0;
+    TCP_MOVED(bulk) += frame.length;
+    onward_list_remove(&bulk->node);
+    if (frame.length < rest)
+        onward_list_append(&link->sending, &bulk->node);
+    else
+        *finished = bulk;
+    return true;
+}
+
+int tcp_write(struct tcp_link *link)
+{
+    const struct onward_btl_setup *setup = link->endpoint->setup;
+    struct onward_bulk *finished = NULL;
+    bool room = !link->out || link->piece_written || write_buffer(link);
+    if (room && !onward_list_empty(&link->sending))
+        room = write_piece(link, &finished);
+    set_blocked(link, !room);
+    if (room && (link->out || !onward_list_empty(&link->sending)))
+        tcp_link_due(link);
+
+    size_t left = link->left;
+    link->left = 0;
+    if (left)
+        setup->sent(setup->owner, link->peer, left);
+    if (finished && link->state == TCP_UP)
+        setup->bulk_done(setup->owner, finished);
+    return 1;
+}
+
+/* What is gathered waits for the next pass. So only the tail of a long burst is, and only while
+ * the program's habit is to follow its bursts with a pass and not with computing. */
+static bool should_gather(struct tcp_link *link, size_t length, unsigned flags)
+{
+    struct tcp_endpoint *endpoint = link->endpoint;
+    if (!(flags & ONWARD_BTL_MAY_GATHER) || length > GATHERED_PAYLOAD_MAX || !tcp_params.gather)
+        return false;
+    if (link->burst_pass != endpoint->pass) {
+        link->burst_pass = endpoint->pass;
+        link->burst = 0;
+    }
+    if (link->burst < UNGATHERED) {
+        link->burst++;
+        return false;
+    }
+    endpoint->burst_end = onward_now();
+    return endpoint->gathering && (!link->out || link->out->end < GATHERED_MAX);
+}
+
+static int wake(struct tcp_link *link)
+{
+    if (link->state == TCP_LOST)
+        return onward_fail(ONWARD_ERR_PEER_LOST, "rank %d is lost", link->peer);
+    return link->state == TCP_IDLE ? tcp_dial(link) : ONWARD_OK;
+}
+
+int tcp_send(void *state, struct onward_header header, const void *payload, size_t length,
+             unsigned flags)
+{
+    struct tcp_link *link = state;
+    struct tcp_frame frame = {TCP_FRAGMENT, (uint32_t)length, header};
+    size_t total = sizeof frame + length, gone = 0;
+    int status = wake(link);
+    if (status != ONWARD_OK)
+        return status;
+    if (link->out && total > TCP_BUFFER - link->out->end)
+        return ONWARD_AGAIN;
+
+    bool flowing = link->state == TCP_UP && !link->blocked;
+    bool now = flowing && !should_gather(link, length, flags);
+    if (now && !link->out) {
+        gone = write_frame(link, &frame, payload, 0);
+        if (gone == total)
+            return ONWARD_OK;
+        set_blocked(link, true);
+    }
+
+    if (!link->out && !(link->out = tcp_buffer_take(link->endpoint)))
+        return ONWARD_ERR_MEMORY;
+    struct tcp_buffer *out = link->out;
+    memcpy(out->bytes + out->end, &frame, sizeof frame);
+    if (length)
+        memcpy(out->bytes + out->end + sizeof frame, payload, length);
+    out->start += gone;
+    out->end += total;
+    link->queued++;
+    if (flowing && !link->blocked) {
+        set_blocked(link, now && !write_buffer(link));
+        tcp_link_due(link);
+    }
+    return ONWARD_BTL_QUEUED;
+}
+
+int tcp_bulk_send(void *state, struct onward_bulk *bulk)
+{
+    struct tcp_link *link = state;
+    int status = wake(link);
+    if (status != ONWARD_OK)
+        return status;
+    TCP_MOVED(bulk) = 0;
+    onward_list_append(&link->sending, &bulk->node);
+    if (link->state == TCP_UP && !link->blocked)
+        tcp_link_due(link);
+    return ONWARD_OK;
+}

@@ -1,0 +1,112 @@
+/* What the parts of btl_tcp share: handshake.c gets a link its socket, send.c and receive.c move
+ * its bytes, and component.c decides when. */
+#ifndef BTL_TCP_H
+#define BTL_TCP_H
+
+#include "network.h"
+
+enum {
+    TCP_BUSY_MAX = 2, /* beyond this many reads, one look at the event loop is cheaper */
+    TCP_BUFFER = 2 * (sizeof(struct tcp_frame) + TCP_PAYLOAD_MAX),
+};
+
+/* A link holds a buffer only while there are bytes in it, so idle peers cost none. */
+struct tcp_buffer {
+    struct tcp_buffer *next_spare;
+    size_t start, end;
+    char bytes[TCP_BUFFER];
+};
+
+struct tcp_endpoint {
+    const struct onward_btl_setup *setup;
+    struct tcp_link **links; /* by rank */
+    struct tcp_buffer *spares;
+
+    struct tcp_link *busy[TCP_BUSY_MAX]; /* read in every pass */
+    bool overflowed;                     /* another link was busy too */
+    bool loop_user;
+    int64_t next_glance, overflow_until;
+
+    struct onward_list due; /* links with work left for the next pass */
+    uint64_t pass;
+    int64_t burst_end; /* when a send last could have been gathered; 0 if none since the pass */
+    bool gathering;    /* a pass came promptly after the last burst */
+    bool made_room;
+
+    int listener;
+    onward_event *listener_watch, *patrol;
+    struct onward_list strangers; /* accepted and not yet proven, oldest first */
+    int stranger_count;
+    struct tcp_network network;
+};
+
+/* One of a peer's addresses, and how dialling it went. */
+struct tcp_route {
+    struct in6_addr ip;
+    int error, tries;
+};
+
+enum tcp_state { TCP_IDLE, TCP_DIALLING, TCP_UP, TCP_LOST };
+
+struct tcp_link {
+    struct tcp_endpoint *endpoint;
+    int peer, fd;
+    enum tcp_state state;
+    onward_event *watch;
+    bool used; /* since the last pass */
+    int64_t busy_until;
+
+    struct onward_list due;
+    struct tcp_buffer *out;
+    size_t queued, left; /* fragments in `out`; those that have left it, unreported */
+    bool blocked;        /* the socket is full, and watched for room */
+    int write_error;
+    uint64_t burst_pass;
+    unsigned burst;
+    struct onward_list sending; /* bulk transfers; the first owns the piece below */
+    size_t piece_written;       /* with its frame; 0 between pieces */
+
+    struct tcp_buffer *in;
+    struct onward_list receiving;
+    struct onward_bulk *filling; /* whose piece is arriving */
+    size_t piece_unread;
+    bool more; /* the last read got all that it asked for */
+
+    struct tcp_pulse pulse;
+    struct onward_list handshakes;
+    onward_event *stagger;
+    unsigned patrols_waited;
+    uint16_t port;
+    int dialled, route_count;
+    struct tcp_route routes[]; /* the most promising first */
+};
+
+/* How many bytes of a bulk transfer have moved. */
+#define TCP_MOVED(bulk) ((bulk)->scratch[0])
+
+/* component.c */
+struct tcp_buffer *tcp_buffer_take(struct tcp_endpoint *endpoint);
+void tcp_buffer_return(struct tcp_endpoint *endpoint, struct tcp_buffer **buffer);
+void tcp_link_used(struct tcp_link *link);
+void tcp_link_due(struct tcp_link *link);
+/* These two may call the framework. The socket becomes the link's even if that loses the peer. */
+void tcp_link_up(struct tcp_link *link, int fd);
+/* The cause is onward_last_error(). Returns 1, for one event. */
+int tcp_link_lose(struct tcp_link *link);
+
+/* handshake.c */
+onward_event_fn tcp_accept;
+int tcp_dial(struct tcp_link *link);
+void tcp_dial_patrol(struct tcp_link *link);
+void tcp_handshakes_end(struct onward_list *handshakes);
+void tcp_dial_end(struct tcp_link *link);
+
+/* send.c and receive.c. The last two may call the framework, and return a count of events. */
+int tcp_send(void *state, struct onward_header header, const void *payload, size_t length,
+             unsigned flags);
+int tcp_bulk_send(void *state, struct onward_bulk *bulk);
+int tcp_bulk_receive(void *state, struct onward_bulk *bulk);
+int tcp_write(struct tcp_link *link);
+int tcp_read(struct tcp_link *link);
+
+#endif
