@@ -53,7 +53,8 @@ AC_SUBST([MX_LIBS])
 AM_CONDITIONAL([HAVE_MX], [test "$with_mx" != no])
 AM_CONDITIONAL([HAVE_BTL_MX], [test "$with_mx" != no || test "$have_libfabric" = yes])
 
-ONWARD_OPTIONAL([pmix], [PMIX], [pmix >= 3], [boot_pmix], [libpmix-dev])
+ONWARD_OPTIONAL([pmix], [PMIX], [pmix >= 4], [boot_pmix], [libpmix-dev])
+AS_IF([test "$have_pmix" = yes], [PKG_CHECK_VAR([PMIX_LIBDIR], [pmix], [libdir])])
 ONWARD_OPTIONAL([cmocka], [CMOCKA], [cmocka], [tests], [libcmocka-dev])
 
 AC_CONFIG_FILES([Makefile onward.pc])
