@@ -33,7 +33,6 @@ static struct {
     bool asked_to_end; /* by a signal, which the ranks have been given */
     int interrupts;
     bool from_keyboard;
-    bool impatient; /* the user wants the end more than the remaining output */
 } life;
 
 static int64_t after(int milliseconds)
@@ -182,9 +181,10 @@ static void sentence(struct job *job, struct rank *rank)
         announce();
         life.last_death = onward_now();
         int length = snprintf(why, sizeof why, "it %s", how);
-        for (int other = 0; rank->stage != STAGE_FINALIZED && other < job->size; other++)
-            if (other != index)
-                link_tell(&job->ranks[other], LAUNCH_LOST, index, why, (size_t)length);
+        /* A rank that had finalized is missed only by a script's later programs. */
+        for (struct rank *other = job->ranks; other < job->ranks + job->size; other++)
+            if (other != rank && (rank->stage != STAGE_FINALIZED || other->joins > rank->joins))
+                link_tell(other, LAUNCH_LOST, index, why, (size_t)length);
         signal_group(index, SIGKILL);
     } else if (life.asked_to_end) {
         enter(SPARING, FOR_EXIT);
@@ -261,7 +261,8 @@ static void advance(struct job *job)
         announce();
         output_finish();
         enter(FLUSHING, FOR_RESULTS);
-        if (!life.impatient && life.deadline < life.limit)
+        /* Output waits for its reader, unless the user wanted the job to end. */
+        if (!(life.asked_to_end && life.status) && life.deadline < life.limit)
             life.deadline = life.limit;
     } else if (due && (life.phase == TERMINATING || (life.phase == SPARING && life.asked_to_end))) {
         kill_all(job);
@@ -277,11 +278,17 @@ static void advance(struct job *job)
 static void reap(struct job *job)
 {
     int status;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
         for (struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++) {
-            if (rank->pid == pid && !rank->reaped) {
+            if (rank->pid != pid || rank->reaped)
+                continue;
+            if (!WIFSTOPPED(status)) {
                 rank->reaped = true;
                 rank->wait_status = status;
+            } else if (WSTOPSIG(status) == SIGTTIN || WSTOPSIG(status) == SIGTTOU) {
+                say("rank %d has stopped, since it used /dev/tty; ranks can use only their "
+                    "standard input and output",
+                    (int)(rank - job->ranks));
             }
         }
     }
@@ -319,7 +326,6 @@ static void on_request_to_end(struct job *job, const struct signalfd_siginfo *in
     } else if (signal == SIGINT && ++life.interrupts > 1) {
         if (!*life.verdict)
             blame(128 + SIGINT, "killed the job at the second interrupt");
-        life.impatient = true;
         kill_all(job);
     } else {
         forward(job, signal);

@@ -116,6 +116,7 @@ static bool obey(struct job *job, struct rank *rank, const struct launch_frame *
 
 static void close_link(struct job *job, struct rank *rank)
 {
+    watch(EPOLL_CTL_DEL, rank->link, 0, rank);
     close(rank->link);
     rank->link = -1;
     rank->owes_report = false;
@@ -170,6 +171,7 @@ static bool admit(struct job *job, struct rank *rank, int link)
     if (taken)
         return false;
     rank->member = peer.pid;
+    rank->joins++;
     rank->stage = STAGE_JOINED;
     rank->survives = false;
     rank->link = link;

@@ -83,7 +83,9 @@ static void write_staged(struct pump *pump)
                 close_source(&pump->sources[i]);
         } else {
             lost = true;
-            say("the job's output is being lost: %s", strerror(errno));
+            /* The pump that carries say()'s words may have finished. */
+            dprintf(STDERR_FILENO, "onward-run: the job's output is being lost: %s\n",
+                    strerror(errno));
         }
     }
     pump->staged.length = 0;

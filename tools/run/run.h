@@ -24,6 +24,7 @@ struct rank {
     int out, err;
 
     pid_t member; /* the process that joined: `pid`, or one that it started */
+    int joins;    /* how many programs have joined in its name */
     enum stage stage;
     int link; /* -1 unless the member is connected */
     struct launch_buffer received, unsent, blob;
