@@ -9,3 +9,4 @@ tools_onward_run_SOURCES = \
     tools/run/spawn.c
 tools_onward_run_LDFLAGS =
 tools_onward_run_LDADD = libonward.la
+dist_man_MANS += tools/run/onward-run.1
