@@ -13,6 +13,7 @@ pkginclude_HEADERS = \
     framework/include/onward/btl.h \
     framework/include/onward/coll.h \
     framework/include/onward/component.h \
+    framework/include/onward/copy.h \
     framework/include/onward/group.h \
     framework/include/onward/inspect.h \
     framework/include/onward/list.h \

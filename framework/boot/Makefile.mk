@@ -1,0 +1,3 @@
+libonward_la_SOURCES += \
+    framework/boot/hosts.c \
+    framework/boot/hosts.h

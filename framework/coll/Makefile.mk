@@ -1,5 +1,4 @@
-# These call the request and message layers. With those in place, this is libonward_la_SOURCES.
-EXTRA_DIST += \
+libonward_la_SOURCES += \
     framework/coll/algorithms.h \
     framework/coll/collective.c \
     framework/coll/common.c \

@@ -68,15 +68,10 @@ int ow_context_new(enum onward_threads threads, onward_context **context)
     return status;
 }
 
-static bool over_quota(int ranks)
+bool ow_over_quota(int ranks)
 {
     double quota = onward_cpu_quota();
     return quota > 0 && ranks > quota;
-}
-
-bool ow_crowded(int ranks, const struct onward_cpus *cpus)
-{
-    return ranks > onward_cpus_count(cpus) || over_quota(ranks);
 }
 
 static const char *flaw_of_plan(const onward_context *context, const struct onward_plan *plan)
@@ -95,7 +90,7 @@ int ow_context_drive(onward_context *context, const struct onward_placement *pla
     memcpy(&context->strategy, strategy, OW_MIN(strategy->size, sizeof *strategy));
     context->yield_when_idle = placement->crowded || ow_progress_params.yield_when_idle;
     context->sleep_after = ow_progress_params.sleep_after;
-    if (placement->crowded && over_quota(placement->sharing_count))
+    if (placement->crowded && ow_over_quota(placement->sharing_count))
         context->sleep_after /= 10; /* yielding spends the quota too */
 
     struct onward_plan plan = {0};
@@ -127,7 +122,7 @@ int onward_context_create(enum onward_threads threads, onward_context **context)
     if (status != ONWARD_OK)
         return status;
     alone.taken = alone.allowed = alone.mine;
-    alone.crowded = ow_crowded(1, &alone.mine);
+    alone.crowded = ow_over_quota(1);
     onward_context *made = NULL;
     status = ow_context_new(threads, &made);
     if (status == ONWARD_OK)

@@ -87,8 +87,8 @@ int ow_context_drive(onward_context *context, const struct onward_placement *pla
 /* Joins the helpers. Unlocked. */
 void ow_context_stop(onward_context *context);
 
-/* Says "crowded" when `ranks` outnumber these CPUs or the CPU quota. */
-bool ow_crowded(int ranks, const struct onward_cpus *cpus);
+/* Whether this many busy ranks would exceed the CPU quota. */
+bool ow_over_quota(int ranks);
 
 void ow_unlock_attended(onward_context *context);
 void ow_run_tasks(onward_context *context);
@@ -136,6 +136,9 @@ static inline void ow_dispatch_end(onward_context *context, bool nested)
 {
     context->lock->dispatching = nested;
 }
+
+/* onward_post() without its shortcut. Any thread may call it, unlocked, at any thread level. */
+int ow_post_later(onward_context *context, void (*function)(void *argument), void *argument);
 
 /* Keeps a callback's error, with this thread's error text, for the application's next pass. */
 void ow_raise(onward_context *context, int status);

@@ -83,19 +83,8 @@ int ow_run_posted(onward_context *context)
     return count;
 }
 
-int onward_post(onward_context *context, void (*function)(void *argument), void *argument)
+int ow_post_later(onward_context *context, void (*function)(void *argument), void *argument)
 {
-    bool helped = context->helped;
-    if (!ow_progress_params.post || (context->threads == ONWARD_THREAD_SINGLE && !helped)) {
-        ow_enter(context);
-        bool nested = ow_dispatch_begin(context);
-        if (!nested)
-            ow_run_posted(context); /* left from before a pause */
-        function(argument);
-        ow_dispatch_end(context, nested);
-        ow_leave(context);
-        return ONWARD_OK;
-    }
     struct ow_post *post = malloc(sizeof *post), *first = NULL;
     if (!post)
         return onward_fail_errno("cannot post a function");
@@ -107,6 +96,20 @@ int onward_post(onward_context *context, void (*function)(void *argument), void 
         if (context->helped)
             context->strategy.summon(context->plan.state);
     }
+    return ONWARD_OK;
+}
+
+int onward_post(onward_context *context, void (*function)(void *argument), void *argument)
+{
+    if (ow_progress_params.post && (context->threads != ONWARD_THREAD_SINGLE || context->helped))
+        return ow_post_later(context, function, argument);
+    ow_enter(context);
+    bool nested = ow_dispatch_begin(context);
+    if (!nested)
+        ow_run_posted(context); /* left from before a pause */
+    function(argument);
+    ow_dispatch_end(context, nested);
+    ow_leave(context);
     return ONWARD_OK;
 }
 

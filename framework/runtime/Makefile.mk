@@ -1,0 +1,4 @@
+libonward_la_SOURCES += \
+    framework/runtime/finalize.c \
+    framework/runtime/init.c \
+    framework/runtime/job.h

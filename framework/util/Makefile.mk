@@ -1,4 +1,5 @@
 libonward_la_SOURCES += \
+    framework/util/copy.c \
     framework/util/pool.c \
     framework/util/pool.h \
     framework/util/quota.c \

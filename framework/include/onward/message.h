@@ -26,8 +26,9 @@ ONWARD_API int onward_irecv(onward_group *group, void *data, size_t capacity, in
                             onward_request **request);
 
 /* Data that is not contiguous is a stream of bytes that functions produce or consume in pieces.
- * Each piece is handled once, and starts at a multiple of ONWARD_PIECE_ALIGNMENT in the stream; in
- * memory it may be unaligned. The functions run with the context locked, and make no call on it. */
+ * A piece is unpacked once, may be packed again, and starts at a multiple of ONWARD_PIECE_ALIGNMENT
+ * in the stream; in memory it may be unaligned. The functions run with the context locked, and make
+ * no call on it. */
 enum { ONWARD_PIECE_ALIGNMENT = 64 };
 
 struct onward_buffer;
@@ -65,7 +66,8 @@ ONWARD_API int onward_irecv_message(onward_message *message, const struct onward
  * the same order get the same tags. They repeat after 2^30 calls. */
 ONWARD_API int onward_reserve_tag(onward_group *group);
 
-/* Active messages run a handler on arrival. They go between the job's ranks, in order. */
+/* Active messages run a handler on arrival. They go between the job's ranks; those from one rank
+ * run in the order sent, apart from any that wait for a handler to be set. */
 enum { ONWARD_HANDLERS = 256, ONWARD_ACTIVE_MAX = 1 << 20 };
 
 /* Runs as a callback; `data` is valid until it returns. An error goes to the pass's caller. */

@@ -1,0 +1,279 @@
+/* Segments and bells. Both are anonymous, so that nothing is left behind, and a peer reopens them
+ * through /proc. A bell is a pipe, since an eventfd cannot be reopened. */
+#include "sm.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    BELLS_KEPT_OPEN = 64,
+    RANKS_MAX = 1 << 26,
+    SMALLEST_RING = 4 * MAX_PAYLOAD,
+    LARGEST_RING = 16 << 20,
+    /* A rank may touch all its peers' rings, so they shrink until they add up to this. */
+    RINGS_TOGETHER = 4 << 20,
+};
+
+struct sm_params sm_params;
+
+static size_t preamble_size(int ranks)
+{
+    size_t size = sizeof(struct segment) + ((size_t)ranks + 63) / 64 * sizeof(uint64_t);
+    return (size + PAGE - 1) / PAGE * PAGE;
+}
+
+static size_t segment_size(const struct inbox *inbox, int ranks)
+{
+    return preamble_size(ranks) + inbox->slot_count * sizeof(struct slot) + inbox->data_size;
+}
+
+/* The inbox has its sizes. */
+static bool map_inbox(struct inbox *inbox, int fd, int ranks)
+{
+    char *base = mmap(NULL, segment_size(inbox, ranks), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (base == MAP_FAILED)
+        return false;
+    inbox->segment = (void *)base;
+    inbox->slots = (void *)(base + preamble_size(ranks));
+    inbox->data = (char *)(inbox->slots + inbox->slot_count);
+    return true;
+}
+
+static uint32_t slots_for(uint32_t data_size)
+{
+    return data_size >= 256 << 10 ? 1024 : data_size / 256;
+}
+
+static uint32_t ring_size(const struct onward_btl_setup *setup)
+{
+    size_t neighbours = 0, size = SMALLEST_RING;
+    for (int rank = 0; rank < setup->size; rank++)
+        neighbours += setup->hosts[rank] == setup->hosts[setup->rank];
+    while (2 * size <= (size_t)sm_params.ring_size && 2 * size * neighbours <= RINGS_TOGETHER)
+        size *= 2;
+    return (uint32_t)size;
+}
+
+/* The inode proves that the number means the same process here, before anything is opened. Opening
+ * a pipe for reading too means that writing to it never raises SIGPIPE. */
+static int reopen(int pid, int fd, uint64_t inode)
+{
+    char path[48];
+    struct stat file;
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", pid, fd);
+    if (stat(path, &file) != 0)
+        return -1;
+    errno = ESRCH;
+    return file.st_ino == inode ? open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK) : -1;
+}
+
+static void close_if_open(int fd)
+{
+    if (fd >= 0)
+        close(fd);
+}
+
+/* A bell that cannot be opened is that of a peer that has gone. */
+void sm_ring(struct link *link)
+{
+    struct endpoint *endpoint = link->endpoint;
+    const struct address *address = &link->address;
+    int bell =
+        link->bell >= 0 ? link->bell : reopen(address->pid, address->bell, address->bell_inode);
+    bool short_of_descriptors = bell < 0 && (errno == EMFILE || errno == ENFILE);
+    if (short_of_descriptors) {
+        close_if_open(endpoint->spare);
+        bell = reopen(address->pid, address->bell, address->bell_inode);
+    }
+    /* Only a full pipe refuses the byte, and that is ringing already. */
+    while (bell >= 0 && write(bell, "", 1) < 0 && errno == EINTR) {
+    }
+    if (bell != link->bell && !short_of_descriptors && endpoint->open_bells < BELLS_KEPT_OPEN) {
+        link->bell = bell;
+        endpoint->open_bells++;
+    }
+    if (bell != link->bell)
+        close_if_open(bell);
+    if (short_of_descriptors)
+        endpoint->spare = fcntl(endpoint->memory, F_DUPFD_CLOEXEC, 0);
+}
+
+static int on_bell(onward_event *watch, unsigned ready, void *state)
+{
+    const struct endpoint *endpoint = state;
+    char rings[256];
+    (void)watch;
+    (void)ready;
+    while (read(endpoint->bell[0], rings, sizeof rings) == sizeof rings) {
+    }
+    return 0;
+}
+
+static void sm_close(void *state)
+{
+    struct endpoint *endpoint = state;
+    int ranks = endpoint->setup->size;
+    onward_event_remove(endpoint->watch);
+    for (int rank = 0; endpoint->links && rank < ranks; rank++) {
+        struct link *link = endpoint->links[rank];
+        if (link) {
+            munmap(link->inbox.segment, segment_size(&link->inbox, ranks));
+            close_if_open(link->bell);
+            free(link);
+        }
+    }
+    if (endpoint->inbox.segment)
+        munmap(endpoint->inbox.segment, segment_size(&endpoint->inbox, ranks));
+    close_if_open(endpoint->spare);
+    close_if_open(endpoint->bell[0]);
+    close_if_open(endpoint->bell[1]);
+    close_if_open(endpoint->memory);
+    free(endpoint->links);
+    free(endpoint);
+}
+
+static int make_segment(struct endpoint *endpoint, struct address *address)
+{
+    const struct onward_btl_setup *setup = endpoint->setup;
+    struct inbox *inbox = &endpoint->inbox;
+    struct stat memory, bell;
+    inbox->data_size = ring_size(setup);
+    inbox->slot_count = slots_for(inbox->data_size);
+    if (!(endpoint->links = calloc((size_t)setup->size, sizeof(struct link *))) ||
+        (endpoint->memory = memfd_create("onward-sm", MFD_CLOEXEC)) < 0 ||
+        ftruncate(endpoint->memory, (off_t)segment_size(inbox, setup->size)) != 0 ||
+        !map_inbox(inbox, endpoint->memory, setup->size) ||
+        pipe2(endpoint->bell, O_CLOEXEC | O_NONBLOCK) != 0 ||
+        (endpoint->spare = fcntl(endpoint->memory, F_DUPFD_CLOEXEC, 0)) < 0 ||
+        fstat(endpoint->memory, &memory) != 0 || fstat(endpoint->bell[0], &bell) != 0)
+        return onward_fail_errno("cannot make shared memory");
+    address->pid = getpid();
+    address->memory = endpoint->memory;
+    address->bell = endpoint->bell[0];
+    address->data_size = inbox->data_size;
+    address->memory_inode = memory.st_ino;
+    address->bell_inode = bell.st_ino;
+    return onward_watch_add(setup->context, endpoint->bell[0], ONWARD_READABLE | ONWARD_PASSIVE,
+                            on_bell, endpoint, &endpoint->watch);
+}
+
+static int sm_open(const struct onward_btl_setup *setup, bool named,
+                   struct onward_btl_endpoint *opened)
+{
+    (void)named;
+    if (setup->size > RANKS_MAX)
+        return onward_fail(ONWARD_ERR_UNSUPPORTED, "it serves jobs of at most %d ranks", RANKS_MAX);
+    struct endpoint *endpoint =
+        aligned_alloc(APART, (sizeof *endpoint + APART - 1) / APART * APART);
+    if (!endpoint)
+        return onward_fail_errno("cannot make shared memory");
+    *endpoint = (struct endpoint){
+        .setup = setup, .rank = setup->rank, .memory = -1, .bell = {-1, -1}, .spare = -1};
+    onward_list_init(&endpoint->blocked);
+    onward_list_init(&endpoint->sending);
+    onward_list_init(&endpoint->receiving);
+    struct address address = {0};
+    int status = make_segment(endpoint, &address);
+    if (status != ONWARD_OK) {
+        sm_close(endpoint);
+        return status;
+    }
+    /* Yama lets only ancestors read a process. This admits the launcher's other children. */
+    if (sm_params.single_copy)
+        prctl(PR_SET_PTRACER, getppid());
+    *opened = (struct onward_btl_endpoint){
+        .state = endpoint, .max_payload = MAX_PAYLOAD, .address_length = sizeof address};
+    memcpy(opened->address, &address, sizeof address);
+    return ONWARD_OK;
+}
+
+static int sm_connect(void *state, int peer, struct onward_blob blob, void **connected)
+{
+    struct endpoint *endpoint = state;
+    struct address address = {0};
+    if (blob.length == sizeof address)
+        memcpy(&address, blob.data, sizeof address);
+    uint32_t size = address.data_size;
+    if (size < SMALLEST_RING || size > LARGEST_RING || (size & (size - 1)) != 0)
+        return onward_fail(ONWARD_ERR_PROTOCOL, "rank %d's address makes no sense", peer);
+    struct link *link = aligned_alloc(APART, (sizeof *link + APART - 1) / APART * APART);
+    if (!link)
+        return onward_fail_errno("cannot map rank %d's memory", peer);
+    *link = (struct link){.inbox = {.slot_count = slots_for(size), .data_size = size},
+                          .endpoint = endpoint,
+                          .peer = peer,
+                          .single_copy = sm_params.single_copy,
+                          .bell = -1,
+                          .address = address};
+    onward_list_init(&link->blocked);
+    int fd = reopen(address.pid, address.memory, address.memory_inode), status = ONWARD_OK;
+    if (fd >= 0 && map_inbox(&link->inbox, fd, endpoint->setup->size)) {
+        *connected = endpoint->links[peer] = link;
+    } else {
+        status =
+            onward_fail_errno("cannot map rank %d's memory through /proc/%d", peer, address.pid);
+        free(link);
+    }
+    close_if_open(fd);
+    return status;
+}
+
+static void sm_disconnect(void *state)
+{
+    struct link *link = state;
+    link->dead = true;
+    link->endpoint->dead_links++;
+    link->endpoint->chores = true;
+    onward_list_remove(&link->blocked);
+    sm_bulk_forget(link);
+}
+
+static bool sm_reaches(enum onward_distance distance, bool named)
+{
+    (void)named;
+    return distance == ONWARD_SAME_HOST;
+}
+
+static const struct onward_btl btl = {
+    .size = sizeof btl,
+    .reaches = sm_reaches,
+    .open = sm_open,
+    .connect = sm_connect,
+    .send = sm_send,
+    .poll = sm_poll,
+    .arm = sm_arm,
+    .bulk_receive = sm_bulk_receive,
+    .bulk_send = sm_bulk_send,
+    .disconnect = sm_disconnect,
+    .close = sm_close,
+};
+
+static const struct onward_param params[] = {
+    {"single_copy", ONWARD_PARAM_BOOL, &sm_params.single_copy, "true", .level = 3,
+     .help = "Finish a large transfer with process_vm_readv or process_vm_writev when the other "
+             "rank is busy"},
+    {"patience", ONWARD_PARAM_DURATION, &sm_params.patience, "20us", .level = 6,
+     .help = "How long a large transfer stands still before the other rank counts as busy"},
+    {"ring_size", ONWARD_PARAM_SIZE, &sm_params.ring_size, "512KiB", .min = SMALLEST_RING,
+     .max = LARGEST_RING, .level = 5,
+     .help = "The most room for data in a rank's inbox, rounded down to a power of two; less is "
+             "used where a host's rings would exceed 4MiB together"},
+    {0},
+};
+
+ONWARD_COMPONENT(btl, sm) = {
+    .abi = ONWARD_COMPONENT_ABI,
+    .framework = "btl",
+    .name = "sm",
+    .version = PACKAGE_VERSION,
+    .summary = "Shared memory between the ranks of a host",
+    .priority = 80,
+    .params = params,
+    .ops = &btl,
+};

@@ -1,0 +1,291 @@
+/* Writing to a peer's inbox, reading one's own, and sleeping on either. */
+#include "sm.h"
+
+#define INLINE static inline __attribute__((always_inline))
+
+enum { POLL_SLOTS = 64, POLL_BYTES = 256 << 10 };
+
+static uint32_t slot_of(uint64_t place)
+{
+    return (uint32_t)place / SLOT_STEP;
+}
+
+static uint32_t bytes_of(uint64_t place)
+{
+    return (uint32_t)(place >> 32);
+}
+
+static uint32_t slots_between(uint64_t from, uint64_t to)
+{
+    return ((uint32_t)to - (uint32_t)from) / SLOT_STEP;
+}
+
+/* Differs from the slot's stamp in the lap before, and from fresh memory. */
+static uint64_t stamp_of(uint64_t place)
+{
+    return (uint16_t)(place | 1U);
+}
+
+static uint64_t label_of(uint64_t place, enum kind kind, size_t length, int source)
+{
+    return stamp_of(place) << 48 | (uint64_t)kind << 46 | (uint64_t)length << 26 | (uint64_t)source;
+}
+
+static struct slot *slot_at(const struct inbox *inbox, uint64_t place)
+{
+    return &inbox->slots[slot_of(place) & (inbox->slot_count - 1)];
+}
+
+/* The place after a record. Writer and reader both work it out, and with it where the data is. */
+INLINE uint64_t advance(const struct inbox *inbox, uint64_t place, size_t length, char **data)
+{
+    uint32_t bytes = bytes_of(place);
+    if (length > INLINE_MAX) {
+        uint32_t size = ((uint32_t)length + LINE - 1) / LINE * LINE;
+        uint32_t offset = bytes & (inbox->data_size - 1);
+        if (offset + size > inbox->data_size) { /* data never wraps */
+            bytes += inbox->data_size - offset;
+            offset = 0;
+        }
+        *data = inbox->data + offset;
+        bytes += size;
+    }
+    return (uint64_t)bytes << 32 | (((uint32_t)place & ~(uint32_t)ARMED) + SLOT_STEP);
+}
+
+static bool within(const struct link *link, uint64_t end)
+{
+    return slots_between(link->tail, end) <= link->inbox.slot_count &&
+           bytes_of(end) - bytes_of(link->tail) <= link->inbox.data_size;
+}
+
+/* The tail may have passed a head that was read before it. That looks like no room, so the head is
+ * read after it. */
+static bool has_room(struct link *link, size_t length)
+{
+    /* Pairs with the store in publish(): the owner has finished reading up to here. */
+    link->tail = atomic_load(&link->inbox.segment->tail);
+    uint64_t head = atomic_load(&link->inbox.segment->head);
+    char *data;
+    return within(link, advance(&link->inbox, head, length, &data));
+}
+
+static int wait_for_room(struct link *link, size_t length)
+{
+    if (onward_list_empty(&link->blocked))
+        onward_list_append(&link->endpoint->blocked, &link->blocked);
+    link->wanted = (uint32_t)length;
+    return ONWARD_AGAIN;
+}
+
+static uint64_t intent_of(int receiver, uint64_t place, size_t length)
+{
+    return label_of(place, FRAGMENT, length, receiver);
+}
+
+INLINE int put(struct link *link, enum kind kind, struct onward_header header, const void *payload,
+               size_t length)
+{
+    const struct inbox *inbox = &link->inbox;
+    const struct endpoint *endpoint = link->endpoint;
+    uint64_t place = atomic_load_explicit(&inbox->segment->head, memory_order_relaxed), end;
+    char *data = NULL;
+    for (;;) {
+        end = advance(inbox, place, length, &data);
+        if (__builtin_expect(!within(link, end), 0)) {
+            if (!has_room(link, length))
+                return wait_for_room(link, length);
+            place = atomic_load_explicit(&inbox->segment->head, memory_order_relaxed);
+            continue;
+        }
+        atomic_store_explicit(&endpoint->inbox.segment->intent,
+                              intent_of(link->peer, place, length), memory_order_release);
+        /* Pairs with the update in sm_arm(): one of the two sees the other. */
+        if (atomic_compare_exchange_weak(&inbox->segment->head, &place, end))
+            break;
+    }
+    struct slot *slot = slot_at(inbox, place);
+    onward_copy(length > INLINE_MAX ? data : slot->payload, payload, length);
+    slot->header = header;
+    /* Release pairs with the load in arrived(). */
+    atomic_store_explicit(&slot->label, label_of(place, kind, length, endpoint->rank),
+                          memory_order_release);
+    if (__builtin_expect(place & ARMED, 0))
+        sm_ring(link);
+    return ONWARD_OK;
+}
+
+int sm_send(void *link, struct onward_header header, const void *payload, size_t length,
+            unsigned flags)
+{
+    (void)flags;
+    return put(link, FRAGMENT, header, payload, length);
+}
+
+int sm_send_chunk(struct link *link, struct onward_header header, const void *payload,
+                  size_t length)
+{
+    return put(link, CHUNK, header, payload, length);
+}
+
+bool sm_room_for(struct link *link, size_t length)
+{
+    char *data;
+    uint64_t head = atomic_load_explicit(&link->inbox.segment->head, memory_order_relaxed);
+    if (within(link, advance(&link->inbox, head, length, &data)) || has_room(link, length))
+        return true;
+    wait_for_room(link, length);
+    return false;
+}
+
+void sm_nudge(struct link *link)
+{
+    /* Pairs with the update in sm_arm(), as a claim does. */
+    if (atomic_fetch_and(&link->inbox.segment->head, ~(uint64_t)ARMED) & ARMED)
+        sm_ring(link);
+}
+
+/* The tail moves a quarter of the inbox at a time. A sender that finds no room has filled more than
+ * half of it, so the tail will move again. */
+static void publish(struct endpoint *endpoint)
+{
+    struct segment *segment = endpoint->inbox.segment;
+    endpoint->published = endpoint->place;
+    /* This store and the load below pair with their opposites in arm_for_room(). */
+    atomic_store(&segment->tail, endpoint->place);
+    if (!atomic_load(&segment->anyone_wanting))
+        return;
+    atomic_store(&segment->anyone_wanting, false);
+    int size = endpoint->setup->size;
+    for (int first = 0; first < size; first += 64) {
+        for (uint64_t bits = atomic_exchange(&segment->wanting[first / 64], 0); bits;
+             bits &= bits - 1) {
+            int rank = first + __builtin_ctzll(bits);
+            if (rank < size && endpoint->links[rank])
+                sm_nudge(endpoint->links[rank]);
+        }
+    }
+}
+
+/* The label of the next slot, or 0 if it is not written yet. */
+INLINE uint64_t arrived(const struct endpoint *endpoint)
+{
+    uint64_t label = atomic_load_explicit(&slot_at(&endpoint->inbox, endpoint->place)->label,
+                                          memory_order_acquire);
+    return label >> 48 == stamp_of(endpoint->place) ? label : 0;
+}
+
+static size_t length_of(uint64_t label)
+{
+    return label >> 26 & 0xfffff;
+}
+
+static int rank_of(uint64_t label)
+{
+    return (int)(label & 0x3ffffff);
+}
+
+/* A sender that dies between its claim and its label would block the inbox for ever. Its intent
+ * tells what it claimed, unless a living rank means the same slot: then that one won it. */
+static int void_dead_claim(struct endpoint *endpoint)
+{
+    uint64_t head = atomic_load(&endpoint->inbox.segment->head), claim = 0;
+    if (slot_of(head) == slot_of(endpoint->place))
+        return 0;
+    for (int rank = 0; rank < endpoint->setup->size; rank++) {
+        const struct link *link = endpoint->links[rank];
+        /* Acquire pairs with the store in put(): a rank that has moved on has stored its label. */
+        uint64_t intent =
+            link ? atomic_load_explicit(&link->inbox.segment->intent, memory_order_acquire) : 0;
+        if (intent != intent_of(endpoint->rank, endpoint->place, length_of(intent)))
+            continue;
+        if (!link->dead)
+            return 0;
+        claim = intent;
+    }
+    if (!claim || arrived(endpoint))
+        return 0;
+    atomic_store(&slot_at(&endpoint->inbox, endpoint->place)->label,
+                 label_of(endpoint->place, VOID, length_of(claim), 0));
+    return 1;
+}
+
+static int corrupt(void)
+{
+    return onward_fail(ONWARD_ERR_PROTOCOL,
+                       "shared memory is corrupt: a rank of this host has written out of bounds");
+}
+
+static __attribute__((noinline)) int read_inbox(struct endpoint *endpoint, uint64_t label)
+{
+    const struct inbox *inbox = &endpoint->inbox;
+    const struct onward_btl_setup *setup = endpoint->setup;
+    uint32_t start = bytes_of(endpoint->place);
+    int events = 0;
+    for (bool more = true; label;) {
+        struct slot *slot = slot_at(inbox, endpoint->place);
+        size_t length = length_of(label);
+        int source = rank_of(label);
+        enum kind kind = label >> 46 & 3;
+        if (__builtin_expect(length > inbox->data_size / 4 || source >= setup->size, 0))
+            return corrupt();
+        char *data = slot->payload;
+        uint64_t next = advance(inbox, endpoint->place, length, &data);
+        struct link *link = endpoint->links[source];
+        if (kind == FRAGMENT && link && !link->dead)
+            more = setup->deliver(setup->owner, source, slot->header, data, length);
+        else if (kind == CHUNK && link && !link->dead &&
+                 !sm_on_chunk(link, slot->header, data, length))
+            return corrupt();
+        endpoint->place = next;
+        if (slots_between(endpoint->published, next) >= inbox->slot_count / 4 ||
+            bytes_of(next) - bytes_of(endpoint->published) >= inbox->data_size / 4)
+            publish(endpoint);
+        events++;
+        label = more && events < POLL_SLOTS && bytes_of(next) - start < POLL_BYTES
+                    ? arrived(endpoint)
+                    : 0;
+    }
+    if (__builtin_expect(endpoint->chores, 0)) {
+        if (endpoint->dead_links && !arrived(endpoint))
+            events += void_dead_claim(endpoint);
+        events += sm_bulk_poll(endpoint);
+        endpoint->chores = endpoint->dead_links || !onward_list_empty(&endpoint->sending) ||
+                           !onward_list_empty(&endpoint->receiving);
+    }
+    return events;
+}
+
+int sm_poll(void *state, enum onward_direction direction)
+{
+    struct endpoint *endpoint = state;
+    (void)direction;
+    uint64_t label = arrived(endpoint);
+    return label || endpoint->chores ? read_inbox(endpoint, label) : 0;
+}
+
+static int arm_for_room(struct endpoint *endpoint)
+{
+    int status = ONWARD_OK;
+    ONWARD_LIST_EACH (node, &endpoint->blocked) {
+        struct link *link = ONWARD_CONTAINER(node, struct link, blocked);
+        struct segment *theirs = link->inbox.segment;
+        atomic_fetch_or(&theirs->wanting[endpoint->rank / 64], UINT64_C(1) << endpoint->rank % 64);
+        atomic_store(&theirs->anyone_wanting, true);
+        if (has_room(link, link->wanted)) {
+            onward_list_remove(node);
+            status = ONWARD_AGAIN;
+        }
+    }
+    return status;
+}
+
+int sm_arm(void *state)
+{
+    struct endpoint *endpoint = state;
+    /* The claim that clears this bit rings the bell. One that came first shows in the head. */
+    uint64_t head = atomic_fetch_or(&endpoint->inbox.segment->head, ARMED);
+    if (slot_of(head) != slot_of(endpoint->place) || arm_for_room(endpoint) != ONWARD_OK)
+        return ONWARD_AGAIN;
+    return sm_bulk_arm(endpoint);
+}

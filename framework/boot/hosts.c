@@ -1,0 +1,138 @@
+#include "boot/hosts.h"
+#include "progress/context.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+/* Changes with anything that ranks say to each other. It also reads wrong in another byte order. */
+enum { WIRE_VERSION = 1 };
+
+const struct onward_framework_spec onward_boot_framework = {
+    .name = "boot",
+    .help = "How the ranks of a job find each other",
+    .ops_size = sizeof(struct onward_boot),
+};
+
+/* Sent without the zeros that end it. */
+struct introduction {
+    uint32_t version;
+    uint8_t secret[OW_SECRET]; /* rank 0's is the job's */
+    struct host {
+        char name[HOST_NAME_MAX + 1];
+        char boot_id[40]; /* machines may share a name */
+    } host;
+    struct onward_cpus cpus;
+};
+
+enum { SHORTEST = offsetof(struct introduction, cpus) };
+
+static struct introduction read_introduction(struct onward_blob blob)
+{
+    struct introduction introduction = {0};
+    memcpy(&introduction, blob.data, OW_MIN(blob.length, sizeof introduction));
+    return introduction;
+}
+
+static int introduce(struct introduction *self)
+{
+    gethostname(self->host.name, sizeof self->host.name - 1);
+    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    bool known = fd >= 0 && read(fd, self->host.boot_id, sizeof self->host.boot_id) > 0;
+    int status = known ? ONWARD_OK : onward_fail_errno("cannot read this host's boot id in /proc");
+    if (fd >= 0)
+        close(fd);
+    if (status == ONWARD_OK && getentropy(self->secret, sizeof self->secret) != 0)
+        status = onward_fail_errno("cannot make the job's secret");
+    return status == ONWARD_OK ? onward_cpus_get(&self->cpus) : status;
+}
+
+static int compare_hosts(const struct onward_blob *all, int a, int b)
+{
+    const size_t at = offsetof(struct introduction, host);
+    return memcmp((const char *)all[a].data + at, (const char *)all[b].data + at,
+                  sizeof(struct host));
+}
+
+static int by_host_then_rank(const void *first, const void *second, void *all)
+{
+    int a = *(const int *)first, b = *(const int *)second, order = compare_hosts(all, a, b);
+    return order ? order : a - b;
+}
+
+static void find_leaders(struct ow_hosts *hosts, struct onward_blob *all, int *sorted)
+{
+    for (int rank = 0; rank < hosts->size; rank++)
+        sorted[rank] = rank;
+    qsort_r(sorted, (size_t)hosts->size, sizeof *sorted, by_host_then_rank, all);
+    for (int i = 0, leader = sorted[0]; i < hosts->size; i++) {
+        if (compare_hosts(all, leader, sorted[i]) != 0)
+            leader = sorted[i];
+        hosts->leaders[sorted[i]] = leader;
+    }
+}
+
+static void find_placement(struct ow_hosts *hosts, const struct onward_blob *all)
+{
+    struct onward_placement *placement = &hosts->placement;
+    struct onward_cpus contested = {0};
+    int rivals = 0;
+    for (int rank = 0; rank < hosts->size; rank++) {
+        if (hosts->leaders[rank] != hosts->leaders[hosts->rank])
+            continue;
+        struct introduction neighbour = read_introduction(all[rank]);
+        placement->sharing_index += rank < hosts->rank;
+        placement->sharing_count++;
+        onward_cpus_add(&placement->taken, &neighbour.cpus);
+        if (onward_cpus_overlap(&placement->mine, &neighbour.cpus)) {
+            onward_cpus_add(&contested, &neighbour.cpus);
+            rivals++;
+        }
+    }
+    onward_cpus_add(&placement->allowed, &placement->taken);
+    placement->crowded =
+        rivals > onward_cpus_count(&contested) || ow_over_quota(placement->sharing_count);
+}
+
+static int meet(struct ow_hosts *hosts, const struct onward_boot *boot, struct onward_blob *all,
+                int *sorted)
+{
+    struct introduction self = {.version = WIRE_VERSION};
+    int status = introduce(&self);
+    size_t length = sizeof self;
+    while (length > SHORTEST && ((const char *)&self)[length - 1] == 0)
+        length--;
+    if (status == ONWARD_OK)
+        status = boot->exchange((struct onward_blob){&self, length}, all);
+    if (status != ONWARD_OK)
+        return status;
+    for (int rank = 0; rank < hosts->size; rank++)
+        if (all[rank].length < SHORTEST || read_introduction(all[rank]).version != WIRE_VERSION)
+            return onward_fail(ONWARD_ERR_PROTOCOL,
+                               "rank %d runs another version of Onward, or has another "
+                               "byte order; install the same one on every host",
+                               rank);
+    struct introduction first = read_introduction(all[0]);
+    memcpy(hosts->secret, first.secret, sizeof hosts->secret);
+    hosts->placement.mine = self.cpus;
+    find_leaders(hosts, all, sorted);
+    find_placement(hosts, all);
+    return ONWARD_OK;
+}
+
+int ow_hosts_exchange(struct ow_hosts *hosts, const struct onward_boot *boot)
+{
+    size_t size = (size_t)hosts->size;
+    struct onward_blob *all = calloc(size, sizeof *all);
+    int *sorted = calloc(size, sizeof *sorted);
+    hosts->leaders = calloc(size, sizeof *hosts->leaders);
+    int status = all && sorted && hosts->leaders
+                     ? meet(hosts, boot, all, sorted)
+                     : onward_fail(ONWARD_ERR_MEMORY, "cannot list the job's hosts: out of memory");
+    free(sorted);
+    free(all);
+    return status;
+}

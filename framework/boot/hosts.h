@@ -1,0 +1,20 @@
+/* The first round of wire-up: who is on which host, and on which of its CPUs. */
+#ifndef OW_HOSTS_H
+#define OW_HOSTS_H
+
+#include <onward/boot.h>
+#include <onward/strategy.h>
+
+enum { OW_SECRET = 16 };
+
+struct ow_hosts {
+    int rank, size;
+    int *leaders; /* for each rank, the lowest rank on its host; the caller frees it */
+    uint8_t secret[OW_SECRET];
+    struct onward_placement placement;
+};
+
+/* Collective. The caller has filled in the rank, the size and placement.allowed. */
+int ow_hosts_exchange(struct ow_hosts *hosts, const struct onward_boot *boot);
+
+#endif

@@ -1,0 +1,41 @@
+/* One context's transports, and the route to each peer. */
+#ifndef OW_ROUTES_H
+#define OW_ROUTES_H
+
+#include <onward/btl.h>
+
+enum { OW_TRANSPORTS_MAX = 16, OW_EAGER_MAX = 1 << 20 };
+
+struct ow_transport {
+    struct onward_btl ops;
+    struct ow_routes *routes;
+    const struct onward_candidate *candidate;
+    enum { OW_CLOSED, OW_OPEN, OW_FAILED } state;
+    char *failure;
+    onward_callback *poller;
+    struct onward_btl_endpoint endpoint;
+};
+
+struct ow_route {
+    int (*send)(void *link, struct onward_header header, const void *payload, size_t length,
+                unsigned flags);
+    void *link;
+    size_t max_payload;
+    struct ow_transport *transport;
+};
+
+struct ow_routes {
+    struct ow_route *to; /* by rank */
+    enum onward_direction direction;
+    struct onward_btl_setup setup;
+    size_t count;
+    struct ow_transport *transports;
+};
+
+/* Agrees with every peer on a transport. Collective; the caller has filled in routes->setup. After
+ * an error too, the routes need closing and freeing. */
+int ow_routes_open(struct ow_routes *routes, onward_framework *btl, const struct onward_boot *boot);
+void ow_routes_close(struct ow_routes *routes);
+void ow_routes_free(struct ow_routes *routes);
+
+#endif

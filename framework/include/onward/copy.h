@@ -1,0 +1,34 @@
+/* Copying for the data path. Any thread may call these, and they cannot fail. */
+#ifndef ONWARD_COPY_H
+#define ONWARD_COPY_H
+
+#include <onward/status.h>
+#include <string.h>
+
+/* memcpy() for data that another core has just written or is about to read. */
+ONWARD_API void onward_copy_long(void *to, const void *from, size_t length);
+
+/* The same, with no call for a few bytes. Either pointer may be NULL if there are none. */
+static inline void onward_copy(void *to, const void *from, size_t length)
+{
+    char *out = (char *)to;
+    const char *in = (const char *)from;
+    if (length > 32) {
+        onward_copy_long(to, from, length);
+    } else if (length > 16) {
+        memcpy(out, in, 16);
+        memcpy(out + length - 16, in + length - 16, 16);
+    } else if (length >= 8) {
+        memcpy(out, in, 8);
+        memcpy(out + length - 8, in + length - 8, 8);
+    } else if (length >= 4) {
+        memcpy(out, in, 4);
+        memcpy(out + length - 4, in + length - 4, 4);
+    } else if (length > 0) {
+        out[0] = in[0];
+        out[length / 2] = in[length / 2];
+        out[length - 1] = in[length - 1];
+    }
+}
+
+#endif

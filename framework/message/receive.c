@@ -1,0 +1,348 @@
+/* Arrivals, and the calls that receive and probe. */
+#include "message/messenger.h"
+
+#include <stdlib.h>
+
+static onward_message *message_of(struct ow_waiting *waiting)
+{
+    return (onward_message *)waiting;
+}
+
+OW_INLINE void note_sender(struct ow_op *op, struct ow_key key, int rank)
+{
+    op->request.result.source = ow_key_source(key);
+    op->request.result.tag = ow_key_tag(key);
+    op->peer = rank;
+}
+
+OW_INLINE void fill(struct ow_op *op, const void *data, size_t length)
+{
+    op->length = length;
+    int status = ow_received(op);
+    ow_store(&op->buffer, 0, data, op->request.result.length);
+    ow_op_finish(op, status);
+}
+
+void ow_free_message(onward_message *message)
+{
+    struct ow_messenger *messenger = message->messenger;
+    if (message->data != message->small)
+        free(message->data);
+    ow_taken(messenger, message->peer, message->charge);
+    ow_pool_put(&messenger->messages, message);
+}
+
+void ow_unfile_message(onward_message *message)
+{
+    ow_remove_waiting(&message->messenger->matcher, &message->waiting);
+    if (message->offer.starved)
+        message->messenger->peers[message->peer].starved--;
+}
+
+static bool make_room(onward_message *message)
+{
+    size_t length = message->offer.length;
+    message->data = length <= sizeof message->small ? message->small : malloc(length);
+    return message->data != NULL;
+}
+
+/* Keeps an arrival that no receive wants yet. An eager one has no offer. */
+static void keep(struct ow_messenger *messenger, int rank, struct ow_key key,
+                 const struct ow_offer *offer, const void *data, size_t length)
+{
+    onward_message *message = ow_pool_get(&messenger->messages);
+    if (message) {
+        message->waiting.entries[0].key = key;
+        message->messenger = messenger;
+        message->peer = rank;
+        message->offered = offer != NULL;
+        message->fetching = false;
+        message->offer = offer ? *offer : (struct ow_offer){.length = length};
+        message->charge = offer ? 0 : length + OW_OVERHEAD;
+        message->data = message->small;
+        message->rider = NULL;
+    }
+    if (!message || (!offer && !make_room(message))) {
+        ow_give_up_on(messenger, rank,
+                      onward_fail_errno("cannot keep a message from rank %d", rank));
+        if (message)
+            ow_pool_put(&messenger->messages, message);
+        return;
+    }
+    if (!offer)
+        onward_copy(message->data, data, length);
+    if (key.space == OW_ACTIVE_SPACE) {
+        ow_active_queue(message);
+        return;
+    }
+    ow_add_waiting(&messenger->matcher, &message->waiting);
+    if (message->offer.starved)
+        ow_note_starved(messenger, rank);
+}
+
+static bool is_sound(struct ow_key key, size_t length)
+{
+    if (key.space == OW_ACTIVE_SPACE)
+        return (unsigned)ow_key_tag(key) < ONWARD_HANDLERS && length <= ONWARD_ACTIVE_MAX;
+    return ow_key_source(key) >= 0 && ow_key_tag(key) != ONWARD_ANY_TAG;
+}
+
+static bool on_offer(struct ow_messenger *messenger, int rank, struct ow_key key,
+                     const void *payload, size_t length)
+{
+    struct ow_offer offer;
+    if (length != sizeof offer)
+        return false;
+    memcpy(&offer, payload, sizeof offer);
+    if (!is_sound(key, offer.length) || (offer.starved && offer.length > OW_EAGER_MAX))
+        return false;
+    if (offer.starved && messenger->peers[rank].owed > 0)
+        ow_return_credit(messenger, rank);
+    struct ow_op *op = ow_op_of(ow_take_posted(&messenger->matcher, key));
+    if (op) {
+        note_sender(op, key, rank);
+        ow_taken(messenger, rank, 0);
+        ow_accept(op, &offer);
+    } else {
+        keep(messenger, rank, key, &offer, NULL, 0);
+    }
+    return true;
+}
+
+static bool on_other(struct ow_messenger *messenger, int rank, struct onward_header header,
+                     const void *payload, size_t length)
+{
+    struct ow_key key = {header.words[0] >> 8, header.words[1]};
+    unsigned kind = header.words[0] & 0xff;
+    if (messenger->peers[rank].deaf)
+        return true;
+    if (kind == OW_EAGER && is_sound(key, length)) {
+        if (key.space == OW_ACTIVE_SPACE &&
+            ow_active_run_now(messenger, rank, key, payload, length))
+            return true;
+        /* Stopping here gives the program a chance to post the next message's receive. */
+        keep(messenger, rank, key, NULL, payload, length);
+        return false;
+    }
+    if (!(kind == OW_OFFER ? on_offer(messenger, rank, key, payload, length)
+                           : ow_on_control(messenger, rank, header, payload, length)))
+        ow_give_up_on(
+            messenger, rank,
+            onward_fail(ONWARD_ERR_PROTOCOL, "rank %d sent a fragment that makes no sense", rank));
+    return true;
+}
+
+bool ow_on_fragment(void *owner, int rank, struct onward_header header, const void *payload,
+                    size_t length)
+{
+    struct ow_messenger *messenger = owner;
+    struct ow_key key = {header.words[0] >> 8, header.words[1]};
+    struct ow_op *op = NULL;
+    if (OW_LIKELY((header.words[0] & 0xff) == OW_EAGER && !messenger->peers[rank].deaf))
+        op = ow_op_of(ow_take_posted(&messenger->matcher, key));
+    if (OW_UNLIKELY(!op))
+        return on_other(messenger, rank, header, payload, length);
+    bool awaited = op->blocking;
+    note_sender(op, key, rank);
+    fill(op, payload, length);
+    ow_taken(messenger, rank, length + OW_OVERHEAD);
+    return !awaited;
+}
+
+int ow_fetch(onward_message *message, onward_continuation *then)
+{
+    struct ow_op *op = NULL;
+    if (make_room(message))
+        op = ow_op_new(message->messenger,
+                       (struct onward_buffer){message->data, message->offer.length}, message->peer);
+    if (!op) {
+        int status = onward_fail_errno("cannot keep a message from rank %d", message->peer);
+        ow_give_up_on(message->messenger, message->peer, status);
+        return status;
+    }
+    struct ow_key key = message->waiting.entries[0].key;
+    op->request.result = (struct onward_result){.group_id = key.space >> 1};
+    note_sender(op, key, message->peer);
+    message->fetching = true;
+    ow_request_continue(&op->request, then, message);
+    ow_request_release(&op->request);
+    ow_accept(op, &message->offer);
+    return ONWARD_OK;
+}
+
+/* Gives a receive the message that it matched, which is in no list. */
+static void consume(struct ow_op *op, onward_message *message)
+{
+    note_sender(op, message->waiting.entries[0].key, message->peer);
+    if (OW_UNLIKELY(message->fetching)) {
+        op->state = OW_RECV_RIDING;
+        message->rider = op;
+        return;
+    }
+    if (message->offered)
+        ow_accept(op, &message->offer);
+    else
+        fill(op, message->data, message->offer.length);
+    ow_free_message(message);
+}
+
+/* After a failure the message is still an offer, and accepting it fails in the same way. */
+void ow_on_fetched(const struct onward_result *result, void *argument)
+{
+    onward_message *message = argument;
+    message->fetching = false;
+    message->offered = result->status != ONWARD_OK;
+    if (message->rider)
+        consume(message->rider, message);
+}
+
+OW_INLINE int check(const onward_group *group, int rank, int tag)
+{
+    if (OW_UNLIKELY(rank < ONWARD_ANY_SOURCE || rank >= group->peer_count))
+        return ow_refuse_rank(group, rank);
+    if (OW_UNLIKELY(tag == -1))
+        return onward_fail(ONWARD_ERR_ARGUMENT,
+                           "a receive cannot have tag -1: tags are 0 or more, or ONWARD_ANY_TAG");
+    return ONWARD_OK;
+}
+
+OW_INLINE onward_message *find_message(struct ow_messenger *messenger, struct ow_key key)
+{
+    if (onward_list_empty(&messenger->matcher.arrivals))
+        return NULL;
+    return message_of(ow_find_waiting(&messenger->matcher, key));
+}
+
+OW_INLINE int start(onward_group *group, const struct onward_buffer *buffer, int rank, int tag,
+                    bool blocking, onward_request **request)
+{
+    int status = check(group, rank, tag);
+    if (OW_UNLIKELY(status != ONWARD_OK || (status = ow_check_buffer(buffer)) != ONWARD_OK))
+        return status;
+    struct ow_messenger *messenger = group->messenger;
+    struct ow_op *op = ow_op_new(messenger, *buffer, ow_job_rank(group, rank));
+    if (OW_UNLIKELY(!op))
+        return onward_fail_errno("cannot start a receive");
+    op->request.result = (struct onward_result){.source = rank, .tag = tag, .group_id = group->id};
+    op->state = OW_RECV_POSTED;
+    op->blocking = blocking;
+    *request = &op->request;
+    struct ow_key key = ow_key(group->id, rank, tag);
+    onward_message *message = find_message(messenger, key);
+    if (message) {
+        ow_unfile_message(message);
+        consume(op, message);
+    } else if (OW_UNLIKELY(messenger->lost_count) && ow_hopeless(messenger, op->peer)) {
+        ow_fail_lost(op);
+    } else {
+        ow_post(&messenger->matcher, &op->posted, key);
+    }
+    return ONWARD_OK;
+}
+
+int onward_irecv(onward_group *group, void *data, size_t capacity, int rank, int tag,
+                 onward_request **request)
+{
+    onward_context *context = group->context;
+    ow_enter(context);
+    int status = start(group, &(struct onward_buffer){data, capacity}, rank, tag, false, request);
+    ow_leave(context);
+    return status;
+}
+
+int onward_irecv_buffer(onward_group *group, const struct onward_buffer *buffer, int rank, int tag,
+                        onward_request **request)
+{
+    onward_context *context = group->context;
+    ow_enter(context);
+    int status = start(group, buffer, rank, tag, false, request);
+    if (status != ONWARD_OK)
+        ow_release_buffer(buffer);
+    ow_leave(context);
+    return status;
+}
+
+int onward_recv(onward_group *group, void *data, size_t capacity, int rank, int tag,
+                struct onward_result *result)
+{
+    onward_context *context = group->context;
+    onward_request *request = NULL;
+    ow_enter(context);
+    int status =
+        OW_UNLIKELY(ow_in_callback(context))
+            ? ow_refuse_wait()
+            : start(group, &(struct onward_buffer){data, capacity}, rank, tag, true, &request);
+    if (OW_LIKELY(request))
+        status = ow_request_finish(request, result);
+    ow_leave(context);
+    return status;
+}
+
+struct probe {
+    struct ow_messenger *messenger;
+    struct ow_key key;
+    int peer;
+    onward_message *found;
+};
+
+static bool probe_ended(void *argument)
+{
+    struct probe *probe = argument;
+    probe->found = find_message(probe->messenger, probe->key);
+    return probe->found ||
+           (probe->messenger->lost_count && ow_hopeless(probe->messenger, probe->peer));
+}
+
+int onward_probe(onward_group *group, int rank, int tag, int64_t timeout,
+                 struct onward_result *result, onward_message **message)
+{
+    int status = check(group, rank, tag);
+    if (status != ONWARD_OK)
+        return status;
+    struct ow_messenger *messenger = group->messenger;
+    struct probe probe = {messenger, ow_key(group->id, rank, tag), ow_job_rank(group, rank)};
+    ow_enter(group->context);
+    struct ow_probing probing = {.key = probe.key};
+    onward_list_append(&messenger->probing, &probing.node);
+    status = ow_wait(group->context, probe_ended, &probe, timeout);
+    onward_list_remove(&probing.node);
+    if (status == ONWARD_ERR_TIMEOUT) {
+        ow_timed_out();
+    } else if (status == ONWARD_OK && !probe.found) {
+        status = ow_explain_loss(messenger, probe.peer);
+    } else if (status == ONWARD_OK) {
+        struct ow_key key = probe.found->waiting.entries[0].key;
+        if (result)
+            *result = (struct onward_result){ONWARD_OK, ow_key_source(key), ow_key_tag(key),
+                                             probe.found->offer.length, group->id};
+        if (message) {
+            ow_unfile_message(probe.found);
+            onward_list_append(&messenger->probed, &probe.found->waiting.node);
+            *message = probe.found;
+        }
+    }
+    ow_leave(group->context);
+    return status;
+}
+
+int onward_irecv_message(onward_message *message, const struct onward_buffer *buffer,
+                         onward_request **request)
+{
+    struct ow_messenger *messenger = message->messenger;
+    ow_enter(messenger->context);
+    int status = ow_check_buffer(buffer);
+    struct ow_op *op = status == ONWARD_OK ? ow_op_new(messenger, *buffer, message->peer) : NULL;
+    if (op) {
+        op->request.result =
+            (struct onward_result){.group_id = message->waiting.entries[0].key.space >> 1};
+        op->state = OW_RECV_POSTED;
+        *request = &op->request;
+        onward_list_remove(&message->waiting.node);
+        consume(op, message);
+    } else {
+        status = status == ONWARD_OK ? onward_fail_errno("cannot start a receive") : status;
+        ow_release_buffer(buffer);
+    }
+    ow_leave(messenger->context);
+    return status;
+}

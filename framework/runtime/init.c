@@ -1,0 +1,201 @@
+/* Joining a job: puts the layers together. */
+#include "coll/group.h"
+#include "mca/mca.h"
+#include "runtime/job.h"
+
+#include <onward/runtime.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+struct ow_job ow_job;
+
+const struct onward_framework_spec *const onward_builtin_frameworks[] = {
+    &onward_progress_framework, &onward_btl_framework, &ow_message_framework,
+    &onward_boot_framework, NULL};
+
+static void lose_in(struct ow_world *world, int rank, const char *why)
+{
+    ow_enter(world->context);
+    ow_lose_peer(world->messenger, rank, why);
+    ow_unlock(world->context);
+}
+
+static void lose_reported_ranks(void *argument)
+{
+    for (int rank = 0; rank < ow_job.hosts.size; rank++)
+        if (ow_job.lost[rank])
+            lose_in(argument, rank, "the launcher reported its end");
+}
+
+static void report(void *world)
+{
+    onward_context_report(((struct ow_world *)world)->context);
+}
+
+/* A further context may be another thread's alone, so it hears of things by post. */
+static void tell_further_contexts(void (*function)(void *world))
+{
+    for (struct ow_world *world = ow_job.worlds; world && world != &ow_job.first;
+         world = world->next)
+        if (ow_post_later(world->context, function, world) != ONWARD_OK)
+            ow_raise(ow_job.first.context, ONWARD_ERR_MEMORY);
+}
+
+static void on_lost(int rank, const char *why)
+{
+    if (rank < 0 || rank >= ow_job.hosts.size)
+        return;
+    ow_job.lost[rank] = true;
+    if (ow_job.first.messenger)
+        lose_in(&ow_job.first, rank, why);
+    tell_further_contexts(lose_reported_ranks);
+}
+
+static void on_report(void)
+{
+    report(&ow_job.first);
+    tell_further_contexts(report);
+}
+
+static int connect_world(struct ow_world *world)
+{
+    const struct ow_hosts *hosts = &ow_job.hosts;
+    struct onward_btl_setup setup = {.context = world->context,
+                                     .rank = hosts->rank,
+                                     .size = hosts->size,
+                                     .context_id = world->id,
+                                     .hosts = hosts->leaders,
+                                     .crowded = hosts->placement.crowded};
+    _Static_assert(sizeof setup.secret == sizeof hosts->secret, "one secret");
+    memcpy(setup.secret, hosts->secret, sizeof setup.secret);
+    int status = ow_messenger_create(&setup, ow_job.boot_setup.survive, &world->messenger);
+    if (status == ONWARD_OK)
+        status = ow_routes_open(&world->messenger->routes, ow_job.btl_framework, ow_job.boot);
+    if (status == ONWARD_OK)
+        status = ow_world_create(world->context, world->messenger, hosts->rank, hosts->size,
+                                 &world->group);
+    if (status == ONWARD_OK)
+        status = ow_context_drive(world->context, &hosts->placement);
+    if (status != ONWARD_OK)
+        return status;
+    world->next = ow_job.worlds;
+    ow_job.worlds = world;
+    lose_reported_ranks(world);
+    return ONWARD_OK;
+}
+
+static int join(void)
+{
+    struct ow_hosts *hosts = &ow_job.hosts;
+    int status = onward_framework_open(&onward_boot_framework, &ow_job.boot_framework);
+    if (status == ONWARD_OK)
+        status = onward_cpus_get(&hosts->placement.allowed);
+    if (status != ONWARD_OK)
+        return status;
+    const struct onward_boot *boot =
+        onward_framework_candidate(ow_job.boot_framework, 0)->component->ops;
+    status = boot->join(&hosts->rank, &hosts->size, &hosts->placement.allowed);
+    if (status != ONWARD_OK)
+        return status;
+    ow_job.boot = boot;
+    ow_log_set_rank(hosts->rank);
+    ow_job.lost = calloc((size_t)hosts->size, sizeof *ow_job.lost);
+    return ow_job.lost ? ONWARD_OK : onward_fail_errno("cannot join the job");
+}
+
+/* After an error the rank stays joined, so that onward_abort() can tell the launcher why. */
+static int start(unsigned flags)
+{
+    enum onward_threads threads =
+        flags & ONWARD_INIT_THREADS ? ONWARD_THREAD_MULTIPLE : ONWARD_THREAD_SINGLE;
+    int status = join();
+    if (status == ONWARD_OK)
+        status = onward_framework_open(&ow_message_framework, &ow_job.message_framework);
+    if (status == ONWARD_OK)
+        status = onward_framework_open(&onward_btl_framework, &ow_job.btl_framework);
+    if (status == ONWARD_OK)
+        status = ow_context_new(threads, &ow_job.first.context);
+    if (status == ONWARD_OK)
+        status = ow_params_check_names(onward_builtin_frameworks, ow_job.hosts.rank == 0);
+    if (status != ONWARD_OK)
+        return status;
+    ow_job.boot_setup = (struct onward_boot_setup){.context = ow_job.first.context,
+                                                   .survive = flags & ONWARD_INIT_SURVIVE,
+                                                   .lost = on_lost,
+                                                   .report = on_report};
+    const struct onward_boot *boot = ow_job.boot;
+    status = boot->attach(&ow_job.boot_setup);
+    if (status == ONWARD_OK)
+        status = ow_hosts_exchange(&ow_job.hosts, boot);
+    return status == ONWARD_OK ? connect_world(&ow_job.first) : status;
+}
+
+int onward_init(unsigned flags, onward_group **world)
+{
+    if (ow_job.state != OW_JOB_NEW)
+        return onward_fail(ONWARD_ERR_STATE,
+                           "a process joins its job once, and onward_init() was called before");
+    if (flags & ~(unsigned)(ONWARD_INIT_THREADS | ONWARD_INIT_SURVIVE))
+        return onward_fail(ONWARD_ERR_ARGUMENT, "onward_init() has no flag %#x", flags);
+    int status = start(flags);
+    ow_job.state = status == ONWARD_OK ? OW_JOB_RUNNING : OW_JOB_FAILED;
+    if (status == ONWARD_OK)
+        *world = ow_job.first.group;
+    return status;
+}
+
+int onward_world_create(int id, enum onward_threads threads, onward_group **group)
+{
+    if (ow_job.state != OW_JOB_RUNNING)
+        return onward_fail(ONWARD_ERR_STATE,
+                           "further contexts are made between onward_init() and onward_finalize()");
+    for (const struct ow_world *world = ow_job.worlds; world; world = world->next)
+        if (world->id == id || id < 0)
+            return onward_fail(
+                ONWARD_ERR_ARGUMENT,
+                "a further context needs an id of 1 or more that is not in use, unlike %d", id);
+    struct ow_world *world = calloc(1, sizeof *world);
+    if (!world)
+        return onward_fail_errno("cannot make a context");
+    world->id = id;
+    int status = ow_context_new(threads, &world->context);
+    if (status == ONWARD_OK)
+        status = connect_world(world);
+    if (status == ONWARD_OK)
+        *group = world->group;
+    else
+        ow_world_free(world);
+    return status;
+}
+
+void onward_abort(int status, const char *format, ...)
+{
+    char message[OW_ERROR_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    status = status & 0xff ? status & 0xff : 1;
+    fflush(NULL);
+    const struct onward_boot *boot = ow_job.boot;
+    if (!boot || !boot->abort(status, message))
+        onward_log("%s", message);
+    _exit(status);
+}
+
+int onward_host_of(int rank)
+{
+    if (ow_job.state != OW_JOB_RUNNING || rank < 0 || rank >= ow_job.hosts.size)
+        return onward_fail(ONWARD_ERR_RANK, "the job has no rank %d", rank);
+    return ow_job.hosts.leaders[rank];
+}
+
+const char *onward_route_name(onward_context *context, int rank)
+{
+    const struct ow_messenger *messenger = ow_messenger_of(context);
+    if (!messenger || rank < 0 || rank >= messenger->routes.setup.size)
+        return NULL;
+    return messenger->routes.to[rank].transport->candidate->component->name;
+}
