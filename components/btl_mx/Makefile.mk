@@ -1,6 +1,7 @@
 MX_ENGINE = components/btl_mx/bulk.c components/btl_mx/cells.c components/btl_mx/component.c \
     components/btl_mx/engine.h components/btl_mx/liveness.c components/btl_mx/nic.h \
     components/btl_mx/wire.h components/btl_mx/witness.c components/btl_mx/witness.h
+MX_FABRIC = components/btl_mx/fabric.c components/btl_mx/provider.c components/btl_mx/provider.h
 LINT_FLAGS += -DWITH_FABRIC -DWITH_MYRINET
 
 if HAVE_BTL_MX
@@ -12,8 +13,7 @@ components_mca_btl_mx_la_LIBADD = libonward.la
 
 # libfabric is not linked: the driver loads it when it is about to be used.
 if HAVE_FABRIC
-components_mca_btl_mx_la_SOURCES += components/btl_mx/fabric.c components/btl_mx/provider.c \
-    components/btl_mx/provider.h
+components_mca_btl_mx_la_SOURCES += $(MX_FABRIC)
 components_mca_btl_mx_la_CPPFLAGS += -DWITH_FABRIC $(FABRIC_CFLAGS)
 components_mca_btl_mx_la_LIBADD += -ldl
 endif

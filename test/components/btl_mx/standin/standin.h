@@ -1,0 +1,21 @@
+/* How a test makes the stand-in misbehave, and what it can see of it. */
+#ifndef STANDIN_H
+#define STANDIN_H
+
+#include "mx_extensions.h"
+
+#include <stdbool.h>
+
+extern struct standin {
+    mx_return_t init_fails; /* with this */
+    /* Each completion is held back for a random number of tests below this, so others pass it. */
+    unsigned lateness;
+    unsigned refuse_every; /* each so-manyth posting gets MX_NO_RESOURCES */
+    /* These count down with each such operation. The one that takes its counter to 0 fails. */
+    int fail_send, fail_receive, lose_send;
+    bool anonymous_failures; /* a failed receive does not tell its match bits */
+
+    _Atomic int inits, receives_posted;
+} standin;
+
+#endif
