@@ -1,1 +1,2 @@
+dist_doc_DATA += docs/clusters.md docs/transports.md
 dist_doc_DATA += docs/mx.md
