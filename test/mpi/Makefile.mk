@@ -5,3 +5,8 @@ EXTRA_DIST += test/mpi/support.h
 check_PROGRAMS += test/mpi/core_test
 TESTS += test/mpi/core_test
 test_mpi_core_test_LDADD = $(MPI_TEST_LIBS)
+
+check_PROGRAMS += test/mpi/coll_test test/mpi/comm_test
+TESTS += test/mpi/coll_test test/mpi/comm_test
+test_mpi_coll_test_LDADD = $(MPI_TEST_LIBS)
+test_mpi_comm_test_LDADD = $(MPI_TEST_LIBS)

@@ -1,0 +1,7 @@
+coll_tests = \
+    test/framework/coll/collective_test \
+    test/framework/coll/failure_test \
+    test/framework/coll/group_test \
+    test/framework/coll/operations_test
+check_PROGRAMS += $(coll_tests)
+TESTS += $(coll_tests)
