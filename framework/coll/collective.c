@@ -217,6 +217,7 @@ static void end_running(void *state)
     ow_plan_finish(&running->runner.plan);
     release_description(&running->collective, running->runner.plan.size);
     ow_group_release(running->runner.group);
+    free(running->runner.error_text);
     free(running);
 }
 
@@ -232,6 +233,7 @@ int onward_collective_start(onward_group *group, const struct onward_collective 
     if (running) {
         running->runner.group = ow_group_of(group);
         running->runner.group->references++;
+        running->runner.error_text = NULL;
         write_plan(&running->runner.plan, running->runner.group, &running->collective, ONWARD_OK);
         status = running->runner.plan.status;
         if (status == ONWARD_OK)

@@ -1,8 +1,8 @@
 /* The two ways to run a plan: in the calling thread, and as a schedule. */
 #include "coll/plan.h"
-#include "request/request.h"
 
 #include <onward/schedule.h>
+#include <string.h>
 
 static void combine(const struct ow_plan *plan, const struct ow_action *action,
                     struct ow_place theirs, size_t offset, size_t length)
@@ -117,6 +117,42 @@ void ow_plan_run(struct ow_plan *plan)
 /* A schedule sees no lengths, and on an error it cancels what other ranks still wait for. So each
  * step holds one request for its whole round, which ends when all the transfers have. */
 
+static struct ow_runner *runner_of(const onward_request *round)
+{
+    return ONWARD_CONTAINER(round, struct ow_runner, round);
+}
+
+static void cancel_round(onward_request *round)
+{
+    const struct ow_plan *plan = &runner_of(round)->plan;
+    for (size_t i = 0; i < plan->transfers; i++)
+        ow_request_cancel(plan->requests[i]);
+}
+
+static void keep_round(onward_request *round)
+{
+    (void)round;
+}
+
+static void explain_round(const onward_request *round)
+{
+    const char *text = runner_of(round)->error_text;
+    ow_fail_plainly(round->result.status, text ? text : onward_status_text(round->result.status));
+}
+
+static void describe_round(const onward_request *round, const char *prefix)
+{
+    const struct ow_plan *plan = &runner_of(round)->plan;
+    for (size_t i = 0; i < plan->transfers; i++)
+        if (!(plan->requests[i]->flags & OW_DONE))
+            plan->requests[i]->kind->describe(plan->requests[i], prefix);
+}
+
+static const struct ow_request_kind round_kind = {.cancel = cancel_round,
+                                                  .recycle = keep_round,
+                                                  .explain = explain_round,
+                                                  .describe = describe_round};
+
 static void transfer_ended(const struct onward_result *unused, void *argument)
 {
     (void)unused;
@@ -125,17 +161,11 @@ static void transfer_ended(const struct onward_result *unused, void *argument)
     if (--runner->pending > 0)
         return;
     end_round(plan);
-    struct onward_result result = {plan->status, plan->lost_rank,
-                                   .group_id = runner->group->base.id};
-    onward_request_complete(runner->round, &result);
-}
-
-static void cancel_round(onward_request *round, void *argument)
-{
-    (void)round;
-    struct ow_plan *plan = argument;
-    for (size_t i = 0; i < plan->transfers; i++)
-        onward_cancel(plan->requests[i]);
+    if (plan->status != ONWARD_OK)
+        runner->error_text = strdup(onward_last_error());
+    runner->round.result =
+        (struct onward_result){.source = plan->lost_rank, .group_id = runner->group->base.id};
+    ow_request_complete(&runner->round, plan->status);
 }
 
 static int next_round(onward_request *schedule, void *state)
@@ -143,19 +173,18 @@ static int next_round(onward_request *schedule, void *state)
     struct ow_runner *runner = state;
     struct ow_plan *plan = &runner->plan;
     if (plan->next == plan->count)
-        return plan->status;
-    int status = onward_request_create(plan->channel->context, cancel_round, plan, &runner->round);
-    if (status != ONWARD_OK)
-        return status;
-    status = onward_schedule_append(schedule, 1, &runner->round, next_round);
+        return ONWARD_OK;
+    ow_request_init(&runner->round, plan->channel->context, &round_kind);
+    int status =
+        onward_schedule_append(schedule, 1, &(onward_request *){&runner->round}, next_round);
     if (status == ONWARD_OK)
         start_round(plan);
     runner->pending = 1;
     for (size_t i = 0; i < plan->transfers; i++) {
-        if (onward_request_peek(plan->requests[i], NULL))
-            continue;
-        runner->pending++;
-        onward_request_then(plan->requests[i], transfer_ended, runner);
+        if (!(plan->requests[i]->flags & OW_DONE)) {
+            runner->pending++;
+            ow_request_continue(plan->requests[i], transfer_ended, runner);
+        }
     }
     transfer_ended(NULL, runner);
     return status;

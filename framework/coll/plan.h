@@ -11,6 +11,7 @@
 
 #include "coll/group.h"
 #include "coll/place.h"
+#include "request/request.h"
 
 #include <stdalign.h>
 
@@ -102,8 +103,9 @@ void ow_plan_run(struct ow_plan *plan);
 struct ow_runner {
     struct ow_plan plan;
     struct ow_group *group;
-    onward_request *round;
-    size_t pending;
+    onward_request round;
+    size_t pending;   /* transfers of that round */
+    char *error_text; /* from malloc, once a round has failed */
 };
 
 /* Starts that schedule. release(runner) runs when it ends, or fails to start. */
