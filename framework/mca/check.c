@@ -1,6 +1,5 @@
 /* Settings that no parameter has taken: are they of something not in use, or misspelt? */
 #include "mca/internal.h"
-#include "mca/mca.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -2,6 +2,7 @@
 #ifndef OW_MCA_INTERNAL_H
 #define OW_MCA_INTERNAL_H
 
+#include "mca/mca.h"
 #include "mca/text.h"
 #include "util/util.h"
 
@@ -39,9 +40,6 @@ void ow_settings_each_file(const struct onward_inspector *inspector);
 
 /* $HOME, or NULL if that cannot be used. */
 const char *ow_home(void);
-
-/* Whether this process is the one that tells the user what every rank would find. */
-bool ow_speaks_for_job(void);
 
 /* params.c: tables of parameters, with the rows that everything has. */
 

@@ -9,4 +9,7 @@
  * `builtin` ends with NULL. */
 int ow_params_check_names(const struct onward_framework_spec *const *builtin, bool warn);
 
+/* Whether this process is the one that tells the user what every rank would find. */
+bool ow_speaks_for_job(void);
+
 #endif

@@ -3,10 +3,12 @@
 #include "mca/mca.h"
 #include "runtime/job.h"
 
+#include <errno.h>
 #include <onward/runtime.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 struct ow_job ow_job;
@@ -132,6 +134,15 @@ static int start(unsigned flags)
     return status == ONWARD_OK ? connect_world(&ow_job.first) : status;
 }
 
+/* A mistake in the parameters is nearly always every rank's. So that the user reads it once, the
+ * others give rank 0 time to report it and end the job. */
+static void let_rank_0_speak(void)
+{
+    struct timespec left = {.tv_sec = 3};
+    if (!ow_speaks_for_job())
+        TEMP_FAILURE_RETRY(nanosleep(&left, &left));
+}
+
 int onward_init(unsigned flags, onward_group **world)
 {
     if (ow_job.state != OW_JOB_NEW)
@@ -143,6 +154,8 @@ int onward_init(unsigned flags, onward_group **world)
     ow_job.state = status == ONWARD_OK ? OW_JOB_RUNNING : OW_JOB_FAILED;
     if (status == ONWARD_OK)
         *world = ow_job.first.group;
+    else if (status == ONWARD_ERR_PARAM || status == ONWARD_ERR_NOT_FOUND)
+        let_rank_0_speak();
     return status;
 }
 
