@@ -24,12 +24,12 @@ noinst_PROGRAMS =
 check_PROGRAMS =
 check_LTLIBRARIES =
 dist_man_MANS =
-dist_doc_DATA =
+dist_doc_DATA = CHANGELOG.md
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
 LINT_FLAGS =
-EXTRA_DIST = autogen.sh dev
+EXTRA_DIST = autogen.sh dev CONTRIBUTING.md test/release test/release_ring.c
 
 include framework/Makefile.mk
 include components/Makefile.mk
@@ -37,6 +37,7 @@ include mpi/Makefile.mk
 include tools/Makefile.mk
 include examples/Makefile.mk
 include docs/Makefile.mk
+include debian/Makefile.mk
 include test/Makefile.mk
 
 # For `./dev lint`: one set of flags under which every source file compiles.

@@ -1,0 +1,8 @@
+EXTRA_DIST += \
+    debian/changelog \
+    debian/control \
+    debian/libonward-dev.install \
+    debian/libonward0.install \
+    debian/onward.install \
+    debian/rules \
+    debian/source/format
