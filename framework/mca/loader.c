@@ -23,7 +23,7 @@ const struct onward_framework_spec ow_mca_framework = {
         (const struct onward_param[]){
             {"component_path", ONWARD_PARAM_STRING, &component_path, "", .level = 2,
              .help = "Folders, with colons between them, to search for components before "
-                     "~/.onward/components and the installed ones."},
+                     "~/.onward/components and the installed ones"},
             {0},
         },
     .no_components = true,

@@ -39,14 +39,14 @@ int ow_params_each(const struct onward_framework_spec *spec,
     snprintf(priority, sizeof priority, "%d", component ? component->priority : 0);
     const struct onward_param of_component[] = {
         {"priority", ONWARD_PARAM_INT, &implicit->priority, priority, .min = -PRIORITY_LIMIT,
-         .max = PRIORITY_LIMIT, .level = 5, .help = "The component with the highest is preferred."},
+         .max = PRIORITY_LIMIT, .level = 5, .help = "The component with the highest is preferred"},
         {0},
     };
     const struct onward_param of_framework[] = {
         {"", ONWARD_PARAM_STRING, &implicit->selection, "", .level = 1,
-         .help = "The components to use, as a,b; or to leave out, as ^a,b. Empty admits all."},
+         .help = "The components to use, as a,b; or to leave out, as ^a,b; empty admits all"},
         {"verbose", ONWARD_PARAM_INT, &implicit->verbose, "0", .level = 2,
-         .help = "Above 0, explains each choice on standard error."},
+         .help = "Above 0, explains each choice on standard error"},
         {0},
     };
     const char *name = component ? component->name : "base";

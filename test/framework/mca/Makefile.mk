@@ -1,5 +1,10 @@
-check_PROGRAMS += test/framework/mca/text_test test/framework/mca/framework_test
-TESTS += test/framework/mca/text_test test/framework/mca/framework_test
+MCA_TESTS = \
+    test/framework/mca/text_test \
+    test/framework/mca/framework_test \
+    test/framework/mca/job_test
+check_PROGRAMS += $(MCA_TESTS)
+TESTS += $(MCA_TESTS)
+EXTRA_DIST += test/framework/mca/ctypes_job.py
 
 # The parsers are private to the library, so their test compiles them itself.
 test_framework_mca_text_test_SOURCES = test/framework/mca/text_test.c \
@@ -8,6 +13,8 @@ test_framework_mca_text_test_CPPFLAGS = $(PRIVATE_CPPFLAGS)
 
 DEMO_SOURCES = test/framework/mca/demo.c test/framework/mca/demo.h
 test_framework_mca_framework_test_SOURCES = test/framework/mca/framework_test.c $(DEMO_SOURCES)
+test_framework_mca_job_test_SOURCES = test/framework/mca/job_test.c $(DEMO_SOURCES)
+test_framework_mca_job_test_LDADD = $(MPI_TEST_LIBS)
 
 # -rpath makes Libtool build a shared library although it is never installed. Without -z now, as a
 # careless author would link it.
