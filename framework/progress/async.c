@@ -6,11 +6,13 @@ static atomic_int helped_contexts;
 
 static bool needs_helper(onward_context *context)
 {
-    if (!atomic_load_explicit(&context->helped, memory_order_relaxed) || context->embedded)
+    /* Even where helpers alone drive, a waiter from before the resume must give up the role first:
+     * a helper that armed meanwhile would take the wake-up that was meant for it. */
+    if (!atomic_load_explicit(&context->helped, memory_order_relaxed) || context->embedded ||
+        context->poller)
         return false;
-    return context->helpers_only ||
-           (!context->poller && (context->work > 0 || !onward_list_empty(&context->tasks) ||
-                                 atomic_load_explicit(&context->posted, memory_order_relaxed)));
+    return context->helpers_only || context->work > 0 || !onward_list_empty(&context->tasks) ||
+           atomic_load_explicit(&context->posted, memory_order_relaxed);
 }
 
 /* A helper that keeps finding the application here stays `watched`, so that a program that
