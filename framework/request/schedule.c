@@ -76,6 +76,7 @@ static void advance(struct ow_task *task)
     if (schedule->strays)
         return;
     onward_list_remove(&schedule->advance.node); /* a function may have queued it again */
+    schedule->request.flags |= OW_CANCELLED;     /* too late, should release() try */
     release_state(schedule);
     ow_request_complete(&schedule->request, schedule->request.result.status);
 }
