@@ -32,6 +32,9 @@ static int mirror(struct ow_loop *loop, int operation, int fd, unsigned flags)
 {
     struct epoll_event event = {.events = (flags & ONWARD_READABLE ? EPOLLIN : 0U) |
                                           (flags & ONWARD_WRITABLE ? EPOLLOUT : 0U)};
+    /* A loop that is off serves no descriptor, so none may keep ending a sleep. */
+    if (!loop->flags)
+        event.events = EPOLLONESHOT;
     return epoll_ctl(loop->epoll_fd, operation, fd, &event);
 }
 
@@ -244,14 +247,19 @@ void ow_loop_wake(struct ow_loop *loop)
     eventfd_write(loop->wake_fd, 1);
 }
 
-int ow_loop_run(onward_context *context)
+int ow_loop_run(onward_context *context, bool idle)
 {
     struct ow_loop *loop = &context->loop;
     if (!loop->flags)
         return 0;
-    if (!(loop->flags & ONWARD_LOOP_NONBLOCK) && !context->helping) {
+    if (!(loop->flags & ONWARD_LOOP_NONBLOCK) && idle && !context->helping) {
+        /* As in ow_arm(), a post that the load misses wakes it after the read. */
+        eventfd_t kicks;
+        eventfd_read(loop->wake_fd, &kicks);
+        context->kicked = false;
         ow_loop_set_alarm(loop, ONWARD_FOREVER);
-        ow_loop_sleep(loop);
+        if (!context->posted)
+            ow_loop_sleep(loop);
     }
     loop->events = 0;
     if (!onward_list_empty(&loop->watches))
@@ -294,6 +302,9 @@ unsigned onward_loop_set_flags(onward_context *context, unsigned flags)
     ow_enter(context);
     unsigned previous = context->loop.flags;
     context->loop.flags = flags;
+    if (!previous != !flags)
+        ONWARD_LIST_EACH (node, &context->loop.watches)
+            mirror(&context->loop, EPOLL_CTL_MOD, event_of(node)->fd, event_of(node)->flags);
     ow_unlock(context);
     return previous;
 }

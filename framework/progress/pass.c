@@ -126,7 +126,7 @@ int ow_pass_rest(onward_context *context, int events)
     /* After a sleep, what the tiers found is handed over before any system call is made. */
     if (run_loop || (context->loop_due && !events)) {
         context->loop_due = false;
-        events += ow_loop_run(context);
+        events += ow_loop_run(context, !events && onward_list_empty(&context->errors));
     }
     return events;
 }

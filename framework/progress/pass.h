@@ -21,7 +21,7 @@ int ow_callbacks_arm(onward_context *context, int64_t *deadline);
 /* loop.c */
 int ow_loop_init(struct ow_loop *loop);
 void ow_loop_destroy(struct ow_loop *loop);
-int ow_loop_run(onward_context *context);
+int ow_loop_run(onward_context *context, bool idle);
 bool ow_loop_ticked(struct ow_loop *loop);
 void ow_loop_set_alarm(struct ow_loop *loop, int64_t deadline);
 void ow_loop_sleep(struct ow_loop *loop);
@@ -39,6 +39,7 @@ void ow_release_finished(onward_context *context);
 void ow_release_lock(onward_context *context);
 void ow_end_embedding(onward_context *context);
 void ow_yield(onward_context *context);
+void ow_yield_after_pass(onward_context *context);
 
 /* async.c */
 void ow_set_helped(onward_context *context, bool helped);
@@ -92,7 +93,7 @@ OW_INLINE int ow_poll(onward_context *context)
     if (events)
         context->stirred = true;
     else if (OW_UNLIKELY(context->yield_when_idle | context->helpers_only))
-        ow_yield(context);
+        ow_yield_after_pass(context);
     return events;
 }
 

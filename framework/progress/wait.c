@@ -125,6 +125,15 @@ void ow_yield(onward_context *context)
     resume(context, depth);
 }
 
+/* A pass is no wait, so a lock that the program holds stays held, unless helpers need it to run. */
+void ow_yield_after_pass(onward_context *context)
+{
+    if (context->lock->depth > 1 && !context->helpers_only)
+        sched_yield();
+    else
+        ow_yield(context);
+}
+
 int ow_arm(onward_context *context, int64_t deadline)
 {
     eventfd_t kicks;

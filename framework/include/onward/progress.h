@@ -21,7 +21,8 @@ ONWARD_API int onward_context_create(enum onward_threads threads, onward_context
 ONWARD_API void onward_context_destroy(onward_context *context);
 
 /* Keeps other threads and helpers out across several calls. Pairs nest. A wait in between lets
- * them in while it waits. Both do nothing where the strategy asked for no lock. */
+ * them in while it waits, and so does a pass or test where helpers alone drive the context. Both do
+ * nothing where the strategy asked for no lock. */
 ONWARD_API void onward_context_lock(onward_context *context);
 ONWARD_API void onward_context_unlock(onward_context *context);
 
@@ -31,7 +32,7 @@ enum onward_loop_flags { ONWARD_LOOP_NONBLOCK = 1, ONWARD_LOOP_ONCE = 2 };
 ONWARD_API bool onward_context_set_yield(onward_context *context, bool when_idle);
 ONWARD_API unsigned onward_context_set_low_period(onward_context *context, unsigned passes);
 ONWARD_API int64_t onward_loop_set_tick(onward_context *context, int64_t tick);
-/* No flags turns the loop off. Without ONWARD_LOOP_NONBLOCK, a pass blocks for an event. */
+/* No flags turns the loop off. Without ONWARD_LOOP_NONBLOCK, an idle pass blocks for an event. */
 ONWARD_API unsigned onward_loop_set_flags(onward_context *context, unsigned flags);
 /* Counts users in (1) or out (-1). With any, the loop runs on every pass. */
 ONWARD_API int onward_loop_add_users(onward_context *context, int change);
