@@ -1,0 +1,14 @@
+bin_PROGRAMS += tools/onward-check
+tools_onward_check_SOURCES = \
+    tools/check/btl_rules.c \
+    tools/check/check.h \
+    tools/check/endpoint.c \
+    tools/check/endpoint.h \
+    tools/check/main.c \
+    tools/check/process.c \
+    tools/check/progress_rules.c \
+    tools/check/runner.c \
+    tools/check/transfer.c
+tools_onward_check_LDFLAGS =
+tools_onward_check_LDADD = libonward.la
+dist_man_MANS += tools/check/onward-check.1

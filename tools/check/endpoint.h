@@ -1,0 +1,118 @@
+/* Stands in for the framework above one endpoint of the transport. Fragments are numbered, and
+ * both ends derive all their bytes from the number, so every rule checks every one that arrives. */
+#ifndef CHECK_ENDPOINT_H
+#define CHECK_ENDPOINT_H
+
+#include "check.h"
+
+enum { TRANSFERS_MAX = 8 };
+
+struct btl_shared {
+    uint8_t secret[ONWARD_BTL_SECRET];
+    struct {
+        struct onward_btl_endpoint opened;
+        atomic_size_t received[RANKS_MAX]; /* fragments, by sender */
+    } lanes[LANES_MAX][RANKS_MAX];
+    atomic_size_t mark; /* a count that one rank tells another */
+    struct {
+        _Atomic uint64_t source, target, key;
+        atomic_bool accepted;
+    } offer;
+};
+
+struct peer {
+    void *link;
+    size_t due;    /* fragments that the rule wants sent */
+    size_t taken;  /* by send() */
+    size_t safe;   /* that must arrive with no further call */
+    size_t queued; /* awaiting sent() */
+    size_t received;
+    bool mortal; /* may be lost without failing the rule */
+    bool lost, disconnected;
+};
+
+/* One side of a bulk transfer. Its mapping holds the struct onward_bulk and then the buffer. */
+struct transfer {
+    struct onward_bulk *bulk;
+    size_t mapped, length;
+    uint8_t *data;
+    uint64_t id;
+    int peer;
+    bool receiving, open;
+};
+
+struct endpoint {
+    struct onward_btl_setup setup;
+    onward_callback *callback;
+    void *state;
+    int hosts[RANKS_MAX];
+    struct peer peers[RANKS_MAX];
+    int partner;    /* rank 1 for rank 0, and rank 0 for the others; itself if it is alone */
+    size_t largest; /* payload to try */
+    uint8_t *scratch;
+    /* A rule may change these while nothing is in flight. */
+    size_t (*length_of)(const struct endpoint *endpoint, size_t number);
+    bool reply;  /* answer each fragment from inside deliver() */
+    bool impede; /* deliver() always asks the poll to stop */
+
+    const char *operation; /* the one that is running, if it may make no upcall */
+    unsigned long upcalls;
+    unsigned idle_passes;
+    bool closed;
+    struct transfer transfers[2 * TRANSFERS_MAX];
+    size_t transfer_count;
+    uint64_t next_id;
+};
+
+extern const struct onward_btl *btl;
+
+/* endpoint.c */
+
+/* For a transport that reaches only its own process, it shrinks the rule to one rank. */
+void prepare_transport(const void *operations);
+
+/* Every rank makes these calls together. A lane is a context id, used once in a rule. */
+struct endpoint *endpoint_create(int lane);
+void endpoint_open(struct endpoint *endpoint);
+void endpoint_connect(struct endpoint *endpoint);
+struct endpoint *endpoint_start(int lane); /* all three */
+void endpoint_close(struct endpoint *endpoint);
+void endpoint_destroy(struct endpoint *endpoint);
+void endpoint_stop(struct endpoint *endpoint); /* settles, closes and destroys */
+
+/* Barriers: the first makes no call on the transport meanwhile, and the second works. */
+void meet(struct endpoint *endpoint);
+void meet_working(struct endpoint *endpoint);
+/* Works until all that is due has arrived, everywhere. */
+void settle(struct endpoint *endpoint);
+
+/* Adds to what is due and sends as much as is taken, without a pass. */
+void send_more(struct endpoint *endpoint, int peer, size_t count);
+int pass(struct endpoint *endpoint);
+/* A pass, and then the sends that are due. It relies on no wake-up. */
+void work(struct endpoint *endpoint);
+/* The same, after arming and sleeping for as long as the transport lets it. */
+void doze(struct endpoint *endpoint);
+/* Arms, and returns whether a sleep would begin. */
+bool would_sleep(struct endpoint *endpoint);
+void disconnect(struct endpoint *endpoint, int peer);
+
+/* Checks that the transport may make this call now, about this peer. */
+struct peer *upcall(struct endpoint *endpoint, const char *name, int peer);
+/* Takes an operation's error as the loss of the peer. */
+void refused(struct endpoint *endpoint, int peer, const char *operation, int status);
+
+void paint(uint8_t *data, size_t length, uint64_t seed);
+bool painted(const uint8_t *data, size_t length, uint64_t seed);
+
+/* transfer.c */
+
+/* Every rank calls it. Returns false if the receiver asked for fragments instead. */
+bool transfer_start(struct endpoint *endpoint, int from, int to, size_t length);
+void transfer_done(void *owner, struct onward_bulk *bulk);
+bool transferring(const struct endpoint *endpoint);
+/* Makes any further touch of the transfers with this peer a crash. */
+void transfers_forget(struct endpoint *endpoint, int peer);
+void transfers_free(struct endpoint *endpoint);
+
+#endif

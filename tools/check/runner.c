@@ -1,0 +1,278 @@
+/* Starts a rule's processes, watches them, and gives them the means to report. */
+#include "check.h"
+
+#include <err.h>
+#include <onward/inspect.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { LOOKS_A_SECOND = 10 };
+
+struct board {
+    atomic_ulong headway;
+    atomic_bool decided;
+    _Atomic enum verdict verdict;
+    char why[WORDS_MAX];
+    struct {
+        char doing[WORDS_MAX / 2];
+        atomic_int arrivals[LANES_MAX];
+        atomic_bool dying, finished;
+    } ranks[RANKS_MAX];
+};
+
+struct part part;
+static struct board *board;
+
+/* The ranks' side */
+
+static _Noreturn void decide(enum verdict verdict, const char *why)
+{
+    /* The first to object is heard; the parent then ends the others. */
+    if (atomic_exchange(&board->decided, true))
+        for (;;)
+            pause();
+    if (verdict == FAILED && part.size > 1)
+        snprintf(board->why, sizeof board->why, "rank %d: %.480s", part.rank, why);
+    else
+        snprintf(board->why, sizeof board->why, "%s", why);
+    board->verdict = verdict;
+    _exit(1);
+}
+
+void fail(const char *format, ...)
+{
+    char why[WORDS_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(why, sizeof why, format, arguments);
+    va_end(arguments);
+    decide(FAILED, why);
+}
+
+void skip(const char *format, ...)
+{
+    char why[WORDS_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(why, sizeof why, format, arguments);
+    va_end(arguments);
+    decide(SKIPPED, why);
+}
+
+void must(int status, const char *what)
+{
+    if (status < 0)
+        fail("%s failed (%s): %s", what, onward_status_text(status), onward_last_error());
+}
+
+void headway(void)
+{
+    atomic_fetch_add_explicit(&board->headway, 1, memory_order_relaxed);
+}
+
+void doing(const char *format, ...)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    va_list arguments;
+    va_start(arguments, format);
+    pthread_mutex_lock(&lock);
+    vsnprintf(board->ranks[part.rank].doing, sizeof board->ranks->doing, format, arguments);
+    pthread_mutex_unlock(&lock);
+    va_end(arguments);
+    headway();
+}
+
+void arrive(int lane)
+{
+    board->ranks[part.rank].arrivals[lane]++;
+}
+
+bool all_arrived(int lane)
+{
+    for (int rank = 0; rank < part.size; rank++)
+        if (!board->ranks[rank].dying &&
+            board->ranks[rank].arrivals[lane] < board->ranks[part.rank].arrivals[lane])
+            return false;
+    return true;
+}
+
+void die(void)
+{
+    board->ranks[part.rank].dying = true;
+    raise(SIGKILL);
+    abort();
+}
+
+static const void *load(void)
+{
+    doing("loading the component");
+    if (onward_param_set(part.suite->framework->name, part.component) != ONWARD_OK ||
+        onward_framework_open(part.suite->framework, &part.framework) != ONWARD_OK)
+        decide(UNLOADABLE, onward_last_error());
+    const struct onward_candidate *candidate;
+    for (size_t i = 0; (candidate = onward_framework_candidate(part.framework, i)); i++)
+        if (strcmp(candidate->component->name, part.component) == 0)
+            return candidate->component->ops;
+    decide(UNLOADABLE, "that is not one component's name; onward-info lists them");
+}
+
+static void check_settings(void)
+{
+    if (onward_params_check(onward_builtin_frameworks) != ONWARD_OK)
+        decide(UNLOADABLE, onward_last_error());
+}
+
+const struct rule preflight = {"preflight", check_settings, 1};
+
+void unload(void)
+{
+    doing("unloading the component");
+    onward_framework_close(part.framework);
+    part.framework = NULL;
+}
+
+size_t output_length(void)
+{
+    struct stat output;
+    fflush(stdout);
+    return fstat(STDOUT_FILENO, &output) == 0 ? (size_t)output.st_size : 0;
+}
+
+static _Noreturn void play(const struct rule *rule, pid_t parent, int output)
+{
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)
+        _exit(1);
+    /* A component must cope with the default dispositions, whatever this tool inherited. */
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    signal(SIGPIPE, SIG_DFL);
+    dup2(output, STDOUT_FILENO);
+
+    struct census before;
+    census_take(&before);
+    part.suite->prepare(load());
+    if (!rule->run) {
+        expect_manners(&before, "loading");
+        expect_no_leak(&before, "loading");
+    } else if (part.rank < part.size) {
+        rule->run();
+    }
+    unload();
+    doing("exiting");
+    board->ranks[part.rank].finished = true;
+    exit(0);
+}
+
+/* The parent's side */
+
+static void *share(size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        err(2, "cannot map memory");
+    return memory;
+}
+
+static void object(struct finding *finding, int rank, const char *what)
+{
+    size_t used = strlen(finding->why);
+    finding->verdict = FAILED;
+    snprintf(finding->why + used, sizeof finding->why - used, "%srank %d %s while %s",
+             used ? "; " : "", rank, what, board->ranks[rank].doing);
+}
+
+/* Whether the rule can go on after this rank's end. */
+static bool judge_end(int rank, int status, struct finding *finding)
+{
+    char what[64];
+    if (board->ranks[rank].dying || (status == 0 && board->ranks[rank].finished))
+        return true;
+    if (WIFEXITED(status) && board->verdict != PASSED)
+        return false;
+    if (WIFSIGNALED(status))
+        snprintf(what, sizeof what, "died (%s)", strsignal(WTERMSIG(status)));
+    else
+        snprintf(what, sizeof what, "exited with status %d", WEXITSTATUS(status));
+    object(finding, rank, what);
+    return false;
+}
+
+/* Returns when every rank has ended, one has objected, or headway has stopped. Time is counted in
+ * looks, so that suspending the tool does not fail a rule. */
+static void supervise(pid_t *ranks, int patience, const sigset_t *ended, struct finding *finding)
+{
+    unsigned long seen = 0;
+    for (int running = part.size, still = 0; running > 0;) {
+        struct timespec look = {.tv_nsec = ONWARD_SECOND / LOOKS_A_SECOND};
+        sigtimedwait(ended, NULL, &look);
+        for (int rank = 0, status; rank < part.size; rank++) {
+            if (!ranks[rank] || waitpid(ranks[rank], &status, WNOHANG) <= 0)
+                continue;
+            ranks[rank] = 0;
+            running--;
+            if (!judge_end(rank, status, finding))
+                return;
+        }
+        unsigned long now = board->headway;
+        still = now == seen ? still + 1 : 0;
+        seen = now;
+        if (still > patience * LOOKS_A_SECOND) {
+            snprintf(finding->why, sizeof finding->why, "nothing moved for %d s", patience);
+            for (int rank = 0; rank < part.size; rank++)
+                if (ranks[rank])
+                    object(finding, rank, "stuck");
+            return;
+        }
+    }
+}
+
+void run_rule(const struct rule *rule, int patience, struct finding *finding)
+{
+    sigset_t ended;
+    sigemptyset(&ended);
+    sigaddset(&ended, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &ended, NULL);
+    signal(SIGCHLD, SIG_DFL);
+
+    *finding = (struct finding){.verdict = PASSED};
+    board = share(sizeof *board);
+    part.shared = share(part.suite->shared_size + 1);
+    part.size = rule->ranks;
+    int output = memfd_create("output", MFD_CLOEXEC);
+    if (output < 0)
+        err(2, "cannot make a file in memory");
+    fflush(stdout);
+
+    pid_t parent = getpid(), ranks[RANKS_MAX] = {0};
+    for (part.rank = 0; part.rank < part.size; part.rank++) {
+        ranks[part.rank] = fork();
+        if (ranks[part.rank] < 0)
+            err(2, "cannot start a process");
+        if (ranks[part.rank] == 0)
+            play(rule, parent, output);
+    }
+    supervise(ranks, patience, &ended, finding);
+
+    /* A rank that had crashed already is the likely cause of another's complaint. */
+    for (int rank = 0, status; rank < part.size; rank++)
+        if (ranks[rank] && kill(ranks[rank], SIGKILL) == 0 &&
+            waitpid(ranks[rank], &status, 0) > 0 && WIFSIGNALED(status) &&
+            WTERMSIG(status) != SIGKILL)
+            judge_end(rank, status, finding);
+    if (finding->verdict == PASSED) {
+        finding->verdict = board->verdict;
+        memcpy(finding->why, board->why, sizeof board->why);
+    }
+    close(output);
+    munmap(part.shared, part.suite->shared_size + 1);
+    munmap(board, sizeof *board);
+}

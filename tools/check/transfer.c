@@ -1,0 +1,129 @@
+/* Bulk transfers. What the framework would say in fragments goes through shared memory. */
+#include "endpoint.h"
+
+#include <sys/mman.h>
+
+enum { MARGIN = 4096 }; /* untouched bytes on each side of a buffer */
+
+static struct transfer *transfer_add(struct endpoint *endpoint, int peer, size_t length,
+                                     bool receiving)
+{
+    struct transfer *transfer = &endpoint->transfers[endpoint->transfer_count++];
+    size_t mapped = 3 * MARGIN + length + MARGIN;
+    uint8_t *memory =
+        mmap(NULL, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        fail("onward-check is out of memory");
+    static const size_t offsets[] = {0, 16, 1, 0, 4095, 8, 2053};
+    *transfer = (struct transfer){
+        .bulk = (void *)memory,
+        .mapped = mapped,
+        .length = length,
+        .data = memory + 2 * MARGIN + offsets[(endpoint->next_id + receiving) % COUNT(offsets)],
+        .id = scramble(endpoint->next_id),
+        .peer = peer,
+        .receiving = receiving,
+        .open = true,
+    };
+    *transfer->bulk =
+        (struct onward_bulk){.data = transfer->data, .length = length, .id = transfer->id};
+    paint(transfer->data - MARGIN, MARGIN, 0);
+    paint(transfer->data + length, MARGIN, 0);
+    if (!receiving)
+        paint(transfer->data, length, transfer->id);
+    return transfer;
+}
+
+static void withdraw(struct transfer *transfer)
+{
+    transfer->open = false;
+    mprotect(transfer->bulk, transfer->mapped, PROT_NONE);
+}
+
+static bool begin(struct endpoint *endpoint, struct transfer *transfer)
+{
+    const char *name = transfer->receiving ? "bulk_receive()" : "bulk_send()";
+    const struct peer *peer = &endpoint->peers[transfer->peer];
+    doing("calling %s for %zu bytes", name, transfer->length);
+    endpoint->operation = name;
+    int status =
+        (transfer->receiving ? btl->bulk_receive : btl->bulk_send)(peer->link, transfer->bulk);
+    endpoint->operation = NULL;
+    if (status == ONWARD_AGAIN && transfer->receiving)
+        withdraw(transfer);
+    else if (status != ONWARD_OK)
+        refused(endpoint, transfer->peer, name, status);
+    return status == ONWARD_OK;
+}
+
+bool transfer_start(struct endpoint *endpoint, int from, int to, size_t length)
+{
+    struct btl_shared *shared = part.shared;
+    struct transfer *source = NULL;
+    endpoint->next_id++;
+    if (part.rank == from) {
+        source = transfer_add(endpoint, to, length, false);
+        shared->offer.source = (uintptr_t)source->data;
+    }
+    meet(endpoint);
+    if (part.rank == to) {
+        struct transfer *target = transfer_add(endpoint, from, length, true);
+        target->bulk->remote = shared->offer.source;
+        shared->offer.accepted = begin(endpoint, target);
+        shared->offer.target = (uintptr_t)target->data;
+        shared->offer.key = shared->offer.accepted ? target->bulk->key : 0;
+    }
+    meet(endpoint);
+    bool accepted = shared->offer.accepted;
+    if (source && accepted) {
+        source->bulk->remote = shared->offer.target;
+        source->bulk->key = shared->offer.key;
+        begin(endpoint, source);
+    } else if (source) {
+        withdraw(source);
+    }
+    return accepted;
+}
+
+void transfer_done(void *owner, struct onward_bulk *bulk)
+{
+    struct endpoint *endpoint = owner;
+    struct transfer *transfer = endpoint->transfers, *end = transfer + endpoint->transfer_count;
+    while (transfer < end && transfer->bulk != bulk)
+        transfer++;
+    if (transfer == end)
+        fail("bulk_done() named a transfer that was never started");
+    const struct peer *peer = upcall(endpoint, "bulk_done()", transfer->peer);
+    if (!transfer->open)
+        fail("bulk_done() came for a transfer that was over");
+    if (!peer->mortal && !painted(transfer->data, transfer->length, transfer->id))
+        fail("at bulk_done(), the %s's %zu bytes are wrong",
+             transfer->receiving ? "receiver" : "sender", transfer->length);
+    if (!painted(transfer->data - MARGIN, MARGIN, 0) ||
+        !painted(transfer->data + transfer->length, MARGIN, 0))
+        fail("a bulk transfer of %zu bytes wrote outside its buffer", transfer->length);
+    withdraw(transfer);
+    headway();
+}
+
+bool transferring(const struct endpoint *endpoint)
+{
+    for (size_t i = 0; i < endpoint->transfer_count; i++)
+        if (endpoint->transfers[i].open && !endpoint->peers[endpoint->transfers[i].peer].lost)
+            return true;
+    return false;
+}
+
+void transfers_forget(struct endpoint *endpoint, int peer)
+{
+    for (size_t i = 0; i < endpoint->transfer_count; i++)
+        if (endpoint->transfers[i].peer == peer)
+            withdraw(&endpoint->transfers[i]);
+}
+
+void transfers_free(struct endpoint *endpoint)
+{
+    for (size_t i = 0; i < endpoint->transfer_count; i++)
+        munmap(endpoint->transfers[i].bulk, endpoint->transfers[i].mapped);
+    endpoint->transfer_count = 0;
+}
