@@ -1,6 +1,7 @@
 if HAVE_CMOCKA
 check_LTLIBRARIES += test/libsupport.la
 test_libsupport_la_SOURCES = test/support/command.c test/support/job.c test/support/support.h
+test_libsupport_la_SOURCES += test/support/engine.c test/support/engine.h
 test_libsupport_la_LDFLAGS =
 test_libsupport_la_CPPFLAGS = $(AM_CPPFLAGS) -DBUILD_DIR='"$(abs_builddir)"' \
     -DSOURCE_DIR='"$(abs_srcdir)"'

@@ -1,0 +1,6 @@
+request_tests = \
+    test/framework/request/request_test \
+    test/framework/request/schedule_test \
+    test/framework/request/thread_test
+check_PROGRAMS += $(request_tests)
+TESTS += $(request_tests)

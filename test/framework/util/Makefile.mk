@@ -1,0 +1,5 @@
+
+check_PROGRAMS += test/framework/util/util_test
+TESTS += test/framework/util/util_test
+test_framework_util_util_test_SOURCES = test/framework/util/util_test.c framework/util/pool.c
+test_framework_util_util_test_CPPFLAGS = $(PRIVATE_CPPFLAGS)
