@@ -157,7 +157,7 @@ bool bulk_drop(struct link *link)
             (receive && engine->driver->cancel(engine->nic, &piece->nic)))
             free_piece(piece);
         else
-            exposed |= receive;
+            exposed |= receive || link->may_resume;
     }
     return exposed;
 }

@@ -19,7 +19,7 @@ static const struct nic_driver *const drivers[2] = {
 static const struct onward_param params[] = {
     {"driver", ONWARD_PARAM_CHOICE, &settings.driver, "any", .choices = "any,myrinet,libfabric",
      .level = 3, .help = "The library that drives the network; any tries each that was built"},
-    {"provider", ONWARD_PARAM_LIST, &settings.providers, "cxi,efa,opx,psm2,gni,verbs,tcp",
+    {"provider", ONWARD_PARAM_LIST, &settings.providers, "cxi,efa,opx,psm2,gni,verbs,net,tcp",
      .level = 2,
      .help = "The libfabric providers to try, in order; software ones only if btl names mx"},
     {"domain", ONWARD_PARAM_STRING, &settings.domain, "", .level = 2,

@@ -29,6 +29,7 @@ struct link {
     struct engine *engine;
     int peer;
     bool lost;
+    bool may_resume; /* it was lost for silence, and the NIC could yet go on with its sends */
     uint32_t sent, received;     /* cells so far; they wrap */
     int pending_count;           /* held to btl_mx_peer_cells */
     struct onward_list pending;  /* cells being sent, oldest first */
@@ -107,7 +108,7 @@ int reap(struct engine *engine);
 int bulk_receive(void *state, struct onward_bulk *bulk);
 int bulk_send(void *state, struct onward_bulk *bulk);
 void bulk_piece_done(struct op *piece);
-/* Forgets a lost link's transfers. Returns whether the NIC might still write to their buffers. */
+/* Forgets a lost link's transfers. Returns whether the NIC might still touch their buffers. */
 bool bulk_drop(struct link *link);
 void bulk_free(struct onward_list *pieces);
 

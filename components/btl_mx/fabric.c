@@ -199,12 +199,14 @@ static int fabric_connect(struct nic *nic, int peer, const void *address, size_t
 
 /* Only rxm is known to close the connection and fail what is on it. Others would keep using an
  * address that is gone. */
-static void fabric_forget(struct nic *nic, int peer)
+static bool fabric_forget(struct nic *nic, int peer)
 {
     struct fabric *self = (struct fabric *)nic;
-    if (self->info->ep_attr->protocol == FI_PROTO_RXM && self->peers[peer] != FI_ADDR_NOTAVAIL)
-        fi_av_remove(self->vector, &self->peers[peer], 1, 0);
+    if (self->info->ep_attr->protocol != FI_PROTO_RXM || self->peers[peer] == FI_ADDR_NOTAVAIL)
+        return false;
+    int code = fi_av_remove(self->vector, &self->peers[peer], 1, 0);
     self->peers[peer] = FI_ADDR_NOTAVAIL;
+    return code == 0;
 }
 
 /* Opening and closing */

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #define TICK (250 * ONWARD_MILLISECOND)
-#define WITHDRAWAL (200 * ONWARD_MILLISECOND) /* for a NIC to give back a lost peer's receives */
+#define WITHDRAWAL (200 * ONWARD_MILLISECOND) /* for a NIC to give back a lost peer's pieces */
 
 /* In ticks. A link that is heard from between two ticks has been quiet for one. */
 enum { PROBE_AT = 2, CALL_AT = 3, PROBE_EVERY = 16, GAP_LIMIT = 4 };
@@ -61,11 +61,11 @@ void link_disconnect(void *state)
     struct engine *engine = link->engine;
     mark_lost(link);
     cells_drop(link);
-    if (engine->nic && engine->driver->forget)
-        engine->driver->forget(engine->nic, link->peer);
-    /* A receive that has matched cannot be cancelled. It ends soon if the peer died or the driver
-     * could break the connection. Otherwise only closing the NIC keeps late data from landing in
-     * memory that its owner is about to get back; the tick then reports the other peers. */
+    if (engine->nic && engine->driver->forget && engine->driver->forget(engine->nic, link->peer))
+        link->may_resume = false;
+    /* A piece that is under way cannot be cancelled. It ends soon if the peer died or the driver
+     * could break the connection. Otherwise only closing the NIC keeps it from using memory that
+     * its owner is about to get back; the tick then reports the other peers. */
     for (int64_t deadline = onward_now() + WITHDRAWAL; bulk_drop(link);) {
         bool late = onward_now() > deadline;
         int count = reap(engine);
@@ -97,6 +97,12 @@ static bool probe_came_early(struct link *link)
     return false;
 }
 
+static void give_up_on(struct link *link, const char *why)
+{
+    link->may_resume = true;
+    link_lose(link, "%s", why);
+}
+
 static void ask_witness(struct link *link)
 {
     int64_t patience = settings.timeout / 4 * 3; /* the rest goes to ticks and keep-alive steps */
@@ -116,8 +122,7 @@ static void ask_witness(struct link *link)
         link_lose(link, "its process has ended");
     else if (outcome == ETIMEDOUT ||
              (no_route && (link->quiet_ticks - link->vouched_at) * TICK >= patience))
-        link_lose(link, "its host does not answer (%s); check the network, or raise btl_mx_timeout",
-                  strerror(outcome));
+        give_up_on(link, "its host does not answer; check the network, or raise btl_mx_timeout");
 }
 
 static void check(struct link *link)
@@ -135,7 +140,7 @@ static void check(struct link *link)
     } else if (probe_came_early(link) && ++link->gap_ticks > GAP_LIMIT) {
         link_lose(link, "a fragment from it never arrived: %s", fault ? fault : "cause unknown");
     } else if (settings.silence_limit && (quiet - 1) * TICK >= settings.silence_limit) {
-        link_lose(link, "it has been silent for longer than btl_mx_silence_limit");
+        give_up_on(link, "it has been silent for longer than btl_mx_silence_limit");
     } else if (quiet % PROBE_EVERY == PROBE_AT && link->pending_count == 0) {
         cells_signal(link, WIRE_PROBE);
     } else if (quiet >= CALL_AT && settings.timeout && link->witness.any.sa_family) {

@@ -293,6 +293,23 @@ static void a_receive_that_cannot_be_taken_back_closes_the_endpoint(void **state
     transfer_free(&transfer);
 }
 
+static void a_send_to_a_silent_peer_does_not_resume(void **state)
+{
+    (void)state;
+    rig_start(2, MYRINET "silence_limit=250ms");
+    struct transfer transfer;
+    assert_ok(transfer_expect(&transfer, 0, 1, 100000));
+    transfer_send(&transfer, 0, 1);
+    ranks[1].away = true;
+    DRIVE_UNTIL(ranks[0].losses);
+    btl->disconnect(ranks[0].links[1]);
+    ranks[1].away = false;
+    DRIVE_UNTIL(ranks[1].losses);
+    assert_untouched(&transfer);
+    rig_teardown(NULL);
+    transfer_free(&transfer);
+}
+
 static void a_probe_finds_a_peer_that_died_after_the_last_send(void **state)
 {
     (void)state;
@@ -368,6 +385,7 @@ int main(int argc, char **argv)
         TEST(a_fragment_passes_a_large_transfer),
         TEST(disconnecting_takes_back_receives),
         TEST(a_receive_that_cannot_be_taken_back_closes_the_endpoint),
+        TEST(a_send_to_a_silent_peer_does_not_resume),
         TEST(a_probe_finds_a_peer_that_died_after_the_last_send),
         TEST(the_silence_limit_spares_a_peer_that_answers),
         TEST(another_job_cannot_connect),
