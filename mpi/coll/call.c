@@ -22,8 +22,8 @@ static inline int begin(enum onward_collective_kind kind, int root, MPI_Comm han
         return error;
     if ((*comm)->inter && kind != ONWARD_BARRIER)
         return OW_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
-                       "the only collective that Onward offers on an intercommunicator is the "
-                       "barrier; MPI_Intercomm_merge gives a communicator that has them all");
+                       "Onward does not offer this collective on an intercommunicator; use it on "
+                       "the communicator from MPI_Intercomm_merge");
     if (root < 0 || root >= (*comm)->size)
         return OW_FAIL(MPI_ERR_ROOT, "the root is %d, but the ranks are 0 to %d", root,
                        (*comm)->size - 1);
