@@ -15,9 +15,11 @@ struct onward_list {
     ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
 /* Visits each node as `node`, which the loop's body may remove. */
+// NOLINTBEGIN(bugprone-macro-parentheses): `node` is being declared
 #define ONWARD_LIST_EACH(node, list) \
     for (struct onward_list *node = (list)->next, *node##_next = (node)->next; (node) != (list); \
          (node) = node##_next, node##_next = (node)->next)
+// NOLINTEND(bugprone-macro-parentheses)
 
 static inline void onward_list_init(struct onward_list *list)
 {
