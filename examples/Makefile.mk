@@ -8,3 +8,9 @@ EXTRA_DIST += \
     examples/own_framework/checksum_adler.c \
     examples/progress_backoff/Makefile \
     examples/progress_backoff/progress_backoff.c
+
+check_PROGRAMS += examples/embed examples/engine examples/ping_pong examples/schedule
+examples_embed_LDADD = libonward.la
+examples_engine_LDADD = libonward.la
+examples_ping_pong_LDADD = libonward.la
+examples_schedule_LDADD = libonward.la

@@ -1,6 +1,6 @@
 /* Waiting. One thread holds the polling role: it spins, yields, and then sleeps on the context's
  * descriptor. The others follow: each sleeps on a word of its own until its wait is over or the
- * role is free. test/framework/progress/sleep.pml models the way into sleep. */
+ * role is free. test/components/progress_async/sleep.pml models the way into sleep. */
 #include "progress/pass.h"
 
 #include <linux/futex.h>

@@ -1,0 +1,2 @@
+check_PROGRAMS += test/examples/programs_test
+TESTS += test/examples/programs_test

@@ -1,0 +1,2 @@
+check_PROGRAMS += test/components/btl_sm/sm_test
+TESTS += test/components/btl_sm/sm_test

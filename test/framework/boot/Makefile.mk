@@ -1,0 +1,2 @@
+check_PROGRAMS += test/framework/boot/hosts_test
+TESTS += test/framework/boot/hosts_test

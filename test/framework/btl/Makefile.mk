@@ -1,0 +1,2 @@
+check_PROGRAMS += test/framework/btl/routes_test
+TESTS += test/framework/btl/routes_test

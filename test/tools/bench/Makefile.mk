@@ -1,0 +1,2 @@
+check_PROGRAMS += test/tools/bench/bench_test
+TESTS += test/tools/bench/bench_test

@@ -1,0 +1,54 @@
+#include "support/support.h"
+
+#include <string.h>
+
+static void expect(const char *const *command, const char *output)
+{
+    struct outcome outcome = run_command(command);
+    assert_string_equal(outcome.err, "");
+    assert_int_equal(outcome.status, 0);
+    assert_contains(outcome.out, output);
+    assert_null(strstr(outcome.out, " 0 sleeps"));
+    outcome_free(&outcome);
+}
+
+#define JOB(ranks, example, ...) \
+    WORDS(build_path("tools/onward-run"), "-n", ranks, "--mca", "progress", *state, \
+          build_path("examples/" example), __VA_ARGS__)
+
+static void ping_pong(void **state)
+{
+    expect(JOB("2", "ping_pong", NULL), "20000 messages");
+}
+
+static void schedule(void **state)
+{
+    expect(JOB("5", "schedule", NULL), "rank 4 has the sum 15");
+}
+
+static void embed_loses_no_wake_up(void **state)
+{
+    expect(JOB("2", "embed", "100000"), "rank 1: 100000 messages");
+}
+
+static void without_a_launcher(void **state)
+{
+    (void)state;
+    expect(WORDS(build_path("examples/engine")),
+           "task 1 is done\ntask 2 is done\ntask 3 is done\n");
+    expect(WORDS(build_path("examples/schedule")), "rank 0 has the sum 1\n");
+}
+
+int main(void)
+{
+    static char plain[] = "default", async[] = "async";
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_prestate(ping_pong, plain),
+        cmocka_unit_test_prestate(schedule, plain),
+        cmocka_unit_test_prestate(schedule, async),
+        cmocka_unit_test_prestate(embed_loses_no_wake_up, plain),
+        cmocka_unit_test_prestate(embed_loses_no_wake_up, async),
+        cmocka_unit_test(without_a_launcher),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,102 @@
+#include "support/support.h"
+
+#include <fcntl.h>
+#include <signal.h>
+
+/* Also checks that any descriptor that was not inherited is close-on-exec. */
+static int count_descriptors(const bool *inherited, bool *open_now)
+{
+    int count = 0;
+    for (int fd = 0; fd < 1024; fd++) {
+        int flags = fcntl(fd, F_GETFD);
+        open_now[fd] = flags >= 0;
+        count += flags >= 0;
+        if (flags >= 0 && inherited && !inherited[fd])
+            assert_true(flags & FD_CLOEXEC);
+    }
+    return count;
+}
+
+static void a_job_leaves_the_process_as_it_was(onward_group *world)
+{
+    bool before[1024], now[1024];
+    struct sigaction actions[32], action;
+    int count = count_descriptors(NULL, before);
+    for (int number = 1; number < 32; number++)
+        sigaction(number, NULL, &actions[number]);
+    assert_ok(onward_init(0, &world));
+    assert_ok(onward_barrier(world));
+    assert_true(count_descriptors(before, now) > count);
+    for (int number = 1; number < 32; number++) {
+        sigaction(number, NULL, &action);
+        assert_true(action.sa_handler == actions[number].sa_handler);
+    }
+    assert_ok(onward_finalize());
+    count_descriptors(NULL, now);
+    for (int fd = 0; fd < 1024; fd++)
+        assert_true(before[fd] || !now[fd]);
+}
+
+static void init_is_once_and_finalize_any_number_of_times(onward_group *world)
+{
+    assert_int_equal(onward_init(0, &world), ONWARD_ERR_STATE);
+    assert_ok(onward_finalize());
+    assert_ok(onward_finalize());
+    assert_int_equal(onward_init(0, &world), ONWARD_ERR_STATE);
+    assert_int_equal(onward_world_create(1, ONWARD_THREAD_SINGLE, &world), ONWARD_ERR_STATE);
+}
+
+static void finalize_drives_every_context(onward_group *world)
+{
+    static char buffer[1 << 20];
+    onward_group *further;
+    onward_request *request;
+    assert_ok(onward_world_create(1, ONWARD_THREAD_SINGLE, &further));
+    if (onward_group_rank(world) == 0) {
+        assert_ok(onward_isend_buffer(further, &(struct onward_buffer){buffer, 100}, 1, 0,
+                                      ONWARD_SYNCHRONOUS, &request));
+        assert_ok(onward_request_free(request));
+    } else {
+        assert_ok(onward_recv(further, buffer, sizeof buffer, 0, 0, NULL));
+    }
+}
+
+static void finalize_frees_what_was_left(onward_group *world)
+{
+    static char buffer[1 << 20];
+    int other = 1 - onward_group_rank(world);
+    onward_request *request;
+    onward_message *message;
+    assert_ok(onward_send(world, buffer, 1000, other, 1));
+    assert_ok(onward_send(world, buffer, 1000, other, 2));
+    assert_ok(onward_isend(world, buffer, sizeof buffer, other, 3, &request));
+    assert_ok(onward_isend_active(onward_group_context(world), buffer, 1000, other, 4, &request));
+    assert_ok(onward_irecv(world, NULL, 0, other, 5, &request));
+    assert_ok(onward_probe(world, other, 2, ONWARD_FOREVER, NULL, &message));
+}
+
+static void a_stalled_wait_explains_itself(onward_group *world)
+{
+    char buffer[24] = "";
+    if (onward_group_rank(world) == 0) {
+        assert_ok(onward_send(world, buffer, sizeof buffer, 1, 6));
+        assert_ok(onward_send(world, NULL, 0, 1, 1));
+        return;
+    }
+    assert_ok(onward_recv(world, NULL, 0, 0, 1, NULL));
+    assert_int_equal(onward_probe(world, 0, 7, 200 * ONWARD_MILLISECOND, NULL, NULL),
+                     ONWARD_ERR_TIMEOUT);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct scenario scenarios[] = {
+        {SCENARIO(a_job_leaves_the_process_as_it_was), .ranks = 2, .own_init = true},
+        {SCENARIO(init_is_once_and_finalize_any_number_of_times), .ranks = 2},
+        {SCENARIO(finalize_drives_every_context), .ranks = 2},
+        {SCENARIO(finalize_frees_what_was_left), .ranks = 2},
+        {SCENARIO(a_stalled_wait_explains_itself), .ranks = 2, .mca = "progress_base_stall=20ms",
+         .says = "unexpected: message from rank 0, tag 6, 24 bytes"},
+    };
+    return scenarios_main(argc, argv, scenarios, COUNT(scenarios), every_variant());
+}
