@@ -58,3 +58,9 @@ $(mpi_libmpi_abi_la_OBJECTS): | $(mpi_generated)
 # Installing links the library again, against the installed libonward.
 install_mpi = install-mpilibLTLIBRARIES
 $(install_mpi): install-libLTLIBRARIES
+
+# onward-run looks for the folder beside libonward. This link puts it there in the build tree too.
+all-local: mpi-link
+.PHONY: mpi-link
+mpi-link: libonward.la
+	@test -L .libs/onward-mpi || $(LN_S) ../mpi/.libs .libs/onward-mpi

@@ -4,6 +4,7 @@ tools_onward_run_SOURCES = \
     tools/run/job.c \
     tools/run/links.c \
     tools/run/main.c \
+    tools/run/mpi.c \
     tools/run/output.c \
     tools/run/run.h \
     tools/run/spawn.c

@@ -286,6 +286,7 @@ int main(int argc, char **argv)
     if (environ)
         hide_outer_launcher();
     parse(&job, argc, argv);
+    prefer_own_mpi(&job);
     place_ranks(&job);
     return run_job(&job);
 }

@@ -57,6 +57,9 @@ void append(struct launch_buffer *buffer, const void *bytes, size_t length);
 int count_cores(const struct onward_cpus *allowed);
 void place_ranks(struct job *job);
 
+/* mpi.c */
+void prefer_own_mpi(const struct job *job);
+
 /* spawn.c. The guard kills each rank's group and member if the launcher dies. */
 void guard_start(const struct job *job);
 void guard_member(int rank, pid_t member);
