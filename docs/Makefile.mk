@@ -8,3 +8,4 @@ EXTRA_DIST += docs/parameters.awk docs/parameters.sh
 parameters: all
 	$(AM_V_GEN)$(srcdir)/docs/parameters.sh tools/onward-info $(srcdir)/docs/parameters.md >$@.new
 	@mv $@.new $(srcdir)/docs/parameters.md
+dist_doc_DATA += docs/mpi.md

@@ -28,6 +28,7 @@ include test/tools/run/Makefile.mk
 include test/tools/info/Makefile.mk
 include test/tools/check/Makefile.mk
 include test/tools/bench/Makefile.mk
+include test/tools/mpicc/Makefile.mk
 include test/examples/Makefile.mk
 else
 check-local:

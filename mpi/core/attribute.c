@@ -21,7 +21,8 @@ struct key {
     } delete;
     void *state;
     int id;
-    long references; /* the program's, and one for each attribute */
+    long references; /* one until it is freed, and one for each attribute */
+    bool freed;
 };
 
 struct ow_attribute {
@@ -76,11 +77,10 @@ static int key_hold(enum owner_kind kind, int id, struct key **key)
                            kind == COMM ? "communicator" : "datatype");
 }
 
-static void key_release(struct key *key, long references)
+static void key_release(struct key *key)
 {
     ow_lock();
-    key->references -= references;
-    if (key->references <= 0) {
+    if (--key->references == 0) {
         keys[key->id - FIRST_KEY] = NULL;
         free(key);
     }
@@ -93,7 +93,12 @@ static int key_free(enum owner_kind kind, int *keyval)
     int error = OW_CHECK_POINTER(keyval);
     if (error || (error = key_hold(kind, *keyval, &key)))
         return error;
-    key_release(key, 2);
+    /* Some libraries free a key in its own delete callback, and so once for each attribute. */
+    ow_lock();
+    key->references -= !key->freed;
+    key->freed = true;
+    ow_unlock();
+    key_release(key);
     *keyval = MPI_KEYVAL_INVALID;
     return 0;
 }
@@ -149,7 +154,7 @@ static int drop(struct ow_attribute **list, void *owner, struct ow_attribute *at
         ow_unlock();
         return callback_error(code, "delete", key);
     }
-    key_release(key, 1);
+    key_release(key);
     free(attribute);
     return 0;
 }
@@ -176,7 +181,7 @@ int ow_attributes_clear(struct ow_attribute **list, void *owner)
 void ow_attributes_discard(struct ow_attribute **list)
 {
     for (struct ow_attribute *attribute; (attribute = take(list, NULL));) {
-        key_release(attribute->key, 1);
+        key_release(attribute->key);
         free(attribute);
     }
 }
@@ -211,7 +216,7 @@ int ow_attributes_copy(struct ow_attribute *const *from, void *owner, struct ow_
         end--;
         if (!error)
             error = copy_one(end, owner, to);
-        key_release(end->key, 1);
+        key_release(end->key);
     }
     free(snapshot);
     return error;
@@ -243,7 +248,7 @@ static int replace(enum owner_kind kind, void *owner, int id, void *const *value
         error = drop(list, owner, old);
     if (!error && value)
         error = add(list, key, *value);
-    key_release(key, 1);
+    key_release(key);
     return error;
 }
 
@@ -281,7 +286,7 @@ static int get(enum owner_kind kind, void *owner, int id, void **attribute_val, 
         *flag = true;
     } else if (!(error = open_list(kind, owner, id, &list, &key))) {
         *flag = lookup(list, key, attribute_val);
-        key_release(key, 1);
+        key_release(key);
     }
     return error;
 }

@@ -137,8 +137,10 @@ int PMPI_Info_create(MPI_Info *info)
 
 int PMPI_Info_create_env(int argc, char *argv[], MPI_Info *info)
 {
+    /* Only what is known before MPI_Init, so that the answer is the same at any time. */
+    const char *pairs[] = {"command", program_invocation_name, NULL};
     (void)argc, (void)argv;
-    return ow_raise(MPI_COMM_NULL, __func__, ow_info_make(MPI_INFO_ENV, NULL, info));
+    return ow_raise(MPI_COMM_NULL, __func__, ow_info_make(MPI_INFO_NULL, pairs, info));
 }
 
 int PMPI_Info_dup(MPI_Info info, MPI_Info *newinfo)

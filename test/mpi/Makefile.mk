@@ -2,9 +2,11 @@
 MPI_TEST_LIBS = mpi/libmpi_abi.la $(LDADD)
 EXTRA_DIST += test/mpi/support.h
 
-check_PROGRAMS += test/mpi/core_test
-TESTS += test/mpi/core_test
+check_PROGRAMS += test/mpi/core_test test/mpi/datatype_test test/mpi/message_test
+TESTS += test/mpi/core_test test/mpi/datatype_test test/mpi/message_test
 test_mpi_core_test_LDADD = $(MPI_TEST_LIBS)
+test_mpi_datatype_test_LDADD = $(MPI_TEST_LIBS)
+test_mpi_message_test_LDADD = $(MPI_TEST_LIBS)
 
 check_PROGRAMS += test/mpi/coll_test test/mpi/comm_test
 TESTS += test/mpi/coll_test test/mpi/comm_test

@@ -35,4 +35,19 @@ static inline void run_mpi(int level, void (*body)(int rank, int size))
     MPI_Finalize();
 }
 
+/* With MPI_ERRORS_RETURN, fails unless the call gives this class and its text has these words. */
+#define assert_mpi_error(call, class, words) \
+    check_mpi_error((call), (class), (words), __FILE__, __LINE__)
+
+static inline void check_mpi_error(int code, int class, const char *words, const char *file,
+                                   int line)
+{
+    char text[MPI_MAX_ERROR_STRING];
+    int found, length;
+    MPI_Error_class(code, &found);
+    _assert_int_equal((unsigned)found, (unsigned)class, file, line);
+    MPI_Error_string(code, text, &length);
+    support_assert_contains(text, words, file, line);
+}
+
 #endif
