@@ -184,7 +184,8 @@ int ow_check_data(const void *data, MPI_Count count, MPI_Datatype handle, struct
     ptrdiff_t length;
     if (count < 0)
         return OW_FAIL(MPI_ERR_COUNT, "the count is negative: %jd", (intmax_t)count);
-    int error = ow_type_get(handle, type);
+    /* Other MPIs let no data go without a type, and programs count on it. */
+    int error = ow_type_get(count == 0 && handle == MPI_DATATYPE_NULL ? MPI_BYTE : handle, type);
     if (error)
         return error;
     if (!(*type)->committed)

@@ -166,6 +166,16 @@ MPI_TEST(exchanges_go_round_a_ring)
     assert_status(&status, MPI_PROC_NULL, MPI_ANY_TAG, 0);
 }
 
+MPI_TEST(no_data_needs_no_buffer_or_type)
+{
+    MPI_Status status;
+    MPI_Recv(NULL, 9, MPI_DATATYPE_NULL, MPI_PROC_NULL, 1, WORLD, &status);
+    assert_status(&status, MPI_PROC_NULL, MPI_ANY_TAG, 0);
+    MPI_Send(NULL, 0, MPI_DATATYPE_NULL, 0, 1, WORLD);
+    MPI_Recv(NULL, 0, MPI_DATATYPE_NULL, 0, 1, WORLD, &status);
+    assert_status(&status, 0, 1, 0);
+}
+
 MPI_TEST(a_matched_probe_takes_its_message)
 {
     MPI_Message message;
@@ -377,6 +387,7 @@ int main(int argc, char **argv)
         {MPI_SCENARIO(finalize_sends_what_is_buffered_or_freed), .ranks = 2},
         {MPI_SCENARIO(persistent_requests_outlive_their_type_and_communicator), .ranks = 2},
         {MPI_SCENARIO(exchanges_go_round_a_ring), .ranks = 3},
+        {MPI_SCENARIO(no_data_needs_no_buffer_or_type), .ranks = 1},
         {MPI_SCENARIO(a_matched_probe_takes_its_message), .ranks = 2},
         {MPI_SCENARIO(cancelled_operations_leave_no_trace), .ranks = 2},
         {MPI_SCENARIO(waits_report_each_request_once), .ranks = 2},
