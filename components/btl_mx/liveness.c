@@ -152,13 +152,19 @@ static int tick(onward_event *timer, unsigned ready, void *argument)
 {
     (void)ready;
     struct engine *engine = argument;
+    int events = !engine->nic;
     for (int rank = 0; !engine->nic && rank < engine->setup->size; rank++)
         if (engine->links[rank])
             link_lose(engine->links[rank], "the network endpoint had to be closed, to stop a "
                                            "transfer from another rank that was lost");
-    ONWARD_LIST_EACH (node, &engine->watched)
-        check(ONWARD_CONTAINER(node, struct link, watched));
-    return onward_list_empty(&engine->watched) ? 0 : onward_timer_set(timer, TICK);
+    ONWARD_LIST_EACH (node, &engine->watched) {
+        struct link *link = ONWARD_CONTAINER(node, struct link, watched);
+        check(link);
+        events += link->lost;
+    }
+    if (!onward_list_empty(&engine->watched))
+        onward_timer_set(timer, TICK);
+    return events;
 }
 
 static int called(onward_event *watch, unsigned ready, void *argument)
