@@ -514,6 +514,16 @@ static void manners(void)
     expect_manners(&before, "close()");
 }
 
+static void exec_rule(void)
+{
+    struct census before;
+    struct endpoint *endpoint = endpoint_create(0);
+    census_take(&before);
+    exercise(endpoint);
+    expect_close_on_exec(&before);
+    endpoint_stop(endpoint);
+}
+
 const struct suite btl_suite = {
     .framework = &onward_btl_framework,
     .prepare = prepare_transport,
@@ -542,7 +552,8 @@ const struct suite btl_suite = {
             {"lost-peer", lost_peer, 3, "A peer's death is noticed"},
             {"threads", threads, 2, "Endpoints on different threads keep apart"},
             {"close", close_rule, 2, "No descriptor, thread, mapping or callback is left"},
-            {"manners", manners, 2, "Signals, standard output and exec are left alone"},
+            {"manners", manners, 2, "Signals and standard output are left alone"},
+            {"exec", exec_rule, 2, "Its descriptors are close-on-exec"},
             {0},
         },
 };

@@ -89,6 +89,9 @@ void census_take(struct census *census);
 /* Each fails the rule unless things are as they were; `culprit` begins the sentence. */
 void expect_no_leak(const struct census *before, const char *culprit);
 void expect_manners(const struct census *before, const char *culprit);
+void expect_close_on_exec(const struct census *before);
+/* Whether any thread but the first is using a CPU, or waiting for one. */
+bool other_threads_run(void);
 
 void *allocate(size_t size);
 void nap(int64_t nanoseconds);

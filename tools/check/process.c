@@ -10,6 +10,8 @@
 #include <time.h>
 #include <unistd.h>
 
+enum { STATUS_MAX = 8192 };
+
 /* Sums a function over the numbered entries of a folder. */
 static int sum_over(const char *folder, int (*function)(int number))
 {
@@ -35,24 +37,32 @@ static int is_inheritable(int fd)
     return !(fcntl(fd, F_GETFD) & FD_CLOEXEC);
 }
 
+/* Reads the status of a thread other than the first; false if there is no such thread now. */
+static bool read_status(int thread, char *text, size_t size)
+{
+    snprintf(text, size, "/proc/self/task/%d/status", thread);
+    FILE *status = thread == getpid() ? NULL : fopen(text, "re");
+    if (!status)
+        return false;
+    text[fread(text, 1, size - 1, status)] = '\0';
+    fclose(status);
+    return !strstr(text, "\nThreads:\t0\n"); /* as one that is exiting says */
+}
+
 static int takes_signals(int thread)
 {
     const unsigned long long usual = 1ULL << (SIGHUP - 1) | 1ULL << (SIGINT - 1) |
                                      1ULL << (SIGUSR1 - 1) | 1ULL << (SIGALRM - 1) |
                                      1ULL << (SIGTERM - 1) | 1ULL << (SIGCHLD - 1);
-    char path[64], line[256];
-    snprintf(path, sizeof path, "/proc/self/task/%d/status", thread);
-    FILE *status = thread == getpid() ? NULL : fopen(path, "re");
-    if (!status)
-        return false;
-    bool takes = false, exiting = false; /* then it shows no threads, and no mask */
-    while (fgets(line, sizeof line, status)) {
-        exiting |= strcmp(line, "Threads:\t0\n") == 0;
-        if (strncmp(line, "SigBlk:", strlen("SigBlk:")) == 0)
-            takes = (strtoull(line + strlen("SigBlk:"), NULL, 16) & usual) != usual;
-    }
-    fclose(status);
-    return takes && !exiting;
+    char text[STATUS_MAX];
+    const char *mask = read_status(thread, text, sizeof text) ? strstr(text, "\nSigBlk:") : NULL;
+    return mask && (strtoull(mask + strlen("\nSigBlk:"), NULL, 16) & usual) != usual;
+}
+
+static int is_running(int thread)
+{
+    char text[STATUS_MAX];
+    return read_status(thread, text, sizeof text) && strstr(text, "\nState:\tR");
 }
 
 static int count_shared_mappings(void)
@@ -104,12 +114,22 @@ void expect_manners(const struct census *before, const char *culprit)
         if (sigismember(&now.blocked, number) != sigismember(&before->blocked, number))
             fail("%s changed its caller's signal mask", culprit);
     }
-    if (now.inheritable > before->inheritable)
-        fail("%s opened a descriptor that is not close-on-exec", culprit);
     if (sum_over("/proc/self/task", takes_signals) > 0)
         fail("%s started a thread that does not block all signals", culprit);
     if (output_length() > 0)
         fail("%s wrote to standard output; use onward_log()", culprit);
+}
+
+void expect_close_on_exec(const struct census *before)
+{
+    int count = sum_over("/proc/self/fd", is_inheritable) - before->inheritable;
+    if (count > 0)
+        fail("descriptors that a program started by exec would inherit: %d", count);
+}
+
+bool other_threads_run(void)
+{
+    return sum_over("/proc/self/task", is_running) > 0;
 }
 
 void *allocate(size_t size)

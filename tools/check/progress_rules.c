@@ -442,11 +442,14 @@ static void rest(void)
     onward_callback_activate(engine->hook, true);
     watch_for(engine, 1);
     nap(PARKED);
-    /* Load can only lower the share of a helper that spins, so the limit is a low one. */
+    /* Load would hide a spinning helper from the CPU clock, but not from this. */
+    doing("waiting for helpers with nothing to do to sleep");
+    while (other_threads_run())
+        nap(NAP);
     int64_t start = onward_now(), used = cpu_time();
-    nap(10 * PARKED);
+    nap(5 * PARKED);
     int64_t percent = 100 * (cpu_time() - used) / (onward_now() - start);
-    if (percent >= 5)
+    if (percent >= 25)
         fail("with nothing to do, helpers used %jd%% of a core", (intmax_t)percent);
     engine_stop(engine);
 }
@@ -488,6 +491,15 @@ static void manners(void)
     engine_stop(engine);
 }
 
+static void exec_rule(void)
+{
+    struct census before;
+    census_take(&before);
+    struct engine *engine = exercise();
+    expect_close_on_exec(&before);
+    engine_stop(engine);
+}
+
 static void prepare_strategy(const void *operations)
 {
     static struct onward_strategy table; /* an older component's is shorter */
@@ -516,7 +528,8 @@ const struct suite progress_suite = {
             {"rest", rest, 1, "Helpers with nothing to do use no CPU"},
             {"contexts", contexts, 1, "Contexts come and go on several threads at once"},
             {"close", close_rule, 1, "No descriptor, thread or mapping is left"},
-            {"manners", manners, 1, "Signals, standard output and exec are left alone"},
+            {"manners", manners, 1, "Signals and standard output are left alone"},
+            {"exec", exec_rule, 1, "Its descriptors are close-on-exec"},
             {0},
         },
 };

@@ -1,5 +1,9 @@
-check_PROGRAMS += test/tools/check/check_test
-TESTS += test/tools/check/check_test
+check_PROGRAMS += test/tools/check/bundled_test test/tools/check/check_test
+TESTS += test/tools/check/bundled_test test/tools/check/check_test
+test_tools_check_bundled_test_CPPFLAGS = $(AM_CPPFLAGS)
+if HAVE_FABRIC
+test_tools_check_bundled_test_CPPFLAGS += -DWITH_FABRIC
+endif
 
 # -rpath makes Libtool build a shared object, although it is never installed.
 check_LTLIBRARIES += test/tools/check/mca_btl_broken.la test/tools/check/mca_progress_broken.la

@@ -31,14 +31,14 @@ static const struct fault {
     {"btl", "leak", "close", "close() left descriptors open: 1"},
     {"btl", "litter", "close", "after close() and unloading"},
     {"btl", "signal", "manners", "signal 13"},
-    {"btl", "exec", "manners", "not close-on-exec"},
+    {"btl", "exec", "exec", "would inherit: 1"},
     {"btl", "chatty", "manners", "standard output"},
     {"progress", "lockless", "plan", "no lock"},
     {"progress", "babble", "plan", "idle() gave an answer that means nothing"},
     {"progress", "absent", "summon", "with a hook for a helper to run", true},
     {"progress", "deaf", "background", "making no call", true},
     {"progress", "timid", "background", "making no call", true},
-    {"progress", "busy", "rest", "% of a core"},
+    {"progress", "busy", "rest", "nothing to do to sleep", true},
     {"progress", "leak", "close", "left descriptors open"},
     {"progress", "exposed", "manners", "does not block all signals"},
 };
@@ -77,8 +77,8 @@ static void expect(struct outcome outcome, int status, const char *out, const ch
 static void without_a_fault_they_pass(void **state)
 {
     (void)state;
-    expect(CHECK("--timeout", "60", "btl", "broken"), 0, "19 passed, 0 failed, 2 skipped", "");
-    expect(CHECK("--timeout", "60", "progress", "broken"), 0, "15 passed, 0 failed, 0 skipped", "");
+    expect(CHECK("--timeout", "60", "btl", "broken"), 0, "20 passed, 0 failed, 2 skipped", "");
+    expect(CHECK("--timeout", "60", "progress", "broken"), 0, "16 passed, 0 failed, 0 skipped", "");
 }
 
 static void a_transport_between_hosts_is_checked_too(void **state)

@@ -1,0 +1,82 @@
+/* Every bundled transport and strategy goes through onward-check. The totals are pinned, so that
+ * no rule is skipped unnoticed. */
+#include "support/support.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct entry {
+    const char *arguments;
+    const char *totals;  /* or their end */
+    const char *excused; /* rules that may fail, for a limit that docs/mx.md states */
+} entries[] = {
+    {"btl self", "16 passed, 0 failed, 6 skipped"},
+    {"btl sm", "21 passed, 0 failed, 1 skipped"},
+    {"btl sm --mca progress async --mca btl_sm_single_copy false",
+     "21 passed, 0 failed, 1 skipped"},
+    {"btl tcp", "22 passed, 0 failed, 0 skipped"},
+    {"btl tcp --mca progress async --mca btl_tcp_gather false", "22 passed, 0 failed, 0 skipped"},
+    /* MX cannot take back a receive that has matched, so the endpoint closes for all peers. */
+    {"btl mx --mca btl_mx_driver myrinet", " 0 skipped", " disconnect dead-peer lost-peer "},
+#ifdef WITH_FABRIC
+    /* libfabric opens its own sockets, and has no setting for close-on-exec. */
+    {"btl mx --mca btl_mx_driver libfabric --mca btl_mx_provider tcp", " 0 skipped", " exec "},
+#endif
+    {"progress default", "11 passed, 0 failed, 5 skipped"},
+#define ASYNC(mode, lock, wakeup, threads) \
+    { \
+        "progress async --mca progress_async_mode " #mode " --mca progress_async_lock " #lock \
+        " --mca progress_async_wakeup " #wakeup " --mca progress_async_threads " #threads, \
+            "16 passed, 0 failed, 0 skipped" \
+    }
+    ASYNC(trigger, context, all, 1),
+    ASYNC(trigger, context, interrupt, 2),
+    ASYNC(trigger, context, timer, 1),
+    ASYNC(trigger, global, all, 2),
+    ASYNC(trigger, global, interrupt, 1),
+    ASYNC(trigger, global, timer, 1),
+    ASYNC(locked, context, all, 1),
+    ASYNC(locked, context, interrupt, 1),
+    ASYNC(locked, context, timer, 2),
+};
+
+static void conforms(void **state)
+{
+    const struct entry *entry = *state;
+    const char *words[32] = {build_path("tools/onward-check"), "--timeout", "60"};
+    char arguments[256], *rest = arguments;
+    snprintf(arguments, sizeof arguments, "%s", entry->arguments);
+    for (size_t count = 3; (words[count] = strtok_r(rest, " ", &rest));)
+        count++;
+
+    /* The copy of btl_mx there runs on a stand-in for Myrinet Express. */
+    setenv("ONWARD_MCA_mca_base_component_path",
+           strstr(entry->arguments, "myrinet") ? build_path("test/components/btl_mx/.libs") : "",
+           1);
+    struct outcome outcome = run_command(words);
+    fputs(outcome.err, stderr);
+    assert_contains(outcome.out, entry->totals);
+    bool failed = false;
+    for (const char *at = outcome.out; (at = strstr(at, "failed  ")); at++) {
+        char rule[32];
+        const char *name = at + strlen("failed ");
+        snprintf(rule, sizeof rule, "%.*s", (int)strcspn(name + 1, " ") + 2, name);
+        if (!entry->excused || !strstr(entry->excused, rule))
+            fail_msg("%s", at);
+        failed = true;
+    }
+    assert_int_equal(outcome.status, failed);
+    outcome_free(&outcome);
+}
+
+int main(int argc, char **argv)
+{
+    struct CMUnitTest tests[COUNT(entries)];
+    for (size_t i = 0; i < COUNT(entries); i++)
+        tests[i] = (struct CMUnitTest){entries[i].arguments, conforms,
+                                       .initial_state = (void *)&entries[i]};
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
