@@ -43,7 +43,7 @@ static struct {
     int pipe[2];
     onward_event *watch;
     unsigned round;
-    bool fencing;
+    int fences; /* under way; a callback's error may have cut short the wait for one */
     pmix_status_t fence_status;
     int lost; /* a rank that is gone, or -1 */
     const char *why;
@@ -157,7 +157,7 @@ static int hear(onward_event *watch, unsigned ready, void *argument)
     } else if (news.kind == RANK_LOST) {
         lose(news.value, "the launcher says that it died");
     } else {
-        job.fencing = false;
+        job.fences--;
         job.fence_status = news.value;
     }
     return 1;
@@ -198,7 +198,7 @@ static int publish(const char *key, struct onward_blob mine)
 static bool fence_is_over(void *argument)
 {
     (void)argument;
-    return !job.fencing || job.lost >= 0;
+    return job.fences == 0 || job.lost >= 0;
 }
 
 static int fence(void)
@@ -210,7 +210,7 @@ static int fence(void)
     onward_context_lock(context);
     if (job.lost < 0) {
         job.fence_status = pmix.Fence_nb(&job.everyone, 1, &collect, 1, fence_ended, NULL);
-        job.fencing = job.fence_status == PMIX_SUCCESS;
+        job.fences += job.fence_status == PMIX_SUCCESS;
         onward_loop_add_users(context, 1);
         status = onward_wait_until(context, fence_is_over, NULL, ONWARD_FOREVER);
         onward_loop_add_users(context, -1);

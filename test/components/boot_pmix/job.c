@@ -9,6 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include <pmix.h>
+
 enum { LARGE = 32 << 20, RANKS_MAX = 16, HOST_SIZE = 64 };
 
 static onward_group *world;
@@ -122,6 +124,27 @@ static void killed(void)
     must(onward_recv(world, NULL, 0, size - 1, 0, NULL));
 }
 
+/* Rank 0 kills the daemon that mpirun started for it, which is its PMIx server. */
+static void orphaned(void)
+{
+    if (rank == 0)
+        kill(getppid(), SIGKILL);
+    must(onward_recv(world, NULL, 0, !rank, 0, NULL));
+}
+
+/* Rank 1 raises the event by which a launcher that spares survivors reports a death. */
+static void mourned(void)
+{
+    __typeof__(PMIx_Notify_event) *notify = dlsym(RTLD_DEFAULT, "PMIx_Notify_event");
+    static pmix_proc_t dead = {.rank = 1};
+    static pmix_info_t info = {PMIX_EVENT_AFFECTED_PROC, .value = {PMIX_PROC, .data.proc = &dead}};
+    if (rank == 0)
+        must(onward_recv(world, NULL, 0, 1, 0, NULL));
+    snprintf(dead.nspace, sizeof dead.nspace, "%s", getenv("PMIX_NAMESPACE"));
+    notify(PMIX_ERR_PROC_ABORTED, &dead, PMIX_RANGE_LOCAL, &info, 1, NULL, NULL);
+    pause();
+}
+
 static void aborted(void)
 {
     if (rank == 1)
@@ -166,11 +189,12 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } jobs[] = {{"mixed", mixed},    {"first-contact", first_contact},
-                {"cut", cut},        {"compute", compute},
-                {"killed", killed},  {"aborted", aborted},
-                {"late", late},      {"unfinished", unfinished},
-                {"manners", manners}};
+    } jobs[] = {{"mixed", mixed},     {"first-contact", first_contact},
+                {"cut", cut},         {"compute", compute},
+                {"killed", killed},   {"aborted", aborted},
+                {"late", late},       {"unfinished", unfinished},
+                {"manners", manners}, {"orphaned", orphaned},
+                {"mourned", mourned}};
     setenv("CMOCKA_TEST_ABORT", "1", 1);
     setvbuf(stdout, NULL, _IOLBF, 0);
     for (size_t i = 0; argc > 1 && i < COUNT(jobs); i++) {

@@ -49,6 +49,12 @@ static void leaving_without_finalize_fails_the_job(void **state)
     expect(MPIRUN("2", JOB, "unfinished"), ANY_FAILURE, "");
 }
 
+static void news_of_a_death_fails_what_waits(void **state)
+{
+    (void)state;
+    expect(MPIRUN("2", JOB, "mourned"), 3, "the launcher says that it died");
+}
+
 static void libpmix_is_loaded_only_when_used(void **state)
 {
     (void)state;
@@ -77,6 +83,7 @@ int main(void)
         cmocka_unit_test(the_fence_keeps_progressing),
         cmocka_unit_test(abort_ends_the_job_with_its_status_and_words),
         cmocka_unit_test(leaving_without_finalize_fails_the_job),
+        cmocka_unit_test(news_of_a_death_fails_what_waits),
         cmocka_unit_test(libpmix_is_loaded_only_when_used),
         cmocka_unit_test(the_nearer_launcher_wins),
         cmocka_unit_test(a_namespace_without_a_server_is_an_error),
