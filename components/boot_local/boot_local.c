@@ -1,6 +1,7 @@
 /* Joins a job of onward-run, or makes a job of one. */
 #include "protocol.h"
 
+#include <fcntl.h>
 #include <onward/component.h>
 #include <poll.h>
 #include <pthread.h>
@@ -145,6 +146,17 @@ static int await_welcome(long rank, struct onward_cpus *allowed)
     return ONWARD_OK;
 }
 
+/* Linux releases a dead process's descriptors from the highest down. With the link above the
+ * transports' sockets, the launcher hears of a death before the peers can fail because of it. */
+static void raise_link(void)
+{
+    int high = fcntl(link_fd, F_DUPFD_CLOEXEC, 1000);
+    if (high >= 0) {
+        close(link_fd);
+        link_fd = high;
+    }
+}
+
 static int join_launcher(const char *variable, struct onward_cpus *allowed)
 {
     uint64_t door[DOOR_FIELDS];
@@ -158,6 +170,7 @@ static int join_launcher(const char *variable, struct onward_cpus *allowed)
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) != 0)
         return onward_fail_errno("cannot make a link to onward-run");
     link_fd = pair[0];
+    raise_link();
     long rank = number_in("ONWARD_RANK", -1);
     int status = knock(door, rank, pair[1]);
     close(pair[1]);

@@ -17,7 +17,7 @@ enum {
     FOR_EXIT = 5000,      /* for a process that is on its way out */
     FOR_REPORTS = 2000,
     FOR_TERM = 500,
-    FOR_ECHOES = 2000, /* an abort this soon after a death is put down to it */
+    FOR_ECHOES = 2000, /* an abort or exit this soon after a death is put down to it */
     FOR_REPEAT = 20,   /* timeout(1) signals its child and then its group: that counts once */
 };
 
@@ -102,27 +102,40 @@ static bool is_dying(pid_t pid)
     return at && (strtoul(at, NULL, 10) & PF_EXITING);
 }
 
-/* The rank to blame next. One that aborts stays alive until it is judged, so it cannot have caused
- * a death, but may well be answering one. */
-static struct rank *first_fallen(struct job *job)
+static bool any_dying(const struct job *job)
 {
-    struct rank *death = NULL, *aborted = NULL, *end = job->ranks + job->size;
-    for (struct rank *rank = job->ranks; rank < end; rank++) {
+    for (const struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++)
+        if (rank->stage == STAGE_JOINED && !rank->reaped && !rank->judged && is_dying(rank->member))
+            return true;
+    return false;
+}
+
+/* Among ranks that fall together, the cause is the one that most looks like it, and then the first.
+ * A rank that aborts stays alive until it is judged, so it cannot have caused a death. */
+enum suspicion { ABORTED, GAVE_UP, STRUCK };
+
+static enum suspicion suspicion(const struct rank *rank)
+{
+    if (rank->abort_message)
+        return ABORTED;
+    bool struck = WIFSIGNALED(rank->wait_status) && WTERMSIG(rank->wait_status) != SIGABRT;
+    return struck ? STRUCK : GAVE_UP;
+}
+
+static struct rank *next_to_judge(struct job *job)
+{
+    struct rank *best = NULL;
+    for (struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++) {
         bool absent =
             rank->stage == STAGE_JOINED ? rank->member == rank->pid : job->waiting && !job->broken;
         if (rank->reaped && (rank->wait_status != 0 || absent))
             rank_fell(job, rank);
-        struct rank **first = rank->abort_message ? &aborted : &death;
-        if (rank->fell && !rank->judged && (!*first || rank->fell < (*first)->fell))
-            *first = rank;
+        if (rank->fell && !rank->judged &&
+            (!best || suspicion(rank) > suspicion(best) ||
+             (suspicion(rank) == suspicion(best) && rank->fell < best->fell)))
+            best = rank;
     }
-    for (struct rank *rank = job->ranks; aborted && !death && rank < end; rank++) {
-        if (rank->stage == STAGE_JOINED && !rank->fell && is_dying(rank->member)) {
-            rank_fell(job, rank);
-            death = rank;
-        }
-    }
-    return death ? death : aborted;
+    return best;
 }
 
 /* Returns the status that the rank's end gives the job. */
@@ -166,15 +179,18 @@ static void sentence(struct job *job, struct rank *rank)
     char host[HOST_NAME_MAX + 1] = "", how[160], why[200];
     gethostname(host, sizeof host - 1);
     rank->judged = true;
+    bool echo = life.last_death && suspicion(rank) != STRUCK &&
+                rank->fell < life.last_death + FOR_ECHOES * ONWARD_MILLISECOND;
     if (rank->abort_message) {
-        if (!life.last_death || rank->fell > life.last_death + FOR_ECHOES * ONWARD_MILLISECOND)
+        if (!echo)
             blame(rank->abort_status, "rank %d on %s aborted with status %d: %s", index, host,
                   rank->abort_status, rank->abort_message);
         enter(SPARING, life.asked_to_end ? FOR_EXIT : FOR_LAST_WORDS);
         return;
     }
     int status = describe_death(rank, how, sizeof how);
-    blame(status, "rank %d on %s %s", index, host, how);
+    if (!echo)
+        blame(status, "rank %d on %s %s", index, host, how);
     if (status == 128 + SIGPIPE && output_was_closed())
         *life.verdict = '\0'; /* as quiet as any command before `| head` */
     if (others_survive(job)) {
@@ -223,10 +239,10 @@ static void name_silent_ranks(const struct job *job)
 static void judge(struct job *job)
 {
     life.deadline = life.limit;
-    for (struct rank *rank; life.phase == RUNNING && (rank = first_fallen(job));) {
+    for (struct rank *rank; life.phase == RUNNING && (rank = next_to_judge(job));) {
         bool wrapped = rank->stage == STAGE_JOINED && rank->member != rank->pid;
         int64_t due = rank->fell + (wrapped ? FOR_WRAPPER : FOR_EXIT) * ONWARD_MILLISECOND;
-        if (!rank->reaped && !rank->abort_message && onward_now() < due) {
+        if (onward_now() < due && (!(rank->reaped || rank->abort_message) || any_dying(job))) {
             life.deadline = due;
             return;
         }

@@ -4,6 +4,12 @@
 #define KILLED "onward-run: rank 1 on ?* was killed by signal 9 (Killed)\n"
 #define ALARMED "onward-run: rank 1 on ?* was killed by signal 14 *"
 #define ONLY_RANK_1(command) "sh -c '[ $ONWARD_RANK != 1 ] || " command "; exec rank hello'"
+/* Several runs, with and without survivors, which must all end alike. */
+#define RACE(how) \
+    "for mode in SURVIVE PERISH; do for i in {1..6}; do env $mode=1 onward-run -n 4 rank " \
+    "killed_and_noticed " how \
+    " 2>>log; echo $? >>ends; done; done; [ $(wc -l <log) = 12 ] || exit;" \
+    "uniq log >&2; exit $(uniq ends)"
 
 static const struct script scripts[] = {
     {"killed in start-up", "onward-run -n 3 " ONLY_RANK_1("kill -9 $$"), 137, .says = KILLED},
@@ -15,11 +21,9 @@ static const struct script scripts[] = {
      .variants = true},
     {"the message names the host", "onward-run -n 2 rank killed 9 2>&1 | grep -c \" $HOSTNAME \"",
      137, "1\n"},
-    {"the cause wins the race with its echoes",
-     "for i in {1..20}; do SURVIVE=1 onward-run -n 4 rank killed_and_noticed 2>&1; echo $?;"
-     "onward-run -n 4 rank killed_and_noticed 2>&1; echo $?; done |"
-     "sed 's/.*rank 1 .* signal 9.*/said/' | sort | uniq -c | xargs",
-     0, "40 137 40 said\n"},
+    {"a signal wins the race with aborts", RACE("0"), 137, .says = KILLED},
+    {"a signal wins the race with exits", RACE("1"), 137, .says = KILLED},
+    {"an exit wins the race with exits", RACE("3"), 3, .says = "*rank 1 * status 3\n"},
     {"survivors go on", "SURVIVE=1 onward-run -n 3 rank outlives", 137, "went on\nwent on\n",
      KILLED, .variants = true},
     {"survivors abort", "SURVIVE=1 onward-run -n 3 rank killed 9", 137, .says = KILLED},

@@ -55,7 +55,8 @@ static void killed(void)
     wait_for_ever();
 }
 
-/* The others see rank 1 go before the launcher can, and fail at once. */
+/* The others see rank 1 go before the launcher can, and abort at once; with an argument they
+ * exit instead. Rank 1 is killed, or exits if the argument is 3. */
 static void killed_and_noticed(void)
 {
     int line[2];
@@ -70,10 +71,13 @@ static void killed_and_noticed(void)
     }
     FILE *lifeline = rank == 1 ? NULL : fopen(path, "re");
     check(onward_barrier(world));
+    if (!lifeline && number == 3)
+        _exit(3);
     if (!lifeline)
         raise(SIGKILL);
-    else if (fgetc(lifeline) == EOF)
-        onward_abort(1, "peer lost");
+    if (fgetc(lifeline) == EOF && number)
+        _exit(1);
+    onward_abort(1, "peer lost");
 }
 
 static void pack_then_die(const struct onward_buffer *from, size_t offset, void *piece,
