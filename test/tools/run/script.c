@@ -22,7 +22,7 @@ static void run_variant(const struct script *script, const char *variant)
     bool passed = said && got.status == script->status &&
                   strcmp(got.out, script->out ? script->out : "") == 0;
     bool skipped = got.status == 77;
-    if (!passed)
+    if (!passed && !skipped)
         fprintf(stderr, "%s %s\ngave %d, with output\n%.2000s\nand errors\n%.4000s\n", variant,
                 script->text, got.status, got.out, got.err);
     outcome_free(&got);
