@@ -46,7 +46,8 @@ void guard_start(const struct job *job)
     raise_descriptor_limit(job);
     targets = mmap(NULL, (size_t)job->size * sizeof *targets, PROT_READ | PROT_WRITE,
                    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    must(targets == MAP_FAILED ? -1 : pipe2(lifeline, O_CLOEXEC), "prepare the job");
+    must_have(targets == MAP_FAILED ? NULL : targets);
+    must(pipe2(lifeline, O_CLOEXEC), "make a pipe");
     guard = must(fork(), "start a process");
     if (guard > 0) {
         setpgid(guard, guard); /* out of reach of a signal to the launcher's group */
