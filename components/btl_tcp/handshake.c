@@ -176,11 +176,13 @@ static int handshake_fail(struct handshake *shake, int error)
     if (!link && shake->endpoint->setup->verbose)
         onward_log("tcp: dropped a connection from outside the job");
     close(handshake_free(shake));
+    if (!link || link->state != TCP_DIALLING)
+        return 1;
     if (route)
         route->error = dropped ? ECONNRESET : error;
     if (route && dropped && route->tries < TRIES && dial_route(link, route))
         return 1;
-    return link && link->state == TCP_DIALLING ? dial_next_or_lose(link) : 1;
+    return dial_next_or_lose(link);
 }
 
 void tcp_dial_patrol(struct tcp_link *link)
@@ -282,7 +284,7 @@ static int handshake_ready(onward_event *watch, unsigned ready, void *argument)
 
 static void drop_oldest_stranger(struct tcp_endpoint *endpoint)
 {
-    close(handshake_free(handshake_at(endpoint->strangers.next)));
+    close(handshake_free(handshake_at(onward_list_pop(&endpoint->strangers))));
 }
 
 static void admit(struct tcp_endpoint *endpoint, int fd)
