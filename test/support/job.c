@@ -17,6 +17,8 @@ const char *const *every_variant(void)
     static const char *const variants[] = {
         "btl=self,sm progress=default",
         "btl=self,sm progress=async",
+        "btl=self,tcp progress=default",
+        "btl=self,tcp progress=async",
         NULL,
     };
     return variants;
