@@ -35,6 +35,14 @@ int cells_create(struct engine *engine, struct nic_request *request)
     return ONWARD_OK;
 }
 
+static void meet(struct link *link)
+{
+    struct engine *engine = link->engine;
+    if (!link->met && engine->nic && engine->driver->met)
+        engine->driver->met(engine->nic);
+    link->met = true;
+}
+
 /* Sending */
 
 static int try_send(struct op *op)
@@ -145,6 +153,7 @@ static void cell_sent(struct op *cell)
             link_lose(link, "a send failed: %s", failure);
         return;
     }
+    meet(link);
     cell->complete = true;
     size_t fragments = 0;
     while (link->pending_count && (cell = op_owned(link->pending.next))->complete) {
@@ -208,6 +217,7 @@ static struct wire_head head_of(const struct op *cell)
 static bool deliver(struct link *link, struct op *cell, const struct wire_head *head)
 {
     struct engine *engine = link->engine;
+    meet(link);
     link->received++;
     link->acknowledged = head->acknowledged;
     link->gap_ticks = 0;
@@ -307,6 +317,7 @@ int cells_poll(void *state, enum onward_direction direction)
     struct engine *engine = state;
     if (!engine->nic)
         return 0;
+    int losses = engine->losses;
     ONWARD_LIST_EACH (node, &engine->blocked)
         retry_sends(ONWARD_CONTAINER(node, struct link, blocked));
     /* Receives are posted here, not on delivery. That keeps it off the path from a message to its
@@ -316,7 +327,8 @@ int cells_poll(void *state, enum onward_direction direction)
         status = reap(engine);
     if (status < 0)
         return status;
-    int events = handle(engine, &engine->done[direction]);
+    int events = engine->losses - losses;
+    events += handle(engine, &engine->done[direction]);
     return events + handle(engine, &engine->done[!direction]);
 }
 
@@ -325,7 +337,8 @@ int cells_arm(void *state)
     struct engine *engine = state;
     if (!engine->nic)
         return ONWARD_OK;
-    /* After an error here, the poll meets it too, and reports it. */
+    /* A piece that fails to post loses its link, which is for the poll to report. So is an error.
+     */
     ONWARD_LIST_EACH (node, &engine->spent)
         if (op_in_turn(node)->role == PIECE_RECEIVE)
             return ONWARD_AGAIN;

@@ -28,7 +28,7 @@ struct op {
 struct link {
     struct engine *engine;
     int peer;
-    bool lost;
+    bool met, lost;
     bool may_resume; /* it was lost for silence, and the NIC could yet go on with its sends */
     uint32_t sent, received;     /* cells so far; they wrap */
     int pending_count;           /* held to btl_mx_peer_cells */
@@ -57,6 +57,7 @@ struct engine {
     struct nic *nic; /* NULL once it has been shut down */
     struct wire_job job;
     struct link **links; /* by rank */
+    int losses;          /* reported so far */
 
     void *memory;   /* of the cells */
     struct op *ops; /* one for each of them */

@@ -1,4 +1,5 @@
 /* The libfabric driver: one reliable, unconnected endpoint, with one completion queue. */
+#include "inherit.h"
 #include "provider.h"
 
 #include <pthread.h>
@@ -197,6 +198,12 @@ static int fabric_connect(struct nic *nic, int peer, const void *address, size_t
     return count == 1 ? ONWARD_OK : fail(self, "adding an address", count ? count : -FI_EINVAL);
 }
 
+static void fabric_met(struct nic *nic)
+{
+    if (nic->ip.any.sa_family && nic->fd >= 0)
+        inherit_none_under(nic->fd);
+}
+
 /* Only rxm is known to close the connection and fail what is on it. Others would keep using an
  * address that is gone. */
 static bool fabric_forget(struct nic *nic, int peer)
@@ -306,7 +313,10 @@ static int start(struct fabric *self, const struct nic_request *request)
                              .address_length = NIC_ADDRESS_MAX};
     snprintf(self->nic.name, NIC_NAME_MAX, "%s", info->fabric_attr->prov_name);
     snprintf(self->nic.device, NIC_NAME_MAX, "%s", info->domain_attr->name);
-    return open_endpoint(self, request);
+    struct inheritable before = inherit_note();
+    status = open_endpoint(self, request);
+    inherit_none_since(before);
+    return status;
 }
 
 static int fabric_open(const struct nic_request *request, struct nic **nic)
@@ -336,6 +346,7 @@ const struct nic_driver fabric_driver = {
     .receive = fabric_receive,
     .test = fabric_test,
     .cancel = fabric_cancel,
+    .met = fabric_met,
     .forget = fabric_forget,
     .arm = fabric_arm,
     .close = fabric_close,

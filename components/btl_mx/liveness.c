@@ -38,6 +38,7 @@ void link_lose(struct link *link, const char *format, ...)
     if (link->lost)
         return;
     mark_lost(link);
+    link->engine->losses++;
     char why[512];
     va_list arguments;
     va_start(arguments, format);
@@ -152,19 +153,16 @@ static int tick(onward_event *timer, unsigned ready, void *argument)
 {
     (void)ready;
     struct engine *engine = argument;
-    int events = !engine->nic;
+    int losses = engine->losses;
     for (int rank = 0; !engine->nic && rank < engine->setup->size; rank++)
         if (engine->links[rank])
             link_lose(engine->links[rank], "the network endpoint had to be closed, to stop a "
                                            "transfer from another rank that was lost");
-    ONWARD_LIST_EACH (node, &engine->watched) {
-        struct link *link = ONWARD_CONTAINER(node, struct link, watched);
-        check(link);
-        events += link->lost;
-    }
+    ONWARD_LIST_EACH (node, &engine->watched)
+        check(ONWARD_CONTAINER(node, struct link, watched));
     if (!onward_list_empty(&engine->watched))
         onward_timer_set(timer, TICK);
-    return events;
+    return engine->losses - losses;
 }
 
 static int called(onward_event *watch, unsigned ready, void *argument)

@@ -65,6 +65,8 @@ struct nic_driver {
     int (*test)(struct nic *nic, struct nic_op **done, int most);
     /* Takes back a receive. False if test() has yet to return it, cancelled or not. */
     bool (*cancel)(struct nic *nic, struct nic_op *op);
+    /* Optional: a first message has passed to or from some peer. */
+    void (*met)(struct nic *nic);
     /* Optional: nothing more will be sent to the peer. True if no posted send will go on either. */
     bool (*forget)(struct nic *nic, int peer);
     /* Optional, and only with a descriptor: ONWARD_OK if it is safe to sleep, or ONWARD_AGAIN. */

@@ -282,10 +282,10 @@ static void a_receive_that_cannot_be_taken_back_closes_the_endpoint(void **state
     struct transfer transfer;
     assert_ok(transfer_expect(&transfer, 0, 1, 100000));
     transfer_send(&transfer, 0, 1);
-    ranks[0].away = true;
+    standin.stalled = true;
     drive();
     btl->disconnect(ranks[1].links[0]);
-    ranks[0].away = false;
+    standin.stalled = false;
     DRIVE_UNTIL(ranks[1].losses && ranks[0].losses);
     assert_contains(ranks[1].lost[2], "endpoint had to be closed");
     assert_string_equal(ranks[1].lost[0], "");

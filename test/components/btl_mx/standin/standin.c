@@ -1,7 +1,8 @@
 /* A stand-in for the Myrinet Express library, on local datagram sockets, with the habits of
- * Open-MX: errors are fatal unless asked otherwise, nothing moves between calls, addresses hold
- * pointers, a message above 32 KiB waits for its receive, and only a send notices a dead peer.
- * A NIC is a process; an endpoint's socket has an abstract name. */
+ * Open-MX: errors are fatal unless asked otherwise, addresses hold pointers, nothing moves without
+ * calls, and a dead peer fails only what is under way. A message above 32 KiB waits for its
+ * receive, and is then pulled from the sender's memory. A NIC is a process; an endpoint is an
+ * abstract name. */
 #include "standin.h"
 
 #include <errno.h>
@@ -9,17 +10,20 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 enum { EAGER = 32768 };
-enum kind { CONNECT, ACCEPT, REFUSE, WHOLE, OFFER, GO, DATA };
+enum kind { CONNECT, ACCEPT, REFUSE, WHOLE, OFFER, PULLED };
 
 struct packet {
     enum kind kind;
-    uint32_t id, length, offset, size; /* the sender's endpoint; of the message; of these bytes */
+    uint32_t id, length, size; /* the sender's endpoint; of the message; of these bytes */
     uint64_t nic, match;
+    char *offered;
     struct request *theirs, *ours; /* to the packet's sender, that is */
 };
 
@@ -45,6 +49,7 @@ struct request {
     uint32_t capacity;
     uint64_t mask;
     bool unmatched, receive;
+    struct packet offer;
     unsigned delay;
     mx_status_t status;
 };
@@ -54,7 +59,7 @@ struct mx_endpoint {
     uint32_t key, postings;
     unsigned seed;
     struct partner me;
-    struct onward_list partners, requests, receives, unexpected, completed;
+    struct onward_list partners, requests, receives, unexpected, pulls, completed;
 };
 
 #define FIRST(list, type) ONWARD_CONTAINER(list, struct type, node)
@@ -183,44 +188,49 @@ static void flush(mx_endpoint_t self, struct partner *partner)
     }
 }
 
-static void store(mx_endpoint_t self, struct request *receive, const struct packet *packet,
-                  const char *bytes)
+static void received(mx_endpoint_t self, struct request *receive)
 {
-    uint32_t end = packet->offset + packet->size, room = receive->capacity;
-    if (packet->offset < room)
-        memcpy(receive->data + packet->offset, bytes, (end < room ? end : room) - packet->offset);
-    receive->status.msg_length = packet->length;
-    receive->status.xfer_length = end < room ? end : room;
-    if (end == packet->length)
-        complete(self, receive, end > room ? MX_STATUS_TRUNCATED : MX_STATUS_SUCCESS);
+    bool whole = receive->status.xfer_length == receive->status.msg_length;
+    complete(self, receive, whole ? MX_STATUS_SUCCESS : MX_STATUS_TRUNCATED);
 }
 
 static bool try_match(mx_endpoint_t self, struct request *receive, struct partner *from,
                       const struct packet *packet, const char *bytes)
 {
-    if ((packet->match & receive->mask) != receive->status.match_info)
+    mx_status_t *status = &receive->status;
+    if ((packet->match & receive->mask) != status->match_info)
         return false;
     onward_list_remove(&receive->node);
     standin.receives_posted--;
     receive->unmatched = false;
-    receive->status.match_info = packet->match;
-    receive->status.source = address_of(from);
-    if (packet->kind == WHOLE)
-        store(self, receive, packet, bytes);
-    else
-        add_parcel(&from->outbox, from,
-                   (struct packet){GO, .theirs = packet->ours, .ours = receive}, NULL, NULL);
+    status->match_info = packet->match;
+    status->source = address_of(from);
+    status->msg_length = packet->length;
+    status->xfer_length = packet->length < receive->capacity ? packet->length : receive->capacity;
+    if (packet->kind == WHOLE) {
+        memcpy(receive->data, bytes, status->xfer_length);
+        received(self, receive);
+    } else {
+        receive->offer = *packet;
+        onward_list_append(&self->pulls, &receive->node);
+    }
     return true;
 }
 
-static void send_data(struct partner *to, struct request *send, struct request *receive)
+static void pull(mx_endpoint_t self, struct request *receive)
 {
-    for (uint32_t at = 0, length = send->capacity; at < length; at += EAGER) {
-        bool last = length - at <= EAGER;
-        struct packet packet = {DATA, .length = length, .offset = at,
-                                .size = last ? length - at : EAGER, .theirs = receive};
-        add_parcel(&to->outbox, to, packet, send->data + at, last ? send : NULL);
+    struct partner *from = (struct partner *)receive->status.source.stuff[0];
+    struct sockaddr_un name = name_of(from);
+    size_t length = receive->status.xfer_length;
+    struct iovec here = {receive->data, length}, there = {receive->offer.offered, length};
+    if (connect(from->fd, (struct sockaddr *)&name, sizeof name) != 0 ||
+        process_vm_readv((pid_t)from->nic, &here, 1, &there, 1, 0) != (ssize_t)length) {
+        complete(self, receive, MX_STATUS_ENDPOINT_UNREACHABLE);
+        return;
     }
+    add_parcel(&from->outbox, from, (struct packet){PULLED, .theirs = receive->offer.ours}, NULL,
+               NULL);
+    received(self, receive);
 }
 
 static void arrived(mx_endpoint_t self, const struct packet *packet, const char *bytes)
@@ -234,10 +244,8 @@ static void arrived(mx_endpoint_t self, const struct packet *packet, const char 
         packet->theirs->status.source = address_of(from);
         complete(self, packet->theirs,
                  packet->kind == ACCEPT ? MX_STATUS_SUCCESS : MX_STATUS_BAD_KEY);
-    } else if (packet->kind == GO) {
-        send_data(from, packet->theirs, packet->ours);
-    } else if (packet->kind == DATA) {
-        store(self, packet->theirs, packet, bytes);
+    } else if (packet->kind == PULLED) {
+        complete(self, packet->theirs, MX_STATUS_SUCCESS);
     } else {
         ONWARD_LIST_EACH (node, &self->receives)
             if (try_match(self, FIRST(node, request), from, packet, bytes))
@@ -254,6 +262,8 @@ static void progress(mx_endpoint_t self)
     } in;
     while (recv(self->fd, &in, sizeof in, 0) > 0)
         arrived(self, &in.packet, in.bytes);
+    while (!standin.stalled && !onward_list_empty(&self->pulls))
+        pull(self, FIRST(onward_list_pop(&self->pulls), request));
     ONWARD_LIST_EACH (node, &self->partners)
         flush(self, FIRST(node, partner));
 }
@@ -275,9 +285,9 @@ mx_return_t mx_isend(mx_endpoint_t self, mx_segment_t *segments, uint32_t count,
         return code;
     struct partner *partner = (struct partner *)to.stuff[0];
     struct request *send = new_request(self, match, context, handle);
-    uint32_t length = send->capacity = segments->segment_length;
-    send->data = segments->segment_ptr;
-    struct packet packet = {OFFER, .length = length, .match = match, .ours = send};
+    uint32_t length = segments->segment_length;
+    struct packet packet = {OFFER, .length = length, .match = match,
+                            .offered = segments->segment_ptr, .ours = send};
     if (strikes(&standin.fail_send)) {
         complete(self, send, MX_STATUS_ABORTED);
     } else if (strikes(&standin.lose_send)) {
@@ -287,7 +297,7 @@ mx_return_t mx_isend(mx_endpoint_t self, mx_segment_t *segments, uint32_t count,
     } else {
         packet.kind = WHOLE;
         packet.size = length;
-        add_parcel(&partner->outbox, partner, packet, send->data, send);
+        add_parcel(&partner->outbox, partner, packet, segments->segment_ptr, send);
     }
     flush(self, partner);
     return MX_SUCCESS;
@@ -378,6 +388,7 @@ mx_return_t mx_open_endpoint(uint32_t board, uint32_t id, uint32_t key, mx_param
     onward_list_init(&self->requests);
     onward_list_init(&self->receives);
     onward_list_init(&self->unexpected);
+    onward_list_init(&self->pulls);
     onward_list_init(&self->completed);
     *result = self;
     return MX_SUCCESS;
@@ -429,6 +440,7 @@ mx_return_t mx__init_api(int api)
         return error(api != MX_API ? MX_FAILURE : standin.init_fails);
     if (started)
         return error(MX_ALREADY_INITIALIZED);
+    prctl(PR_SET_PTRACER, getppid()); /* so that sibling ranks may pull */
     started = true;
     return MX_SUCCESS;
 }

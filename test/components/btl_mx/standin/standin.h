@@ -13,6 +13,7 @@ extern struct standin {
     unsigned refuse_every; /* each so-manyth posting gets MX_NO_RESOURCES */
     /* These count down with each such operation. The one that takes its counter to 0 fails. */
     int fail_send, fail_receive, lose_send;
+    bool stalled; /* large messages that have matched stay where they are, as on a cut link */
     bool anonymous_failures; /* a failed receive does not tell its match bits */
 
     _Atomic int inits, receives_posted;
