@@ -8,8 +8,7 @@
 
 static const struct entry {
     const char *arguments;
-    const char *totals;  /* or their end */
-    const char *excused; /* rules that may fail, for a limit that docs/mx.md states */
+    const char *totals;
 } entries[] = {
     {"btl self", "16 passed, 0 failed, 6 skipped"},
     {"btl sm", "21 passed, 0 failed, 1 skipped"},
@@ -17,11 +16,11 @@ static const struct entry {
      "21 passed, 0 failed, 1 skipped"},
     {"btl tcp", "22 passed, 0 failed, 0 skipped"},
     {"btl tcp --mca progress async --mca btl_tcp_gather false", "22 passed, 0 failed, 0 skipped"},
-    /* MX cannot take back a receive that has matched, so the endpoint closes for all peers. */
-    {"btl mx --mca btl_mx_driver myrinet", " 0 skipped", " disconnect dead-peer lost-peer "},
+    {"btl mx --mca btl_mx_driver myrinet", "22 passed, 0 failed, 0 skipped"},
 #ifdef WITH_FABRIC
-    /* libfabric opens its own sockets, and has no setting for close-on-exec. */
-    {"btl mx --mca btl_mx_driver libfabric --mca btl_mx_provider tcp", " 0 skipped", " exec "},
+    {"btl mx --mca btl_mx_driver libfabric", "22 passed, 0 failed, 0 skipped"},
+    {"btl mx --mca btl_mx_driver libfabric --mca btl_mx_provider tcp --mca progress async",
+     "22 passed, 0 failed, 0 skipped"},
 #endif
     {"progress default", "11 passed, 0 failed, 5 skipped"},
 #define ASYNC(mode, lock, wakeup, threads) \
@@ -57,16 +56,7 @@ static void conforms(void **state)
     struct outcome outcome = run_command(words);
     fputs(outcome.err, stderr);
     assert_contains(outcome.out, entry->totals);
-    bool failed = false;
-    for (const char *at = outcome.out; (at = strstr(at, "failed  ")); at++) {
-        char rule[32];
-        const char *name = at + strlen("failed ");
-        snprintf(rule, sizeof rule, "%.*s", (int)strcspn(name + 1, " ") + 2, name);
-        if (!entry->excused || !strstr(entry->excused, rule))
-            fail_msg("%s", at);
-        failed = true;
-    }
-    assert_int_equal(outcome.status, failed);
+    assert_int_equal(outcome.status, 0);
     outcome_free(&outcome);
 }
 
