@@ -140,7 +140,7 @@ int sm_bulk_receive(void *state, struct onward_bulk *bulk)
         bulk->scratch[LANDED] = 0;
         endpoint->by_ticket[key] = bulk;
         onward_list_append(&endpoint->receiving, &bulk->node);
-        endpoint->chores = true;
+        sm_add_chore(endpoint);
         link->quiet_since = 0;
         return ONWARD_OK;
     }
@@ -154,7 +154,7 @@ int sm_bulk_send(void *state, struct onward_bulk *bulk)
         return onward_fail(ONWARD_ERR_PROTOCOL, "it named a transfer that cannot exist");
     bulk->link = link;
     onward_list_append(&link->endpoint->sending, &bulk->node);
-    link->endpoint->chores = true;
+    sm_add_chore(link->endpoint);
     link->full_since = 0;
     return ONWARD_OK;
 }

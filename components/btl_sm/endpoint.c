@@ -47,7 +47,7 @@ static bool map_inbox(struct inbox *inbox, int fd, int ranks)
 
 static uint32_t slots_for(uint32_t data_size)
 {
-    return data_size >= 256 << 10 ? 1024 : data_size / 256;
+    return data_size >= 256 << 10 ? SLOTS_MAX : data_size / 256;
 }
 
 static uint32_t ring_size(const struct onward_btl_setup *setup)
@@ -153,6 +153,7 @@ static int make_segment(struct endpoint *endpoint, struct address *address)
         (endpoint->spare = fcntl(endpoint->memory, F_DUPFD_CLOEXEC, 0)) < 0 ||
         fstat(endpoint->memory, &memory) != 0 || fstat(endpoint->bell[0], &bell) != 0)
         return onward_fail_errno("cannot make shared memory");
+    endpoint->gate.word = (const uint64_t *)&inbox->slots[0].label;
     address->pid = getpid();
     address->memory = endpoint->memory;
     address->bell = endpoint->bell[0];
@@ -187,8 +188,10 @@ static int sm_open(const struct onward_btl_setup *setup, bool named,
     /* Yama lets only ancestors read a process. This admits the launcher's other children. */
     if (sm_params.single_copy)
         prctl(PR_SET_PTRACER, getppid());
-    *opened = (struct onward_btl_endpoint){
-        .state = endpoint, .max_payload = MAX_PAYLOAD, .address_length = sizeof address};
+    *opened = (struct onward_btl_endpoint){.state = endpoint,
+                                           .gate = &endpoint->gate,
+                                           .max_payload = MAX_PAYLOAD,
+                                           .address_length = sizeof address};
     memcpy(opened->address, &address, sizeof address);
     return ONWARD_OK;
 }
@@ -229,7 +232,7 @@ static void sm_disconnect(void *state)
     struct link *link = state;
     link->dead = true;
     link->endpoint->dead_links++;
-    link->endpoint->chores = true;
+    sm_add_chore(link->endpoint);
     onward_list_remove(&link->blocked);
     sm_bulk_forget(link);
 }

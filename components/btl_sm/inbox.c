@@ -3,7 +3,20 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-enum { POLL_SLOTS = 64, POLL_BYTES = 256 << 10 };
+enum { PREFETCH_SLOTS = 6, POLL_SLOTS = 64, POLL_BYTES = 256 << 10 };
+
+/* No label is this. */
+static const uint64_t OPEN_GATE = 1;
+
+/* Compilers leave the write hint out of portable x86 code, though every x86-64 accepts it. */
+static void prefetch_to_write(const void *line)
+{
+#ifdef __x86_64__
+    __asm__("prefetchw %0" : : "m"(*(const char *)line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
 
 static uint32_t slot_of(uint64_t place)
 {
@@ -107,6 +120,8 @@ INLINE int put(struct link *link, enum kind kind, struct onward_header header, c
     struct slot *slot = slot_at(inbox, place);
     onward_copy(length > INLINE_MAX ? data : slot->payload, payload, length);
     slot->header = header;
+    /* In a stream, the next claims would each wait for their line. */
+    prefetch_to_write(slot_at(inbox, place + PREFETCH_SLOTS * SLOT_STEP));
     /* Release pairs with the load in arrived(). */
     atomic_store_explicit(&slot->label, label_of(place, kind, length, endpoint->rank),
                           memory_order_release);
@@ -216,13 +231,16 @@ static int corrupt(void)
                        "shared memory is corrupt: a rank of this host has written out of bounds");
 }
 
-static __attribute__((noinline)) int read_inbox(struct endpoint *endpoint, uint64_t label)
+int sm_poll(void *state, enum onward_direction direction)
 {
+    struct endpoint *endpoint = state;
+    (void)direction;
     const struct inbox *inbox = &endpoint->inbox;
     const struct onward_btl_setup *setup = endpoint->setup;
     uint32_t start = bytes_of(endpoint->place);
     int events = 0;
-    for (bool more = true; label;) {
+    bool more = true;
+    for (uint64_t label = arrived(endpoint); label;) {
         struct slot *slot = slot_at(inbox, endpoint->place);
         size_t length = length_of(label);
         int source = rank_of(label);
@@ -237,6 +255,7 @@ static __attribute__((noinline)) int read_inbox(struct endpoint *endpoint, uint6
         else if (kind == CHUNK && link && !link->dead &&
                  !sm_on_chunk(link, slot->header, data, length))
             return corrupt();
+        endpoint->last_labels[slot - inbox->slots] = label;
         endpoint->place = next;
         if (slots_between(endpoint->published, next) >= inbox->slot_count / 4 ||
             bytes_of(next) - bytes_of(endpoint->published) >= inbox->data_size / 4)
@@ -253,15 +272,20 @@ static __attribute__((noinline)) int read_inbox(struct endpoint *endpoint, uint6
         endpoint->chores = endpoint->dead_links || !onward_list_empty(&endpoint->sending) ||
                            !onward_list_empty(&endpoint->receiving);
     }
+    /* The label that the next slot had in the last lap is in this core's own record, so that the
+     * slot's line need not be fetched now. */
+    endpoint->gate.word = (const uint64_t *)&slot_at(inbox, endpoint->place)->label;
+    endpoint->gate.shut =
+        endpoint->chores
+            ? OPEN_GATE
+            : endpoint->last_labels[slot_of(endpoint->place) & (inbox->slot_count - 1)];
     return events;
 }
 
-int sm_poll(void *state, enum onward_direction direction)
+void sm_add_chore(struct endpoint *endpoint)
 {
-    struct endpoint *endpoint = state;
-    (void)direction;
-    uint64_t label = arrived(endpoint);
-    return label || endpoint->chores ? read_inbox(endpoint, label) : 0;
+    endpoint->chores = true;
+    endpoint->gate.shut = OPEN_GATE;
 }
 
 static int arm_for_room(struct endpoint *endpoint)

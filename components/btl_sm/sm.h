@@ -17,6 +17,7 @@ enum {
     INLINE_MAX = 40,
     MAX_PAYLOAD = 16 << 10,
     TICKETS = 64,
+    SLOTS_MAX = 1024,
     PAGE = 4096,
 };
 
@@ -82,6 +83,7 @@ struct endpoint {
     uint64_t place, published;
     int rank;
     bool chores; /* bulk transfers or dead peers: an empty inbox is not the end of a poll */
+    struct onward_gate gate;
     const struct onward_btl_setup *setup;
     struct link **links; /* by rank */
     struct onward_list blocked, sending, receiving;
@@ -90,6 +92,7 @@ struct endpoint {
     int memory, bell[2];
     int spare; /* given up to ring a bell when the process has no descriptor left */
     onward_event *watch;
+    uint64_t last_labels[SLOTS_MAX];
 };
 
 struct sm_params {
@@ -107,6 +110,8 @@ int sm_send_chunk(struct link *link, struct onward_header header, const void *pa
 bool sm_room_for(struct link *link, size_t length);
 int sm_poll(void *state, enum onward_direction direction);
 int sm_arm(void *state);
+/* Keeps the gate open until the next poll. */
+void sm_add_chore(struct endpoint *endpoint);
 /* Wakes the peer if it sleeps, after a change that is not a slot. */
 void sm_nudge(struct link *link);
 

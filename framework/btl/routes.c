@@ -337,6 +337,7 @@ static int start_polling(struct wireup *wireup)
                                                 transport->ops.poll ? poll_transport : poll_nothing,
                                             .arm = transport->ops.arm ? arm_transport : NULL,
                                             .argument = transport,
+                                            .gate = transport->endpoint.gate,
                                             .passive = true};
         if (!used[i])
             close_transport(transport);

@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+static const uint64_t zero;
+static const struct onward_gate always_open = {.word = &zero, .shut = 1};
+
 static void unlink_callback(onward_callback *callback)
 {
     if (callback->context->cursor == &callback->node)
@@ -32,6 +35,8 @@ int onward_callback_add(onward_context *context, const struct onward_callback_sp
     if (!added)
         return onward_fail_errno("cannot add a callback");
     *added = (onward_callback){.spec = *spec, .context = context};
+    if (!spec->gate)
+        added->spec.gate = &always_open;
     ow_enter(context);
     onward_list_append(&context->inactive, &added->node);
     set_active(added, !spec->hook);

@@ -93,6 +93,10 @@ int ow_context_drive(onward_context *context, const struct onward_placement *pla
     if (placement->crowded && ow_over_quota(placement->sharing_count))
         context->sleep_after /= 10; /* yielding spends the quota too */
 
+    int64_t spin =
+        context->strategy.idle ? 0 : OW_MIN(context->sleep_after, ow_progress_params.spin);
+    context->brief_passes = (unsigned)OW_MIN(spin / OW_BRIEF_PASS_NANOSECONDS, OW_BRIEF_PASSES);
+
     struct onward_plan plan = {0};
     int status = strategy->attach(context, context->threads, placement, &plan);
     if (status != ONWARD_OK)

@@ -44,7 +44,7 @@ struct onward_context {
     bool loop_due; /* the next pass that finds nothing else runs the event loop */
     bool yield_when_idle;
     bool helpers_only;
-    unsigned countdown, low_period;
+    unsigned countdown, low_period, brief_passes;
     int loop_users;
     uint64_t passes;
     struct onward_list tiers[2], tasks, errors, followers;

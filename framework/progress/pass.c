@@ -133,6 +133,8 @@ int ow_pass_rest(onward_context *context, int events)
 
 int onward_progress(onward_context *context)
 {
+    if (ow_skip_pass(context))
+        return 0;
     if (context->locking && !ow_lock_try(context->lock)) {
         /* The holder may be a thread that was interrupted on this very CPU. */
         sched_yield();

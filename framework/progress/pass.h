@@ -12,6 +12,9 @@ struct onward_callback {
     bool active;
 };
 
+/* A brief wait's passes, the looks at the gates between two of them, and the time both take. */
+enum { OW_BRIEF_PASSES = 96, OW_LOOKS_PER_PASS = 32, OW_BRIEF_PASS_NANOSECONDS = 50 };
+
 /* callback.c */
 void ow_callback_release(onward_callback *callback);
 void ow_callbacks_destroy(onward_context *context);
@@ -45,6 +48,21 @@ void ow_yield_after_pass(onward_context *context);
 void ow_set_helped(onward_context *context, bool helped);
 void ow_summon_if_needed(onward_context *context);
 
+OW_INLINE bool ow_gate_is_shut(struct onward_list *node)
+{
+    const struct onward_gate *gate = ONWARD_CONTAINER(node, onward_callback, node)->spec.gate;
+    return __atomic_load_n(gate->word, __ATOMIC_RELAXED) == gate->shut;
+}
+
+OW_INLINE bool ow_high_tier_is_shut(onward_context *context)
+{
+    struct onward_list *tier = &context->tiers[ONWARD_TIER_HIGH];
+    for (struct onward_list *node = tier->next; node != tier; node = node->next)
+        if (!ow_gate_is_shut(node))
+            return false;
+    return true;
+}
+
 OW_INLINE int ow_run_tier(onward_context *context, struct onward_list *tier)
 {
     int events = 0;
@@ -54,6 +72,8 @@ OW_INLINE int ow_run_tier(onward_context *context, struct onward_list *tier)
         if (OW_UNLIKELY(callback->since == context->passes))
             break;
         context->cursor = node->next;
+        if (ow_gate_is_shut(node))
+            continue;
         context->running = callback;
         events += ow_events(context, callback->spec.poll(callback, callback->spec.argument));
         if (OW_UNLIKELY(!context->running))
@@ -78,6 +98,41 @@ OW_INLINE int ow_pass(onward_context *context)
         events++;
     }
     return events;
+}
+
+/* Counts a pass as run, with no call, if it needs no lock and would find and do nothing. */
+OW_INLINE bool ow_skip_pass(onward_context *context)
+{
+    if (context->locking || context->asleep || context->loop_due || context->yield_when_idle ||
+        context->loop_users || context->countdown == 1 || context->own_lock.dispatching ||
+        atomic_load_explicit(&context->posted, memory_order_relaxed) ||
+        !onward_list_empty(&context->errors) || !ow_high_tier_is_shut(context))
+        return false;
+    context->countdown--;
+    return true;
+}
+
+/* Most waits end within microseconds, so any waiter first polls for itself, with nothing to set up
+ * or take down. Returns whether that was enough. */
+OW_INLINE bool ow_wait_briefly(onward_context *context, bool (*done)(void *), void *argument)
+{
+    if (context->yield_when_idle || context->helpers_only || context->asleep ||
+        ow_in_callback(context))
+        return false;
+    for (unsigned passes = context->brief_passes; passes > 0; passes--) {
+        for (int looks = 0; looks < OW_LOOKS_PER_PASS && ow_high_tier_is_shut(context); looks++) {
+        }
+        int events = ow_pass(context);
+        context->stirred |= events > 0;
+        if (OW_UNLIKELY(!onward_list_empty(&context->errors)))
+            return false;
+        if (done(argument))
+            return true;
+        if (context->locking &&
+            (ow_lock_wanted(context->lock) || (events && !onward_list_empty(&context->followers))))
+            return false;
+    }
+    return false;
 }
 
 /* The pass of an application thread that will not wait: events, or an error. */

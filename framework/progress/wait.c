@@ -305,6 +305,9 @@ int ow_wait(onward_context *context, bool (*done)(void *), void *argument, int64
     }
     if (OW_UNLIKELY(ow_in_callback(context)))
         return ow_refuse_wait();
+    if (timeout == ONWARD_FOREVER && onward_list_empty(&context->errors) &&
+        (done(argument) || ow_wait_briefly(context, done, argument)))
+        return ONWARD_OK;
     struct ow_waiter waiter = new_waiter(done, argument, timeout);
     waiter.takes_errors = true;
     return wait_for(context, &waiter);
@@ -312,6 +315,8 @@ int ow_wait(onward_context *context, bool (*done)(void *), void *argument, int64
 
 void ow_wait_regardless(onward_context *context, bool (*done)(void *), void *argument)
 {
+    if (done(argument) || ow_wait_briefly(context, done, argument))
+        return;
     struct ow_waiter waiter = new_waiter(done, argument, ONWARD_FOREVER);
     wait_for(context, &waiter);
 }

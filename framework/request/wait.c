@@ -36,10 +36,8 @@ OW_INLINE int collect(onward_request **handle, struct onward_result *result, int
     return status;
 }
 
-int onward_test(onward_request **request, struct onward_result *result)
+static __attribute__((noinline)) int test(onward_request **request, struct onward_result *result)
 {
-    if (OW_UNLIKELY(!*request))
-        return nothing(result);
     onward_context *context = (*request)->context;
     ow_enter(context);
     int status = is_done(*request) ? 0 : ow_poll(context);
@@ -47,6 +45,16 @@ int onward_test(onward_request **request, struct onward_result *result)
         status = is_done(*request) ? collect(request, result, ONWARD_OK) : ONWARD_AGAIN;
     ow_unlock(context);
     return status;
+}
+
+int onward_test(onward_request **request, struct onward_result *result)
+{
+    if (OW_UNLIKELY(!*request))
+        return nothing(result);
+    onward_context *context = (*request)->context;
+    if (!context->locking && !is_done(*request) && ow_skip_pass(context))
+        return ONWARD_AGAIN;
+    return test(request, result);
 }
 
 int onward_wait(onward_request **request, struct onward_result *result)

@@ -64,6 +64,14 @@ ONWARD_API int onward_context_arm(onward_context *context);
 
 enum onward_tier { ONWARD_TIER_HIGH, ONWARD_TIER_LOW };
 
+/* Lets passes skip a poll, and waits watch one word in its place: there is nothing to poll for
+ * while *word equals `shut`. Anyone may store to the word, atomically; the gate itself is changed
+ * with the context locked. */
+struct onward_gate {
+    const uint64_t *word;
+    uint64_t shut;
+};
+
 struct onward_callback_spec {
     /* Returns how many events it handled, or an error, which the pass hands to its caller. */
     int (*poll)(onward_callback *self, void *argument);
@@ -73,6 +81,7 @@ struct onward_callback_spec {
     int (*arm)(void *argument);
     void (*release)(void *argument); /* optional: the callback is gone for good */
     void *argument;
+    const struct onward_gate *gate; /* optional; borrowed until the callback is removed */
     enum onward_tier tier;
     bool hook;    /* starts inactive */
     bool passive; /* serves other work: no reason by itself to keep a helper watching */
