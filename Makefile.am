@@ -29,13 +29,14 @@ TESTS =
 BUILT_SOURCES =
 CLEANFILES =
 LINT_FLAGS =
-EXTRA_DIST = autogen.sh dev CONTRIBUTING.md test/release test/release_ring.c
+EXTRA_DIST = autogen.sh dev test/repeat CONTRIBUTING.md test/release test/release_ring.c
 
 include framework/Makefile.mk
 include components/Makefile.mk
 include mpi/Makefile.mk
 include tools/Makefile.mk
 include examples/Makefile.mk
+include bench/Makefile.mk
 include docs/Makefile.mk
 include debian/Makefile.mk
 include test/Makefile.mk

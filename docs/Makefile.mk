@@ -1,3 +1,4 @@
+dist_doc_DATA += README.md docs/architecture.md docs/progress.md
 dist_doc_DATA += docs/clusters.md docs/transports.md
 dist_doc_DATA += docs/mx.md
 dist_doc_DATA += docs/launcher.md
