@@ -58,8 +58,11 @@ static bool applies(const struct trial *trial)
 {
     unsigned flags = trial->test->flags;
     bool plain = trial->strategy == strategies[0], varied = strstr(trial->strategy, "wakeup");
-    if ((flags & HELPED && plain) ||
-        (flags & PAUSED && varied && !strstr(trial->strategy, "global")))
+    if (flags & HELPED && plain)
+        return false;
+    /* Paused, only the locks differ. A helper in locked mode may still drop in once, and a pass
+     * that meets it returns at once, which would spoil the count. */
+    if (flags & PAUSED && (strstr(trial->strategy, "locked") || strstr(trial->strategy, "timer")))
         return false;
     /* With helpers, both levels have a lock, so one of them is enough for the rarer modes. */
     if (trial->threads == ONWARD_THREAD_SINGLE)

@@ -4,6 +4,7 @@ tools_onward_check_SOURCES = \
     tools/check/check.h \
     tools/check/endpoint.c \
     tools/check/endpoint.h \
+    tools/check/loss_rules.c \
     tools/check/main.c \
     tools/check/process.c \
     tools/check/progress_rules.c \

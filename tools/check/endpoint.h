@@ -5,7 +5,10 @@
 
 #include "check.h"
 
-enum { TRANSFERS_MAX = 8 };
+enum {
+    TRANSFERS_MAX = 8,
+    ASLEEP = 5 * ONWARD_MILLISECOND, /* time enough for another rank to fall asleep */
+};
 
 struct btl_shared {
     uint8_t secret[ONWARD_BTL_SECRET];
@@ -87,7 +90,7 @@ void meet_working(struct endpoint *endpoint);
 void settle(struct endpoint *endpoint);
 
 /* Adds to what is due and sends as much as is taken, without a pass. */
-void send_more(struct endpoint *endpoint, int peer, size_t count);
+void send_more(struct endpoint *endpoint, int rank, size_t count);
 int pass(struct endpoint *endpoint);
 /* A pass, and then the sends that are due. It relies on no wake-up. */
 void work(struct endpoint *endpoint);
@@ -95,7 +98,7 @@ void work(struct endpoint *endpoint);
 void doze(struct endpoint *endpoint);
 /* Arms, and returns whether a sleep would begin. */
 bool would_sleep(struct endpoint *endpoint);
-void disconnect(struct endpoint *endpoint, int peer);
+void disconnect(struct endpoint *endpoint, int rank);
 
 /* Checks that the transport may make this call now, about this peer. */
 struct peer *upcall(struct endpoint *endpoint, const char *name, int peer);
@@ -114,5 +117,18 @@ bool transferring(const struct endpoint *endpoint);
 /* Makes any further touch of the transfers with this peer a crash. */
 void transfers_forget(struct endpoint *endpoint, int peer);
 void transfers_free(struct endpoint *endpoint);
+
+/* btl_rules.c */
+
+/* Every rank sends on every link, and settles. */
+void greet(struct endpoint *endpoint, size_t count);
+/* Sends to a rank that makes no call until one fragment is left refused; false if none is. */
+bool fill(struct endpoint *endpoint, int rank);
+
+/* loss_rules.c */
+
+void disconnect_rule(void);
+void dead_peer(void);
+void lost_peer(void);
 
 #endif

@@ -77,17 +77,17 @@ static struct options parse(char **words)
             options.framework = *words;
         }
     }
-    if (!part.component)
+    if (!options.framework || !part.component)
         errx(2, "name a framework and a component, as in: onward-check btl sm");
     return options;
 }
 
 static const struct suite *find_suite(const char *framework)
 {
-    const struct suite *suites[] = {&btl_suite, &progress_suite};
-    for (size_t i = 0; i < COUNT(suites); i++)
-        if (strcmp(suites[i]->framework->name, framework) == 0)
-            return suites[i];
+    const struct suite *suites[] = {&btl_suite, &progress_suite, NULL};
+    for (const struct suite **suite = suites; *suite; suite++)
+        if (strcmp((*suite)->framework->name, framework) == 0)
+            return *suite;
     errx(2, "there are rules for btl and progress, not for '%s'", framework);
 }
 

@@ -399,13 +399,14 @@ static void pause_rule(void)
 /* Contexts come and go with work in hand, while others are served. */
 static void *churn(void *helped)
 {
+    enum { EACH = 3 };
     for (uint64_t round = 0; round < 10; round++) {
-        struct engine *engines[3];
-        for (size_t i = 0; i < COUNT(engines); i++) {
+        struct engine *engines[EACH];
+        for (size_t i = 0; i < EACH; i++) {
             engines[i] = engine_start(i % 2 ? ONWARD_THREAD_MULTIPLE : ONWARD_THREAD_SINGLE);
             engine_listen(engines[i]);
         }
-        for (size_t i = 0; i < COUNT(engines); i++) {
+        for (size_t i = 0; i < EACH; i++) {
             doing("serving many contexts, of which one has a watched descriptor ready");
             eventfd_write(engines[i]->bell, 1);
             (*(bool *)helped ? watch_for : wait_for)(engines[i], 1);

@@ -98,7 +98,7 @@ static void wait_all_frees_all_or_none(onward_context *context)
 {
     onward_request *requests[] = {create(context), NULL, create(context), create(context),
                                   create(context)};
-    struct onward_result results[COUNT(requests)];
+    struct onward_result results[5];
     complete(requests[3], -30, 3);
     complete(requests[2], -20, 2);
     complete(requests[0], ONWARD_OK, 7);
@@ -109,7 +109,7 @@ static void wait_all_frees_all_or_none(onward_context *context)
     complete_soon(context, requests[4]);
     assert_int_equal(onward_wait_all(5, requests, ONWARD_FOREVER, results), -20);
     static const int tags[] = {7, 0, 2, 3, 99};
-    for (size_t i = 0; i < COUNT(requests); i++) {
+    for (size_t i = 0; i < COUNT(tags); i++) {
         assert_null(requests[i]);
         assert_int_equal(results[i].tag, tags[i]);
     }

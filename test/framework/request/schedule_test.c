@@ -145,7 +145,7 @@ static void the_first_error_wins_once_the_rest_has_drained(onward_context *conte
     struct onward_result result;
     begin(&plot, context);
     onward_request *parts[] = {part(&plot), part(&plot), part(&plot)};
-    for (size_t i = 0; i < COUNT(parts); i++)
+    for (size_t i = 0; i < 3; i++)
         append(&plot, 1, &parts[i], note_step);
     assert_ok(onward_schedule_start(plot.schedule));
     complete(parts[1], ONWARD_ERR_PEER_LOST);
