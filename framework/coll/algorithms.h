@@ -1,5 +1,5 @@
 /* The algorithms, and the shapes that they share. Each writes this rank's plan for a collective.
- * They choose by the group's size and the data's length alone, so that all ranks choose alike. */
+ * They choose by what all ranks know, such as the data's length, so that all ranks choose alike. */
 #ifndef OW_COLL_ALGORITHMS_H
 #define OW_COLL_ALGORITHMS_H
 
@@ -56,6 +56,18 @@ struct ow_tree {
 };
 
 void ow_tree_init(struct ow_tree *tree, const struct ow_plan *plan, int root);
+
+/* A star has every rank talk to rank 0 alone. Where ranks take turns on the CPUs, each then needs
+ * one turn, and not one for every round. */
+static inline bool ow_star_is_best(const struct ow_plan *plan)
+{
+    return plan->crowded && plan->size > 2;
+}
+
+/* Rank 0 gets each other rank's data, at `stride` times that rank from `all`; and the way back. */
+void ow_star_in(struct ow_plan *plan, struct ow_place mine, struct ow_place all, size_t stride,
+                size_t length);
+void ow_star_out(struct ow_plan *plan, struct ow_place data, size_t length);
 
 /* Moves blocks to the root, or to every rank. Each rank has `all`, with its own block filled in. */
 void ow_gather_blocks(struct ow_plan *plan, const struct ow_tree *tree, const struct ow_cut *cut,

@@ -1,5 +1,6 @@
 /* The two ways to run a plan: in the calling thread, and as a schedule. */
 #include "coll/plan.h"
+#include "message/messenger.h"
 
 #include <onward/schedule.h>
 #include <string.h>
@@ -108,8 +109,12 @@ static bool round_is_over(void *argument)
 void ow_plan_run(struct ow_plan *plan)
 {
     while (start_round(plan)) {
-        if (!round_is_over(plan))
+        if (!round_is_over(plan)) {
+            /* As for a blocking receive, the pass then ends as soon as this message is here. */
+            if (plan->transfers <= 2 && plan->started[plan->transfers - 1]->verb != OW_SEND)
+                ((struct ow_op *)plan->requests[plan->transfers - 1])->blocking = true;
             ow_wait_regardless(plan->channel->context, round_is_over, plan);
+        }
         end_round(plan);
     }
 }

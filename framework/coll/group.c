@@ -75,7 +75,7 @@ static onward_group *publish(struct ow_group *group, struct ow_group *parent, ui
 }
 
 int ow_world_create(onward_context *context, struct ow_messenger *messenger, int rank, int size,
-                    onward_group **world)
+                    bool crowded, onward_group **world)
 {
     struct ow_group *group = allocate(0);
     if (!group)
@@ -83,6 +83,7 @@ int ow_world_create(onward_context *context, struct ow_messenger *messenger, int
     arrange(group, &(onward_group){.context = context, .messenger = messenger}, rank, size, size);
     set_id(group, OW_WORLD_ID);
     group->world = group;
+    group->crowded = crowded;
     onward_list_init(&group->link);
     *world = &group->base;
     return ONWARD_OK;

@@ -14,6 +14,7 @@ struct ow_group {
     int first;         /* where this side starts in `whole` */
     int references;    /* the program's, and one for each running schedule; under the lock */
     uint64_t ids_made; /* the world's alone; under the lock */
+    bool crowded;      /* the world's alone */
     struct ow_group *world;
     struct onward_list link; /* the world's is the head */
     int job_ranks[];
@@ -38,9 +39,10 @@ static inline onward_group *ow_group_channel(struct ow_group *group)
 /* Drops a reference, with the context locked. */
 void ow_group_release(struct ow_group *group);
 
-/* Makes the group of all the job's ranks on one context. */
+/* Makes the group of all the job's ranks on one context. `crowded` says that the ranks take turns
+ * on one host's CPUs, and must be the same on all of them. */
 int ow_world_create(onward_context *context, struct ow_messenger *messenger, int rank, int size,
-                    onward_group **world);
+                    bool crowded, onward_group **world);
 
 /* Frees it, and any group made from it that the program has not freed. The context is gone. */
 void ow_world_destroy(onward_group *world);

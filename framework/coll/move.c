@@ -119,14 +119,36 @@ void ow_allgather_blocks(struct ow_plan *plan, const struct ow_cut *cut, struct 
     spread_blocks(plan, cut, ow_after(all, ow_cut_start(cut, plan->rank)), all, NOBODY);
 }
 
+void ow_star_in(struct ow_plan *plan, struct ow_place mine, struct ow_place all, size_t stride,
+                size_t length)
+{
+    if (plan->rank > 0)
+        ow_plan_send(plan, 0, mine, length);
+    for (int peer = 1; plan->rank == 0 && peer < plan->size; peer++)
+        ow_plan_receive(plan, peer, ow_after(all, stride * (size_t)peer), length);
+    ow_plan_wait(plan);
+}
+
+void ow_star_out(struct ow_plan *plan, struct ow_place data, size_t length)
+{
+    if (plan->rank > 0)
+        ow_plan_receive(plan, 0, data, length);
+    for (int peer = 1; plan->rank == 0 && peer < plan->size; peer++)
+        ow_plan_send(plan, peer, data, length);
+}
+
 void ow_barrier(struct ow_plan *plan, const struct onward_collective *collective)
 {
     (void)collective;
     static const char token;
-    struct ow_place heard = ow_plan_scratch(plan, sizeof token);
+    struct ow_place said = {.at = (uintptr_t)&token}, heard = ow_plan_scratch(plan, sizeof token);
+    if (ow_star_is_best(plan)) {
+        ow_star_in(plan, said, heard, 0, sizeof token);
+        ow_star_out(plan, heard, sizeof token);
+        return;
+    }
     for (int distance = 1; distance < plan->size; distance *= 2) {
-        ow_plan_send(plan, ow_ring(plan, distance), (struct ow_place){.at = (uintptr_t)&token},
-                     sizeof token);
+        ow_plan_send(plan, ow_ring(plan, distance), said, sizeof token);
         ow_plan_receive(plan, ow_ring(plan, -distance), heard, sizeof token);
         ow_plan_wait(plan);
     }

@@ -22,6 +22,7 @@ void ow_plan_init(struct ow_plan *plan, struct ow_group *group,
     plan->rank = plan->channel->rank;
     plan->size = plan->channel->peer_count;
     plan->tag = onward_reserve_tag(&group->base);
+    plan->crowded = group->world->crowded;
     plan->status = status;
     plan->lost_rank = ONWARD_ANY_SOURCE;
     plan->actions = plan->inline_actions;

@@ -42,6 +42,7 @@ struct ow_plan {
     onward_group *channel;
     int rank, size, tag;
     int status, lost_rank;
+    bool crowded; /* ranks take turns on the CPUs, so each wait may cost a turn */
 
     struct ow_action *actions;
     size_t count, capacity, next;

@@ -20,15 +20,17 @@ static bool worth_cutting(const struct ow_plan *plan, size_t length)
            (plan->collective->reduction->commutative || length >= LARGE_BLOCK * (size_t)plan->size);
 }
 
+static int power_of_two_in(int size)
+{
+    return 1 << (31 - __builtin_clz((unsigned)size));
+}
+
 /* Recursive doubling: both ranks of a pair do the same sum. The ranks beyond a power of two first
  * hand their data to a neighbour, and later get the result from it. */
 static void allreduce_by_doubling(struct ow_plan *plan, struct ow_place mine, struct ow_place out,
                                   size_t length)
 {
-    int rank = plan->rank, power = 1;
-    while (power <= plan->size / 2)
-        power *= 2;
-    int extra = plan->size - power;
+    int rank = plan->rank, power = power_of_two_in(plan->size), extra = plan->size - power;
     bool paired = rank < 2 * extra;
     if (paired && rank % 2 == 1) {
         ow_plan_send(plan, rank - 1, mine, length);
@@ -56,6 +58,30 @@ static void allreduce_by_doubling(struct ow_plan *plan, struct ow_place mine, st
     }
     if (paired)
         ow_plan_send(plan, rank + 1, out, length);
+}
+
+/* Rank 0 does the very sums that doubling would, so that the bits do not depend on the machine. */
+static void allreduce_by_star(struct ow_plan *plan, struct ow_place mine, struct ow_place out,
+                              size_t length)
+{
+    size_t size = plan->rank == 0 ? (size_t)plan->size : 0;
+    size_t power = size ? (size_t)power_of_two_in(plan->size) : 0, extra = size - power;
+    struct ow_place all = ow_plan_scratch(plan, size * length);
+    ow_plan_copy(plan, mine, all, size ? length : 0);
+    ow_star_in(plan, mine, all, length, length);
+    /* Each sum takes the place of its right operand, so a run's sum lies at its last rank. */
+    for (size_t i = 0; i < extra; i++) {
+        struct ow_place right = ow_after(all, (2 * i + 1) * length);
+        ow_plan_combine(plan, ow_after(all, 2 * i * length), right, right, length);
+    }
+    for (size_t bit = 1; bit < power; bit *= 2) {
+        for (size_t i = bit - 1; i < power; i += 2 * bit) {
+            struct ow_place left = ow_after(all, (i + OW_MIN(i + 1, extra)) * length);
+            struct ow_place right = ow_after(all, (i + bit + OW_MIN(i + bit + 1, extra)) * length);
+            ow_plan_combine(plan, left, right, 2 * bit == power ? out : right, length);
+        }
+    }
+    ow_star_out(plan, out, length);
 }
 
 /* Each rank holds partial results for the blocks from its own on, and in each round passes the
@@ -127,7 +153,10 @@ void ow_allreduce(struct ow_plan *plan, const struct onward_collective *collecti
     struct ow_place in = ow_place_of(input_of(collective)), out = ow_place_of(&collective->out);
     size_t length = collective->out.length;
     if (!worth_cutting(plan, length)) {
-        allreduce_by_doubling(plan, in, out, length);
+        if (ow_star_is_best(plan) && length < LARGE)
+            allreduce_by_star(plan, in, out, length);
+        else
+            allreduce_by_doubling(plan, in, out, length);
         return;
     }
     struct ow_cut cut = ow_cut_evenly(length, collective->reduction->element, plan->size);

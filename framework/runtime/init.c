@@ -61,6 +61,13 @@ static void on_report(void)
     tell_further_contexts(report);
 }
 
+/* Unlike `crowded`, this comes from the exchange alone, so every rank finds the same. */
+static bool all_take_turns(const struct ow_hosts *hosts)
+{
+    return hosts->placement.sharing_count == hosts->size &&
+           hosts->size > onward_cpus_count(&hosts->placement.taken);
+}
+
 static int connect_world(struct ow_world *world)
 {
     const struct ow_hosts *hosts = &ow_job.hosts;
@@ -77,7 +84,7 @@ static int connect_world(struct ow_world *world)
         status = ow_routes_open(&world->messenger->routes, ow_job.btl_framework, ow_job.boot);
     if (status == ONWARD_OK)
         status = ow_world_create(world->context, world->messenger, hosts->rank, hosts->size,
-                                 &world->group);
+                                 all_take_turns(hosts), &world->group);
     if (status == ONWARD_OK)
         status = ow_context_drive(world->context, &hosts->placement);
     if (status != ONWARD_OK)

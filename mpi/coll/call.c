@@ -167,20 +167,35 @@ static inline int reduce(enum onward_collective_kind kind, const void *in, MPI_C
     bool has_root_role = kind != ONWARD_REDUCE || comm->rank == root;
     bool in_place = in == MPI_IN_PLACE && has_root_role;
     bool writes = has_root_role && (kind != ONWARD_EXSCAN || comm->rank > 0 || in_place);
+    MPI_Count in_count = in_place ? 0 : total;
     MPI_Count out_count = in_place ? total : writes ? out->count : 0;
-    struct onward_collective collective = {kind, root, in_place, .lengths = lengths};
+    struct onward_collective
+        collective; /* by members: clearing it whole is slower than all else here */
+    collective.kind = kind;
+    collective.root = root;
+    collective.in_place = in_place;
+    collective.ins = collective.outs = NULL;
+    collective.lengths = lengths;
 
-    struct ow_type *type;
-    int error = ow_check_data(out->data, out_count, out->type, &type);
-    if (error || (!in_place && (error = ow_check_data(in, total, out->type, &type))))
+    struct ow_type *type = ow_type_peek(out->type);
+    size_t in_length, out_length;
+    bool plain = ow_is_plain(in, in_count, out->type, &in_length) &&
+                 ow_is_plain(out->data, out_count, out->type, &out_length);
+    int error = 0;
+    if (!plain && ((error = ow_check_data(out->data, out_count, out->type, &type)) ||
+                   (error = ow_check_data(in, in_count, out->type, &type))))
         return error;
     if (in == out->data && out_count > 0 && type->size > 0)
         return aliased();
     if ((error = ow_reduction_make(op, type, total, &collective.reduction)))
         return error;
-    if (!in_place)
-        collective.in = ow_buffer_of(in, total, type);
-    collective.out = ow_buffer_of(out->data, out_count, type);
+    if (plain) {
+        collective.in = (struct onward_buffer){(void *)in, in_length};
+        collective.out = (struct onward_buffer){(void *)out->data, out_length};
+    } else {
+        collective.in = ow_buffer_of(in, in_count, type);
+        collective.out = ow_buffer_of(out->data, out_count, type);
+    }
     return launch(comm, &collective, request);
 }
 
