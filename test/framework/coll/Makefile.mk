@@ -5,3 +5,5 @@ coll_tests = \
     test/framework/coll/operations_test
 check_PROGRAMS += $(coll_tests)
 TESTS += $(coll_tests)
+test_framework_coll_collective_test_CPPFLAGS = $(PRIVATE_CPPFLAGS)
+test_framework_coll_failure_test_CPPFLAGS = $(PRIVATE_CPPFLAGS)

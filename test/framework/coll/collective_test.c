@@ -1,5 +1,6 @@
 /* Every collective against a model, over a sweep of lengths, roots, layouts and ways to call it.
  * Each job runs the sweep on groups of several sizes. */
+#include "coll/group.h"
 #include "support/support.h"
 
 #include <stdlib.h>
@@ -324,13 +325,23 @@ static void try_one(onward_group *group, enum onward_collective_kind kind, size_
     free_buffers(&trial);
 }
 
+/* Picks between the algorithms for ranks that share CPUs and those for ranks that do not, so that
+ * both are tested on any machine. */
+static void pretend_crowded(onward_group *group, bool crowded)
+{
+    ow_group_of(group)->world->crowded = crowded;
+}
+
 static void sweep(onward_group *group, const size_t *lengths, size_t count)
 {
     uint64_t seed = (uint64_t)onward_group_size(group);
-    for (enum onward_collective_kind kind = 0; kind < ONWARD_COLLECTIVE_KINDS; kind++)
-        for (size_t i = 0; i < count; i++)
-            for (unsigned way = 0; way < (kind >= ONWARD_REDUCE ? 4U : 2U); way++)
-                try_one(group, kind, lengths[i], way, random_next(&seed));
+    for (enum onward_collective_kind kind = 0; kind < ONWARD_COLLECTIVE_KINDS; kind++) {
+        unsigned ways = kind == ONWARD_ALLREDUCE ? 8 : kind >= ONWARD_REDUCE ? 4 : 2;
+        for (size_t i = 0; i < count * ways; i++) {
+            pretend_crowded(group, i % ways & 4);
+            try_one(group, kind, lengths[i / ways], i % ways, random_next(&seed));
+        }
+    }
 }
 
 /* Cuts the world in two at each point, so that every size up to its own is swept. */
@@ -386,8 +397,10 @@ static void common_cases(onward_group *world)
 
 static void barrier_holds_everyone(onward_group *world)
 {
-    for (int late = 0; late < onward_group_size(world); late++) {
-        if (onward_group_rank(world) == late)
+    int size = onward_group_size(world);
+    for (int late = 0; late < 2 * size; late++) {
+        pretend_crowded(world, late >= size);
+        if (onward_group_rank(world) == late % size)
             pause_for(5 * ONWARD_MILLISECOND);
         int64_t entered = onward_now(), last_entry;
         onward_request *request = NULL;
@@ -408,11 +421,12 @@ static void sums_repeat_exactly(onward_group *world)
     uint64_t seed = (uint64_t)onward_group_rank(world) + 1;
     for (size_t i = 0; i < LONGEST; i++)
         mine[i] = (double)(int64_t)random_next(&seed) / (double)(random_next(&seed) >> 40 | 1);
-    for (size_t count = 2; count <= LONGEST; count *= 100) {
+    for (size_t count = 20; count <= LONGEST; count *= 1000) {
         assert_ok(onward_allreduce(world, mine, first, count, ONWARD_DOUBLE, ONWARD_SUM));
         assert_ok(onward_broadcast(world, first, count * sizeof *first, 0));
         for (int round = 0; round < 6; round++) {
             onward_request *request = NULL;
+            pretend_crowded(world, round < 3);
             pause_for((int64_t)(random_next(&seed) % 500) * ONWARD_MICROSECOND);
             assert_ok(round % 2
                           ? onward_allreduce(world, mine, again, count, ONWARD_DOUBLE, ONWARD_SUM)
@@ -423,6 +437,7 @@ static void sums_repeat_exactly(onward_group *world)
         }
     }
     /* The two zeros compare equal, so the operands' order decides which is the maximum. */
+    pretend_crowded(world, false);
     double zero = onward_group_rank(world) % 2 ? 0.0 : -0.0;
     assert_ok(onward_allreduce(world, &zero, again, 1, ONWARD_DOUBLE, ONWARD_MAX));
     first[0] = again[0];
@@ -475,7 +490,7 @@ int main(int argc, char **argv)
         {SCENARIO(many_ranks), .ranks = MAX_RANKS},
         {SCENARIO(common_cases), .ranks = 3},
         {SCENARIO(barrier_holds_everyone), .ranks = 5},
-        {SCENARIO(sums_repeat_exactly), .ranks = 6},
+        {SCENARIO(sums_repeat_exactly), .ranks = 11},
         {SCENARIO(many_at_once), .ranks = 5},
         {SCENARIO(finishes_in_the_background), .ranks = 5, .mca = "progress=async"},
     };

@@ -1,4 +1,5 @@
 /* Whatever goes wrong in a collective, every rank comes out of it, and the group still works. */
+#include "coll/group.h"
 #include "support/support.h"
 
 #include <malloc.h>
@@ -141,6 +142,7 @@ static void a_death_reaches_everyone(onward_group *world)
     }
     for (size_t count = COUNT(data); count > 0; count /= 200) {
         onward_request *request;
+        ow_group_of(world)->crowded = count == 1;
         assert_int_equal(onward_allreduce(world, data, data, count, ONWARD_DOUBLE, ONWARD_SUM),
                          ONWARD_ERR_PEER_LOST);
         assert_ok(onward_iallreduce(world, data, data, count, ONWARD_DOUBLE, ONWARD_SUM, &request));
