@@ -41,8 +41,10 @@ int PMPI_Cart_create(MPI_Comm comm_old, int ndims, const int dims[], const int p
     (void)reorder;
     struct ow_comm *comm;
     int cells, error = ow_comm_get_kind(comm_old, false, &comm);
-    if (error || (error = check_shape(comm, ndims, dims, periods, &cells)) ||
-        (error = OW_CHECK_POINTER(comm_cart)))
+    if (error || (error = OW_CHECK_POINTER(comm_cart)))
+        return ow_raise(comm_old, __func__, error);
+    *comm_cart = MPI_COMM_NULL;
+    if ((error = check_shape(comm, ndims, dims, periods, &cells)))
         return ow_raise(comm_old, __func__, error);
     struct ow_grid *grid = calloc(1, ow_grid_size(ndims));
     for (int i = 0; grid && i < ndims; i++)

@@ -1,5 +1,5 @@
 /* MPI_Dims_create: of all the ways to factor a number, the one whose largest and smallest factors
- * are closest; and of those, the one whose larger factors are smallest. */
+ * are closest; and of those, the one whose smallest factor is largest. */
 #include "mpi/core/error.h"
 
 #include <limits.h>
@@ -44,7 +44,8 @@ static void try_factors(struct search *search, int place, int rest, int limit)
         if (rest % factor != 0 || power(factor, later + 1) < rest)
             continue;
         search->trial[place] = factor;
-        int least = search->trial[0] - search->spread + 1; /* for any factor, to do better */
+        /* What every factor must be to do better. The first factor only grows from try to try. */
+        int least = search->trial[0] - search->spread + (search->trial[0] == search->best[0]);
         if (least > 0 && (factor < least || power(least, later) > rest / factor))
             return;
         if (later > 0) {

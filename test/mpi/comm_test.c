@@ -243,6 +243,7 @@ MPI_TEST(grids)
     int dims[2], periods[2], coords[2], from, to, kind;
     return_errors();
     assert_int_equal(MPI_Cart_create(WORLD, RANKS(2, 4), (int[]){0, 0}, 0, &made), MPI_ERR_ARG);
+    assert_ptr_equal(made, MPI_COMM_NULL);
     assert_int_equal(MPI_Cart_shift(WORLD, 0, 1, &from, &to), MPI_ERR_TOPOLOGY);
     MPI_Topo_test(WORLD, &kind);
     assert_int_equal(kind, MPI_UNDEFINED);
@@ -290,7 +291,7 @@ MPI_TEST(balanced_dimensions)
         {7, 2, {0}, {7, 1}},
         {72, 2, {0}, {9, 8}},
         {6, 3, {0, 3, 0}, {2, 3, 1}},
-        {360, 3, {0}, {9, 8, 5}},
+        {360, 3, {0}, {10, 6, 6}},
         {INT_MAX, 3, {0}, {INT_MAX, 1, 1}},
         {1 << 30, 4, {0}, {256, 256, 128, 128}},
     };
