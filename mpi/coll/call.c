@@ -118,6 +118,21 @@ static void release(const struct onward_buffer *buffer, const struct onward_buff
         ow_buffer_release(&list[i]);
 }
 
+static bool is_same(const struct onward_buffer *a, const struct onward_buffer *b)
+{
+    return a->length > 0 && b->length > 0 && a->data == b->data && a->state == b->state;
+}
+
+/* A rank's own block may lie where its result will, which the standard forbids but programs do. A
+ * block for another rank may not. */
+static bool overwrites_input(const struct onward_collective *collective, const struct ow_comm *comm)
+{
+    for (int i = 0; collective->ins && collective->outs && i < comm->size; i++)
+        if (i != comm->rank && is_same(&collective->ins[i], &collective->outs[i]))
+            return true;
+    return collective->kind == ONWARD_ALLTOALL && is_same(&collective->in, &collective->out);
+}
+
 static int move(enum onward_collective_kind kind, const struct ow_side *in,
                 const struct ow_side *out, int root, const struct ow_comm *comm,
                 MPI_Request *request)
@@ -135,8 +150,7 @@ static int move(enum onward_collective_kind kind, const struct ow_side *in,
     int error = describe(in, in_shape, comm->size, &collective.in, &collective.ins);
     if (!error)
         error = describe(out, out_shape, comm->size, &collective.out, &collective.outs);
-    if (!error && kind == ONWARD_ALLTOALL && collective.in.length > 0 && in->data == out->data &&
-        in->type == out->type)
+    if (!error && overwrites_input(&collective, comm))
         error = aliased();
     if (error) {
         release(&collective.in, collective.ins, comm->size);

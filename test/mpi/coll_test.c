@@ -82,6 +82,9 @@ MPI_TEST(equal_blocks)
         out[2 * rank] = mine;
         CALL(MPI_Allgather, MPI_Iallgather, MPI_IN_PLACE, -1, MPI_DATATYPE_NULL, out, 1, spaced);
         assert_out(1, 0, 3, 0, 5);
+        out[2 * rank] = -mine;
+        CALL(MPI_Allgather, MPI_Iallgather, &out[2 * rank], 1, MPI_INT, out, 1, spaced);
+        assert_out(-1, 0, -3, 0, -5);
         reset(rank);
         CALL(MPI_Alltoall, MPI_Ialltoall, in, 1, spaced, out, 1, MPI_INT);
         assert_out(mine, 100 + mine, 200 + mine);
@@ -301,6 +304,9 @@ MPI_TEST(bad_arguments)
                      MPI_ERR_COUNT);
     assert_int_equal(MPI_Allgatherv(in, 1, spaced, out, ones, NULL, spaced, comm), MPI_ERR_ARG);
     assert_int_equal(MPI_Alltoall(in, 1, spaced, in, 1, spaced, comm), MPI_ERR_BUFFER);
+    assert_int_equal(MPI_Alltoallv(in, ones, (int[]){0, 1, 2}, MPI_INT, in, ones, (int[]){0, 1, 2},
+                                   MPI_INT, comm),
+                     MPI_ERR_BUFFER);
     assert_int_equal(MPI_Allreduce(in, in, 1, MPI_INT, MPI_SUM, comm), MPI_ERR_BUFFER);
     assert_int_equal(MPI_Allreduce(in, out, 1, MPI_INT, MPI_OP_NULL, comm), MPI_ERR_OP);
     assert_int_equal(MPI_Allreduce(in, out, 1, MPI_INT, MPI_REPLACE, comm), MPI_ERR_OP);

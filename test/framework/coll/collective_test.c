@@ -337,7 +337,7 @@ static void sweep(onward_group *group, const size_t *lengths, size_t count)
     uint64_t seed = (uint64_t)onward_group_size(group);
     for (enum onward_collective_kind kind = 0; kind < ONWARD_COLLECTIVE_KINDS; kind++) {
         unsigned ways = kind == ONWARD_ALLREDUCE ? 8 : kind >= ONWARD_REDUCE ? 4 : 2;
-        for (size_t i = 0; i < count * ways; i++) {
+        for (unsigned i = 0; i < count * ways; i++) {
             pretend_crowded(group, i % ways & 4);
             try_one(group, kind, lengths[i / ways], i % ways, random_next(&seed));
         }
