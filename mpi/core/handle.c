@@ -29,21 +29,27 @@ static int compare_numbers(const void *a, const void *b)
     return ((const struct pairing *)a)->number - ((const struct pairing *)b)->number;
 }
 
+/* A conversion has no way to return an error. */
+static int add(void *handle)
+{
+    struct pairing *entry = malloc(sizeof *entry);
+    if (entry)
+        *entry = (struct pairing){handle, next_number};
+    if (!entry || !tsearch(entry, &by_handle, compare_handles) ||
+        !tsearch(entry, &by_number, compare_numbers))
+        onward_abort(MPI_ERR_NO_MEM, "out of memory while turning an MPI handle into an int");
+    return next_number++;
+}
+
 static int to_int(void *handle)
 {
     if (!ow_is_object(handle))
         return (int)(intptr_t)handle;
     ow_lock();
     struct pairing **found = tfind(&(struct pairing){handle}, &by_handle, compare_handles);
-    struct pairing *entry = found ? *found : malloc(sizeof *entry);
-    if (entry && !found)
-        *entry = (struct pairing){handle, next_number++};
-    /* These calls have no way to return an error. */
-    if (!found && (!entry || !tsearch(entry, &by_handle, compare_handles) ||
-                   !tsearch(entry, &by_number, compare_numbers)))
-        onward_abort(MPI_ERR_NO_MEM, "out of memory while turning an MPI handle into an int");
+    int number = found ? (*found)->number : add(handle);
     ow_unlock();
-    return entry->number;
+    return number;
 }
 
 /* An unknown number gives 0, which no call accepts as a handle. */

@@ -111,6 +111,15 @@ static int build_vector(struct ow_builder *builder, MPI_Count count, MPI_Count l
     return 0;
 }
 
+static int build_resized(struct ow_builder *builder, MPI_Count lb, MPI_Count extent,
+                         struct ow_type *old)
+{
+    int error = build_vector(builder, 1, 1, 0, old);
+    if (!error)
+        ow_build_resize(builder, lb, extent);
+    return error;
+}
+
 /* The arguments are the count, the lengths and the displacements, which are in `unit` bytes. */
 static int build_indexed(struct ow_builder *builder, const struct argument *arguments,
                          MPI_Aint unit, const struct ow_recipe *recipe)
@@ -173,13 +182,13 @@ static int build_subarray(struct ow_builder *builder, const struct argument *arg
     return error;
 }
 
-static int build(struct ow_builder *builder, const struct ow_recipe *recipe,
+static int build(struct ow_builder *builder, int combiner, const struct ow_recipe *recipe,
                  const struct argument *arguments)
 {
-    if (recipe->combiner == MPI_COMBINER_STRUCT)
+    if (combiner == MPI_COMBINER_STRUCT)
         return build_indexed(builder, arguments, 1, recipe);
     struct ow_type *old = recipe->types[0];
-    switch (recipe->combiner) {
+    switch (combiner) {
     case MPI_COMBINER_CONTIGUOUS:
         return build_vector(builder, 1, at(arguments[0], 0), 0, old);
     case MPI_COMBINER_VECTOR:
@@ -196,12 +205,10 @@ static int build(struct ow_builder *builder, const struct ow_recipe *recipe,
         return build_indexed(builder, arguments, 1, recipe);
     case MPI_COMBINER_SUBARRAY:
         return build_subarray(builder, arguments, old);
-    default: {
-        int error = build_vector(builder, 1, 1, 0, old);
-        if (!error && recipe->combiner == MPI_COMBINER_RESIZED)
-            ow_build_resize(builder, at(arguments[0], 0), at(arguments[1], 0));
-        return error;
-    }
+    case MPI_COMBINER_RESIZED:
+        return build_resized(builder, at(arguments[0], 0), at(arguments[1], 0), old);
+    default:
+        return build_vector(builder, 1, 1, 0, old);
     }
 }
 
@@ -215,7 +222,8 @@ static int construct(int combiner, const struct argument *arguments, const MPI_D
     int error = OW_CHECK_POINTER(newtype);
     if (error || (error = recipe_make(combiner, arguments, types, type_count, &recipe)))
         return error;
-    if ((error = build(&builder, recipe, arguments)) || (error = ow_build_end(&builder, &type))) {
+    if ((error = build(&builder, combiner, recipe, arguments)) ||
+        (error = ow_build_end(&builder, &type))) {
         recipe_free(recipe);
         return error;
     }

@@ -39,7 +39,7 @@ static void make_leaf(struct model *model)
     static const MPI_Datatype leaves[] = {
         MPI_CHAR,       MPI_SHORT,    MPI_INT, MPI_DOUBLE, MPI_C_DOUBLE_COMPLEX,
         MPI_DOUBLE_INT, MPI_SHORT_INT};
-    MPI_Datatype leaf = leaves[pick(0, COUNT(leaves) - 1)];
+    MPI_Datatype leaf = leaves[pick(0, sizeof leaves / sizeof(MPI_Datatype) - 1)];
     MPI_Type_dup(leaf, &model->type);
     MPI_Type_size(leaf, &model->size);
     for (int i = 0; i < model->size; i++)
