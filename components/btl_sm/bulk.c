@@ -152,6 +152,9 @@ int sm_bulk_send(void *state, struct onward_bulk *bulk)
     struct link *link = state;
     if (bulk->key >= TICKETS)
         return onward_fail(ONWARD_ERR_PROTOCOL, "it named a transfer that cannot exist");
+    int status = sm_mapped(link) ? ONWARD_OK : sm_map(link);
+    if (status != ONWARD_OK)
+        return status;
     bulk->link = link;
     onward_list_append(&link->endpoint->sending, &bulk->node);
     sm_add_chore(link->endpoint);

@@ -22,32 +22,39 @@ enum {
 
 struct sm_params sm_params;
 
+/* Read in place of a segment that is not mapped yet, and never written. */
+static struct segment unmapped;
+
 static size_t preamble_size(int ranks)
 {
-    size_t size = sizeof(struct segment) + ((size_t)ranks + 63) / 64 * sizeof(uint64_t);
+    size_t size = sizeof(struct segment) + (size_t)ranks * sizeof(struct intent) +
+                  ((size_t)ranks + 63) / 64 * sizeof(uint64_t);
     return (size + PAGE - 1) / PAGE * PAGE;
+}
+
+static uint32_t slots_for(uint32_t data_size)
+{
+    return data_size >= 256 << 10 ? SLOTS_MAX : data_size / 512;
 }
 
 static size_t segment_size(const struct inbox *inbox, int ranks)
 {
-    return preamble_size(ranks) + inbox->slot_count * sizeof(struct slot) + inbox->data_size;
+    return preamble_size(ranks) + slots_for(inbox->data_size) * sizeof(struct slot) +
+           inbox->data_size;
 }
 
-/* The inbox has its sizes. */
+/* The inbox has its data_size. */
 static bool map_inbox(struct inbox *inbox, int fd, int ranks)
 {
     char *base = mmap(NULL, segment_size(inbox, ranks), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (base == MAP_FAILED)
         return false;
+    inbox->slot_count = slots_for(inbox->data_size);
     inbox->segment = (void *)base;
+    inbox->wanting = (void *)&inbox->segment->intents[ranks];
     inbox->slots = (void *)(base + preamble_size(ranks));
     inbox->data = (char *)(inbox->slots + inbox->slot_count);
     return true;
-}
-
-static uint32_t slots_for(uint32_t data_size)
-{
-    return data_size >= 256 << 10 ? SLOTS_MAX : data_size / 256;
 }
 
 static uint32_t ring_size(const struct onward_btl_setup *setup)
@@ -79,29 +86,56 @@ static void close_if_open(int fd)
         close(fd);
 }
 
+static int reopen_at_any_cost(struct link *link, int fd, uint64_t inode)
+{
+    struct endpoint *endpoint = link->endpoint;
+    int opened = reopen(link->address.pid, fd, inode);
+    if (opened >= 0 || (errno != EMFILE && errno != ENFILE) || endpoint->spare < 0)
+        return opened;
+    close(endpoint->spare);
+    endpoint->spare = -1;
+    return reopen(link->address.pid, fd, inode);
+}
+
+static void give_back(struct endpoint *endpoint, int fd)
+{
+    close_if_open(fd);
+    if (endpoint->spare < 0)
+        endpoint->spare = fcntl(endpoint->memory, F_DUPFD_CLOEXEC, 0);
+}
+
+int sm_map(struct link *link)
+{
+    struct endpoint *endpoint = link->endpoint;
+    const struct address *address = &link->address;
+    int fd = reopen_at_any_cost(link, address->memory, address->memory_inode), status = ONWARD_OK;
+    if (fd >= 0 && map_inbox(&link->inbox, fd, endpoint->setup->size))
+        link->intent = &link->inbox.segment->intents[link->rank];
+    else
+        status = onward_fail_errno("cannot map rank %d's memory through /proc/%d%s", link->peer,
+                                   address->pid, errno == ENOENT ? " (has it ended?)" : "");
+    give_back(endpoint, fd);
+    return status;
+}
+
 /* A bell that cannot be opened is that of a peer that has gone. */
 void sm_ring(struct link *link)
 {
     struct endpoint *endpoint = link->endpoint;
-    const struct address *address = &link->address;
-    int bell =
-        link->bell >= 0 ? link->bell : reopen(address->pid, address->bell, address->bell_inode);
-    bool short_of_descriptors = bell < 0 && (errno == EMFILE || errno == ENFILE);
-    if (short_of_descriptors) {
-        close_if_open(endpoint->spare);
-        bell = reopen(address->pid, address->bell, address->bell_inode);
-    }
+    int bell = link->bell >= 0
+                   ? link->bell
+                   : reopen_at_any_cost(link, link->address.bell, link->address.bell_inode);
     /* Only a full pipe refuses the byte, and that is ringing already. */
     while (bell >= 0 && write(bell, "", 1) < 0 && errno == EINTR) {
     }
-    if (bell != link->bell && !short_of_descriptors && endpoint->open_bells < BELLS_KEPT_OPEN) {
+    if (link->bell >= 0)
+        return;
+    if (bell >= 0 && endpoint->spare >= 0 && endpoint->open_bells < BELLS_KEPT_OPEN) {
         link->bell = bell;
         endpoint->open_bells++;
+    } else {
+        give_back(endpoint, bell);
     }
-    if (bell != link->bell)
-        close_if_open(bell);
-    if (short_of_descriptors)
-        endpoint->spare = fcntl(endpoint->memory, F_DUPFD_CLOEXEC, 0);
 }
 
 static int on_bell(onward_event *watch, unsigned ready, void *state)
@@ -123,7 +157,8 @@ static void sm_close(void *state)
     for (int rank = 0; endpoint->links && rank < ranks; rank++) {
         struct link *link = endpoint->links[rank];
         if (link) {
-            munmap(link->inbox.segment, segment_size(&link->inbox, ranks));
+            if (sm_mapped(link))
+                munmap(link->inbox.segment, segment_size(&link->inbox, ranks));
             close_if_open(link->bell);
             free(link);
         }
@@ -138,13 +173,18 @@ static void sm_close(void *state)
     free(endpoint);
 }
 
+static uint64_t inode_of(const char *path)
+{
+    struct stat file;
+    return stat(path, &file) == 0 ? file.st_ino : 0;
+}
+
 static int make_segment(struct endpoint *endpoint, struct address *address)
 {
     const struct onward_btl_setup *setup = endpoint->setup;
     struct inbox *inbox = &endpoint->inbox;
     struct stat memory, bell;
     inbox->data_size = ring_size(setup);
-    inbox->slot_count = slots_for(inbox->data_size);
     if (!(endpoint->links = calloc((size_t)setup->size, sizeof(struct link *))) ||
         (endpoint->memory = memfd_create("onward-sm", MFD_CLOEXEC)) < 0 ||
         ftruncate(endpoint->memory, (off_t)segment_size(inbox, setup->size)) != 0 ||
@@ -160,6 +200,9 @@ static int make_segment(struct endpoint *endpoint, struct address *address)
     address->data_size = inbox->data_size;
     address->memory_inode = memory.st_ino;
     address->bell_inode = bell.st_ino;
+    address->identity =
+        (struct identity){inode_of("/proc/self/ns/pid"), inode_of("/proc/self/ns/user"), geteuid(),
+                          getegid(), prctl(PR_GET_DUMPABLE) == 1};
     return onward_watch_add(setup->context, endpoint->bell[0], ONWARD_READABLE | ONWARD_PASSIVE,
                             on_bell, endpoint, &endpoint->watch);
 }
@@ -196,6 +239,8 @@ static int sm_open(const struct onward_btl_setup *setup, bool named,
     return ONWARD_OK;
 }
 
+/* Mapping every peer now would cost a host the square of its ranks. One is mapped, to learn whether
+ * this transport can serve those with the same identity. */
 static int sm_connect(void *state, int peer, struct onward_blob blob, void **connected)
 {
     struct endpoint *endpoint = state;
@@ -208,23 +253,25 @@ static int sm_connect(void *state, int peer, struct onward_blob blob, void **con
     struct link *link = aligned_alloc(APART, (sizeof *link + APART - 1) / APART * APART);
     if (!link)
         return onward_fail_errno("cannot map rank %d's memory", peer);
-    *link = (struct link){.inbox = {.slot_count = slots_for(size), .data_size = size},
-                          .endpoint = endpoint,
-                          .peer = peer,
-                          .single_copy = sm_params.single_copy,
-                          .bell = -1,
-                          .address = address};
+    *link =
+        (struct link){.inbox = {.segment = &unmapped, .data = (char *)&unmapped, .data_size = size},
+                      .rank = endpoint->rank,
+                      .endpoint = endpoint,
+                      .peer = peer,
+                      .single_copy = sm_params.single_copy,
+                      .bell = -1,
+                      .address = address};
     onward_list_init(&link->blocked);
-    int fd = reopen(address.pid, address.memory, address.memory_inode), status = ONWARD_OK;
-    if (fd >= 0 && map_inbox(&link->inbox, fd, endpoint->setup->size)) {
-        *connected = endpoint->links[peer] = link;
-    } else {
-        status =
-            onward_fail_errno("cannot map rank %d's memory through /proc/%d", peer, address.pid);
+    bool proven = endpoint->reachable &&
+                  memcmp(endpoint->reachable, &address.identity, sizeof address.identity) == 0;
+    int status = proven ? ONWARD_OK : sm_map(link);
+    if (status != ONWARD_OK) {
         free(link);
+        return status;
     }
-    close_if_open(fd);
-    return status;
+    endpoint->reachable = &link->address.identity;
+    *connected = endpoint->links[peer] = link;
+    return ONWARD_OK;
 }
 
 static void sm_disconnect(void *state)

@@ -91,28 +91,34 @@ static int wait_for_room(struct link *link, size_t length)
     return ONWARD_AGAIN;
 }
 
-static uint64_t intent_of(int receiver, uint64_t place, size_t length)
+/* Unlike a label it has the whole count of slots, since it may stay for any number of laps. */
+static uint64_t intent_of(uint64_t place, size_t length)
 {
-    return label_of(place, FRAGMENT, length, receiver);
+    return (uint64_t)length << 32 | (uint32_t)place | 1U;
+}
+
+static __attribute__((noinline)) int find_room(struct link *link, size_t length)
+{
+    int status = sm_mapped(link) ? ONWARD_OK : sm_map(link);
+    return status != ONWARD_OK || has_room(link, length) ? status : wait_for_room(link, length);
 }
 
 INLINE int put(struct link *link, enum kind kind, struct onward_header header, const void *payload,
                size_t length)
 {
     const struct inbox *inbox = &link->inbox;
-    const struct endpoint *endpoint = link->endpoint;
     uint64_t place = atomic_load_explicit(&inbox->segment->head, memory_order_relaxed), end;
     char *data = NULL;
     for (;;) {
         end = advance(inbox, place, length, &data);
         if (__builtin_expect(!within(link, end), 0)) {
-            if (!has_room(link, length))
-                return wait_for_room(link, length);
+            int status = find_room(link, length);
+            if (status != ONWARD_OK)
+                return status;
             place = atomic_load_explicit(&inbox->segment->head, memory_order_relaxed);
             continue;
         }
-        atomic_store_explicit(&endpoint->inbox.segment->intent,
-                              intent_of(link->peer, place, length), memory_order_release);
+        atomic_store_explicit(&link->intent->claim, intent_of(place, length), memory_order_release);
         /* Pairs with the update in sm_arm(): one of the two sees the other. */
         if (atomic_compare_exchange_weak(&inbox->segment->head, &place, end))
             break;
@@ -123,7 +129,7 @@ INLINE int put(struct link *link, enum kind kind, struct onward_header header, c
     /* In a stream, the next claims would each wait for their line. */
     prefetch_to_write(slot_at(inbox, place + PREFETCH_SLOTS * SLOT_STEP));
     /* Release pairs with the load in arrived(). */
-    atomic_store_explicit(&slot->label, label_of(place, kind, length, endpoint->rank),
+    atomic_store_explicit(&slot->label, label_of(place, kind, length, link->rank),
                           memory_order_release);
     if (__builtin_expect(place & ARMED, 0))
         sm_ring(link);
@@ -156,7 +162,7 @@ bool sm_room_for(struct link *link, size_t length)
 void sm_nudge(struct link *link)
 {
     /* Pairs with the update in sm_arm(), as a claim does. */
-    if (atomic_fetch_and(&link->inbox.segment->head, ~(uint64_t)ARMED) & ARMED)
+    if (!sm_mapped(link) || atomic_fetch_and(&link->inbox.segment->head, ~(uint64_t)ARMED) & ARMED)
         sm_ring(link);
 }
 
@@ -173,7 +179,7 @@ static void publish(struct endpoint *endpoint)
     atomic_store(&segment->anyone_wanting, false);
     int size = endpoint->setup->size;
     for (int first = 0; first < size; first += 64) {
-        for (uint64_t bits = atomic_exchange(&segment->wanting[first / 64], 0); bits;
+        for (uint64_t bits = atomic_exchange(&endpoint->inbox.wanting[first / 64], 0); bits;
              bits &= bits - 1) {
             int rank = first + __builtin_ctzll(bits);
             if (rank < size && endpoint->links[rank])
@@ -210,9 +216,10 @@ static int void_dead_claim(struct endpoint *endpoint)
     for (int rank = 0; rank < endpoint->setup->size; rank++) {
         const struct link *link = endpoint->links[rank];
         /* Acquire pairs with the store in put(): a rank that has moved on has stored its label. */
-        uint64_t intent =
-            link ? atomic_load_explicit(&link->inbox.segment->intent, memory_order_acquire) : 0;
-        if (intent != intent_of(endpoint->rank, endpoint->place, length_of(intent)))
+        uint64_t intent = link ? atomic_load_explicit(&endpoint->inbox.segment->intents[rank].claim,
+                                                      memory_order_acquire)
+                               : 0;
+        if (intent != intent_of(endpoint->place, intent >> 32))
             continue;
         if (!link->dead)
             return 0;
@@ -221,7 +228,7 @@ static int void_dead_claim(struct endpoint *endpoint)
     if (!claim || arrived(endpoint))
         return 0;
     atomic_store(&slot_at(&endpoint->inbox, endpoint->place)->label,
-                 label_of(endpoint->place, VOID, length_of(claim), 0));
+                 label_of(endpoint->place, VOID, claim >> 32, 0));
     return 1;
 }
 
@@ -294,7 +301,8 @@ static int arm_for_room(struct endpoint *endpoint)
     ONWARD_LIST_EACH (node, &endpoint->blocked) {
         struct link *link = ONWARD_CONTAINER(node, struct link, blocked);
         struct segment *theirs = link->inbox.segment;
-        atomic_fetch_or(&theirs->wanting[endpoint->rank / 64], UINT64_C(1) << endpoint->rank % 64);
+        atomic_fetch_or(&link->inbox.wanting[endpoint->rank / 64], UINT64_C(1)
+                                                                       << endpoint->rank % 64);
         atomic_store(&theirs->anyone_wanting, true);
         if (has_room(link, link->wanted)) {
             onward_list_remove(node);

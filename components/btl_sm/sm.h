@@ -1,8 +1,9 @@
 /* Shared memory between the ranks of a host.
  *
- * Each endpoint owns one segment, which its peers map: an inbox of one-line slots, and a ring of
- * data for payloads that do not fit in a slot. Any peer claims room in both with one
- * compare-and-swap on `head`, so an empty poll reads one line however many peers there are. */
+ * Each endpoint owns one segment, which a peer maps when it first sends there: an inbox of one-line
+ * slots, and a ring of data for payloads that do not fit in a slot. Any peer claims room in both
+ * with one compare-and-swap on `head`, so an empty poll reads one line however many peers there
+ * are. */
 #ifndef SM_H
 #define SM_H
 
@@ -37,42 +38,57 @@ struct slot {
 /* One bulk transfer, in its receiver's segment. The sender claims pages from the front, and the
  * receiver from the back, until they meet. */
 struct ticket {
-    _Alignas(LINE) _Atomic uint64_t unclaimed;
+    _Alignas(LINE / 2) _Atomic uint64_t unclaimed;
     _Atomic uint64_t pushed; /* bytes that the sender wrote straight into the receiver's buffer */
     atomic_bool lent;        /* until the sender has seen the end */
+};
+
+/* A sender's latest attempt to claim room. */
+struct intent {
+    _Alignas(LINE) _Atomic uint64_t claim;
 };
 
 struct segment {
     _Alignas(APART) _Atomic uint64_t head;
     _Alignas(APART) _Atomic uint64_t tail; /* a little behind the owner's true place */
     atomic_bool anyone_wanting;
-    _Alignas(APART) _Atomic uint64_t intent; /* the owner's latest claim in anyone's inbox */
     _Alignas(APART) struct ticket tickets[TICKETS];
-    _Atomic uint64_t wanting[]; /* a bit for each rank that sleeps until there is room */
+    struct intent intents[]; /* by rank */
 };
 
-/* A mapped segment. Both sizes are powers of two. */
+/* A mapped segment. Both sizes are powers of two. Until it is mapped it has no slots, so that the
+ * first send finds no room, and the others test nothing. */
 struct inbox {
     struct segment *segment;
     struct slot *slots;
     char *data;
+    _Atomic uint64_t *wanting; /* a bit for each rank that sleeps until there is room */
     uint32_t slot_count, data_size;
+};
+
+/* What decides who may look into a process's /proc folder. */
+struct identity {
+    uint64_t pid_namespace, user_namespace;
+    uint32_t user, group;
+    uint64_t dumpable;
 };
 
 struct address {
     int32_t pid, memory, bell;
     uint32_t data_size;
     uint64_t memory_inode, bell_inode;
+    struct identity identity;
 };
 
 struct link {
-    struct inbox inbox; /* the peer's */
-    uint64_t tail;      /* as last read */
-    struct endpoint *endpoint;
-    int peer;
+    struct inbox inbox;    /* the peer's */
+    uint64_t tail;         /* as last read */
+    struct intent *intent; /* this rank's, in that inbox */
+    int rank, peer;
     bool dead, single_copy;
     uint32_t wanted;            /* the length that found no room */
     struct onward_list blocked; /* among the links that found none */
+    struct endpoint *endpoint;
     int bell;
     int64_t quiet_since, full_since; /* of the rings from and to it, in a bulk transfer; or 0 */
     struct address address;
@@ -90,7 +106,8 @@ struct endpoint {
     struct onward_bulk *by_ticket[TICKETS];
     int dead_links, open_bells;
     int memory, bell[2];
-    int spare; /* given up to ring a bell when the process has no descriptor left */
+    int spare; /* given up to reach a peer when the process has no descriptor left */
+    const struct identity *reachable; /* of the latest peer to be connected */
     onward_event *watch;
     uint64_t last_labels[SLOTS_MAX];
 };
@@ -124,6 +141,12 @@ int sm_bulk_arm(struct endpoint *endpoint);
 void sm_bulk_forget(struct link *link);
 
 /* endpoint.c */
+int sm_map(struct link *link);
 void sm_ring(struct link *link);
+
+static inline bool sm_mapped(const struct link *link)
+{
+    return link->inbox.slot_count > 0;
+}
 
 #endif

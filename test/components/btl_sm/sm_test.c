@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -223,6 +224,49 @@ static void a_bell_rings_with_no_descriptor_left(onward_group *world)
         close(fds[--count]);
 }
 
+static int segments_mapped(void)
+{
+    char line[512];
+    int count = 0;
+    FILE *maps = fopen("/proc/self/maps", "re");
+    while (fgets(line, sizeof line, maps))
+        count += strstr(line, "onward-sm") != NULL;
+    fclose(maps);
+    return count;
+}
+
+/* A rank starts with its own segment and that of its lowest peer. */
+static void a_peer_is_mapped_by_the_first_send_to_it(onward_group *world)
+{
+    int rank = onward_group_rank(world), fds[128], count = 0;
+    assert_int_equal(segments_mapped(), 2);
+    if (rank == 5)
+        assert_ok(onward_recv(world, NULL, 0, 4, 0, NULL));
+    if (rank == 4) {
+        assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){COUNT(fds), COUNT(fds)}), 0);
+        while ((fds[count] = dup(STDERR_FILENO)) >= 0)
+            count++;
+        assert_ok(onward_send(world, NULL, 0, 5, 0));
+        while (count > 0)
+            close(fds[--count]);
+    }
+    assert_int_equal(segments_mapped(), rank == 4 ? 3 : 2);
+}
+
+/* Rank 2 is out of the others' reach, though ranks on both sides of it are not. */
+static void a_rank_in_another_namespace_gets_another_route(onward_group *world)
+{
+    const char *rank = getenv("ONWARD_RANK");
+    int apart = rank && *rank == '2' && unshare(CLONE_NEWUSER) == 0;
+    assert_ok(onward_init(0, &world));
+    assert_ok(onward_broadcast(world, &apart, sizeof apart, 2));
+    for (int me = onward_group_rank(world), peer = 0; peer < 4; peer++)
+        if (peer != me)
+            assert_string_equal(onward_route_name(onward_group_context(world), peer),
+                                apart && (me == 2 || peer == 2) ? "tcp" : "sm");
+    assert_ok(onward_finalize());
+}
+
 /* Enough rounds of each size for every rank to have been all round every inbox. */
 static void sixty_four_ranks_stay_small(onward_group *world)
 {
@@ -270,6 +314,9 @@ int main(int argc, char **argv)
          .flags = ONWARD_INIT_SURVIVE, .status = 128 + SIGKILL,
          .says = "all of rank 1's messages came"},
         {SCENARIO(a_bell_rings_with_no_descriptor_left), .ranks = 2},
+        {SCENARIO(a_peer_is_mapped_by_the_first_send_to_it), .ranks = 6},
+        {SCENARIO(a_rank_in_another_namespace_gets_another_route), .ranks = 4, .own_init = true,
+         .mca = "btl=self,sm,tcp"},
         {SCENARIO(sixty_four_ranks_stay_small), .ranks = 64},
     };
     return scenarios_main(argc, argv, scenarios, COUNT(scenarios), WORDS("btl=self,sm"));
