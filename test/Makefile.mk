@@ -5,6 +5,9 @@ test_libsupport_la_SOURCES += test/support/engine.c test/support/engine.h
 test_libsupport_la_LDFLAGS =
 test_libsupport_la_CPPFLAGS = $(AM_CPPFLAGS) -DBUILD_DIR='"$(abs_builddir)"' \
     -DSOURCE_DIR='"$(abs_srcdir)"'
+if HAVE_FABRIC
+test_libsupport_la_CPPFLAGS += -DWITH_FABRIC
+endif
 
 include test/framework/util/Makefile.mk
 include test/framework/mca/Makefile.mk

@@ -19,6 +19,10 @@ const char *const *every_variant(void)
         "btl=self,sm progress=async",
         "btl=self,tcp progress=default",
         "btl=self,tcp progress=async",
+#ifdef WITH_FABRIC
+        "btl=self,mx progress=default",
+        "btl=self,mx progress=async",
+#endif
         NULL,
     };
     return variants;
