@@ -148,9 +148,19 @@ static void carries_fragments_and_bulk_data(void **state)
     assert_int_equal(ranks[0].losses + ranks[1].losses, 0);
 }
 
+/* Drives until the rank sleeps through more than a tick's period, which shows that none is set. */
+static void await_last_tick(int rank)
+{
+    struct pollfd wakeup = {onward_context_fd(ranks[rank].setup.context), POLLIN};
+    DRIVE_UNTIL(onward_context_arm(ranks[rank].setup.context) == ONWARD_OK &&
+                poll(&wakeup, 1, 400) == 0);
+}
+
 static void sleeps_until_an_arrival(void **state)
 {
     start_on(state, 2, "");
+    /* Rank 1 sends nothing more, so from here on no timer can end its sleep. */
+    await_last_tick(1);
     void *receiver = ranks[1].endpoint.state;
     struct pollfd wakeup = {onward_context_fd(ranks[1].setup.context), POLLIN};
     for (int round = 0; round < 20; round++) {
@@ -159,7 +169,7 @@ static void sleeps_until_an_arrival(void **state)
                     poll(&wakeup, 1, 0) == 0);
         ranks[1].away = true;
         send_next(0, 1, 8);
-        assert_int_equal(poll(&wakeup, 1, 100), 1); /* before the next tick could do it */
+        assert_int_equal(poll(&wakeup, 1, 30000), 1);
         ranks[1].away = false;
         settle(0, 1);
     }
@@ -296,10 +306,7 @@ static void a_peer_that_returns_costs_nothing_more(void **state)
     DRIVE_UNTIL(descriptors() > connected);
     ranks[1].away = false;
     DRIVE_UNTIL(descriptors() == connected);
-    /* Nothing ticks any more. */
-    struct pollfd wakeup = {onward_context_fd(ranks[0].setup.context), POLLIN};
-    DRIVE_UNTIL(onward_context_arm(ranks[0].setup.context) == ONWARD_OK &&
-                poll(&wakeup, 1, 400) == 0);
+    await_last_tick(0);
     assert_int_equal(ranks[0].losses + ranks[1].losses, 0);
     rig_teardown(state);
     assert_int_equal(descriptors(), before);
