@@ -4,6 +4,8 @@ tools_onward_check_SOURCES = \
     tools/check/check.h \
     tools/check/endpoint.c \
     tools/check/endpoint.h \
+    tools/check/engine.c \
+    tools/check/engine.h \
     tools/check/loss_rules.c \
     tools/check/main.c \
     tools/check/process.c \

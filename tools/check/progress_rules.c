@@ -1,129 +1,14 @@
 /* The rules of <onward/strategy.h>, and those of <onward/progress.h> that a strategy can break. */
-#include "check.h"
+#include "engine.h"
 
 #include <pthread.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <time.h>
-#include <unistd.h>
 
-enum { THREADS = 4, NAP = 50 * ONWARD_MICROSECOND, PARKED = 20 * ONWARD_MILLISECOND };
+enum { THREADS = 4, PARKED = 20 * ONWARD_MILLISECOND };
 
 static const struct onward_strategy *strategy;
-
-/* A context with one source of each kind. Each counts its events in `events`. */
-struct engine {
-    onward_context *context;
-    int bell;
-    onward_event *watch, *timer;
-    onward_callback *hook;
-    int hook_status;
-    atomic_long events;
-    atomic_bool inside;
-    long steps; /* taken by posts, or by the countdown */
-};
-
-static void enter(struct engine *engine)
-{
-    if (atomic_exchange(&engine->inside, true))
-        fail("two threads were inside one context at once; the plan needs a lock");
-}
-
-static void leave(struct engine *engine)
-{
-    engine->inside = false;
-}
-
-static int count_event(struct engine *engine)
-{
-    enter(engine);
-    leave(engine);
-    engine->events++;
-    headway();
-    return 1;
-}
-
-static int on_bell(onward_event *self, unsigned ready, void *argument)
-{
-    (void)self, (void)ready;
-    struct engine *engine = argument;
-    eventfd_t rings;
-    return eventfd_read(engine->bell, &rings) == 0 ? count_event(engine) : 0;
-}
-
-static int on_timer(onward_event *self, unsigned ready, void *engine)
-{
-    (void)self, (void)ready;
-    return count_event(engine);
-}
-
-static int on_hook(onward_callback *self, void *argument)
-{
-    struct engine *engine = argument;
-    int status = engine->hook_status;
-    onward_callback_activate(self, false);
-    count_event(engine);
-    return status < 0 ? onward_fail(status, "onward-check's callback fails on purpose") : 1;
-}
-
-static void on_post(void *engine)
-{
-    count_event(engine);
-}
-
-static struct engine *engine_start(enum onward_threads threads)
-{
-    struct engine *engine = allocate(sizeof *engine);
-    doing("making a context");
-    must(onward_context_create(threads, &engine->context), "making a context");
-    engine->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE);
-    struct onward_callback_spec hook = {.poll = on_hook, .argument = engine, .hook = true};
-    must(onward_callback_add(engine->context, &hook, &engine->hook), "adding a hook");
-    must(onward_timer_add(engine->context, 0, on_timer, engine, &engine->timer), "adding a timer");
-    return engine;
-}
-
-static void engine_listen(struct engine *engine)
-{
-    must(onward_watch_add(engine->context, engine->bell, ONWARD_READABLE, on_bell, engine,
-                          &engine->watch),
-         "adding a watch");
-}
-
-static void engine_stop(struct engine *engine)
-{
-    doing("destroying a context, which calls detach()");
-    onward_context_destroy(engine->context);
-    enter(engine);
-    close(engine->bell);
-    free(engine);
-}
-
-struct goal {
-    struct engine *engine;
-    long events;
-};
-
-static bool reached(void *argument)
-{
-    const struct goal *goal = argument;
-    return goal->engine->events >= goal->events;
-}
-
-static void wait_for(struct engine *engine, long events)
-{
-    must(
-        onward_wait_until(engine->context, reached, &(struct goal){engine, events}, ONWARD_FOREVER),
-        "a wait");
-}
-
-/* The same with no call, so that only a helper can bring it about. */
-static void watch_for(struct engine *engine, long events)
-{
-    while (engine->events < events)
-        nap(NAP);
-}
 
 static void in_threads(void *(*function)(void *), void *argument)
 {
