@@ -90,6 +90,24 @@ static size_t worth_reading(const struct tcp_link *link)
                                                                 : READ_AHEAD;
 }
 
+/* Reads the rest of the open piece, if there is one, and then into the buffer. Behind a piece it
+ * takes only the next frame, whose data can then go straight into place too. */
+static ssize_t read_once(struct tcp_link *link)
+{
+    struct tcp_buffer *in = link->in;
+    size_t direct = link->piece_unread;
+    size_t buffered = direct ? sizeof(struct tcp_frame) : worth_reading(link);
+    ssize_t got;
+    if (direct) {
+        struct iovec parts[] = {{piece_place(link), direct}, {in->bytes + in->end, buffered}};
+        got = recvmsg(link->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, 0);
+    } else {
+        got = recv(link->fd, in->bytes + in->end, buffered, 0);
+    }
+    link->more = (size_t)got == direct + buffered;
+    return got;
+}
+
 static int lose_connection(struct tcp_link *link, int error)
 {
     if (!error || error == ECONNRESET || error == EPIPE)
@@ -106,22 +124,17 @@ int tcp_read(struct tcp_link *link)
          events++) {
         if (!link->in && !(link->in = tcp_buffer_take(link->endpoint)))
             return tcp_link_lose(link);
-        bool direct = link->piece_unread > 0;
-        size_t wanted = direct ? link->piece_unread : worth_reading(link);
-        ssize_t got =
-            recv(link->fd, direct ? piece_place(link) : link->in->bytes + link->in->end, wanted, 0);
-        link->more = (size_t)got == wanted;
+        ssize_t got = read_once(link);
         if (got < 0 && errno == EAGAIN)
             break;
         if (got <= 0)
             return lose_connection(link, got < 0 ? errno : link->write_error);
         tcp_link_used(link);
-        if (direct) {
-            piece_arrived(link, (size_t)got);
-        } else {
-            link->in->end += (size_t)got;
-            take_frames(link);
-        }
+        size_t direct = (size_t)got < link->piece_unread ? (size_t)got : link->piece_unread;
+        link->in->end += (size_t)got - direct;
+        if (direct)
+            piece_arrived(link, direct);
+        take_frames(link);
     }
     if (link->more && link->state == TCP_UP)
         tcp_link_due(link);

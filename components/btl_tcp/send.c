@@ -8,6 +8,7 @@ enum {
     UNGATHERED = 4, /* sends that begin a burst: enough for a halo exchange before computing */
     GATHERED_PAYLOAD_MAX = 8 << 10,
     GATHERED_MAX = 32 << 10,
+    JOINED_MAX = 1024, /* copying this much costs less than passing the kernel a vector */
 };
 
 /* The reader reports the loss, once it has delivered what the peer sent before. */
@@ -34,6 +35,14 @@ static size_t written(struct tcp_link *link, ssize_t result)
     return result < 0 ? 0 : (size_t)result;
 }
 
+static size_t join(char *to, const struct tcp_frame *frame, const void *payload)
+{
+    memcpy(to, frame, sizeof *frame);
+    if (frame->length)
+        memcpy(to + sizeof *frame, payload, frame->length);
+    return sizeof *frame + frame->length;
+}
+
 /* Writes a frame and its data, but for the first `skip` bytes. Returns how many more went. */
 static size_t write_frame(struct tcp_link *link, struct tcp_frame *frame, const char *data,
                           size_t skip)
@@ -45,6 +54,14 @@ static size_t write_frame(struct tcp_link *link, struct tcp_frame *frame, const 
     };
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = 2};
     return written(link, sendmsg(link->fd, &message, MSG_NOSIGNAL));
+}
+
+static size_t write_fragment(struct tcp_link *link, struct tcp_frame *frame, const void *payload)
+{
+    if (frame->length > JOINED_MAX)
+        return write_frame(link, frame, payload, 0);
+    char joined[sizeof *frame + JOINED_MAX];
+    return written(link, send(link->fd, joined, join(joined, frame, payload), MSG_NOSIGNAL));
 }
 
 /* False if the socket is full. */
@@ -145,7 +162,7 @@ int tcp_send(void *state, struct onward_header header, const void *payload, size
     bool flowing = link->state == TCP_UP && !link->blocked;
     bool now = flowing && !should_gather(link, length, flags);
     if (now && !link->out) {
-        gone = write_frame(link, &frame, payload, 0);
+        gone = write_fragment(link, &frame, payload);
         if (gone == total)
             return ONWARD_OK;
         set_blocked(link, true);
@@ -154,11 +171,8 @@ int tcp_send(void *state, struct onward_header header, const void *payload, size
     if (!link->out && !(link->out = tcp_buffer_take(link->endpoint)))
         return ONWARD_ERR_MEMORY;
     struct tcp_buffer *out = link->out;
-    memcpy(out->bytes + out->end, &frame, sizeof frame);
-    if (length)
-        memcpy(out->bytes + out->end + sizeof frame, payload, length);
     out->start += gone;
-    out->end += total;
+    out->end += join(out->bytes + out->end, &frame, payload);
     link->queued++;
     if (flowing && !link->blocked) {
         set_blocked(link, now && !write_buffer(link));

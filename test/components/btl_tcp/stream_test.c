@@ -1,10 +1,12 @@
 /* Fragments and bulk transfers on a connection, and the system calls that they cost. */
 #include "pair.h"
 
+#include <linux/sockios.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -15,6 +17,12 @@ ONWARD_API ssize_t recv(int fd, void *buf, size_t n, int flags)
 {
     reads++;
     return recvfrom(fd, buf, n, flags, NULL, NULL);
+}
+
+ONWARD_API ssize_t recvmsg(int fd, struct msghdr *message, int flags)
+{
+    reads++;
+    return syscall(SYS_recvmsg, fd, message, flags);
 }
 
 ONWARD_API int epoll_wait(int epfd, struct epoll_event *events, int maxevents, int timeout)
@@ -117,6 +125,31 @@ static void frames_may_arrive_a_byte_at_a_time(void **state)
     while (!sides[0].bulks_done)
         pass(0);
     assert_int_equal(sides[0].delivered[1], 2);
+    assert_painted(landed, sizeof landed, 7);
+    close(fd);
+}
+
+static void a_piece_costs_one_read(void **state)
+{
+    (void)state;
+    enum { PIECES = 6, LENGTH = 5000 };
+    static char data[PIECES * LENGTH], landed[sizeof data];
+    open_sides(2);
+    int fd = play_rank_1();
+    struct onward_bulk bulk = {landed, sizeof landed, 7};
+    assert_ok(tcp->bulk_receive(sides[0].links[1], &bulk));
+    paint(data, sizeof data, 7);
+    for (size_t at = 0; at < sizeof data; at += LENGTH) {
+        struct tcp_frame frame = {TCP_PIECE, LENGTH, {{7, at}}};
+        assert_int_equal(write(fd, &frame, sizeof frame), sizeof frame);
+        assert_int_equal(write(fd, data + at, LENGTH), LENGTH);
+    }
+    for (int unsent = 1; unsent; pause_for(ONWARD_MILLISECOND))
+        assert_int_equal(ioctl(fd, SIOCOUTQ, &unsent), 0);
+    for (reads = 0; !sides[0].bulks_done;)
+        pass(0);
+    /* One more finds the first frame, and one may find that nothing follows the last piece. */
+    assert_in_range(reads, PIECES, PIECES + 2);
     assert_painted(landed, sizeof landed, 7);
     close(fd);
 }
@@ -252,6 +285,7 @@ int main(void)
         TEST(a_full_socket_queues_then_refuses_then_wakes),
         TEST(random_fragments_and_bulk_share_a_connection),
         TEST(frames_may_arrive_a_byte_at_a_time),
+        TEST(a_piece_costs_one_read),
         TEST(a_malformed_frame_loses_the_peer),
         TEST(a_closed_peer_is_heard_out_and_raises_no_signal),
         TEST(bursts_are_gathered_unless_computing_follows),
