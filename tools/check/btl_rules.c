@@ -201,6 +201,24 @@ static void hand_over(void)
     endpoint_stop(endpoint);
 }
 
+/* Every rule obeys the gate. This one names it when an arrival leaves it shut. */
+static void gate(void)
+{
+    struct endpoint *endpoint = endpoint_start(0);
+    if (!endpoint->gated)
+        skip("it has no gate");
+    for (size_t burst = 1, count = 1; burst <= 100; count += ++burst) {
+        endpoint->impede = burst % 2 == 0;
+        send_more(endpoint, endpoint->partner, burst);
+        doing("waiting for the gate to open, with fragments to deliver or to report as sent%s",
+              endpoint->impede ? ", after a poll that deliver() cut short" : "");
+        while (partner(endpoint)->received < count || partner(endpoint)->safe < count)
+            work(endpoint);
+        settle(endpoint);
+    }
+    endpoint_stop(endpoint);
+}
+
 static struct endpoint *start_sleeper(void)
 {
     if (btl->poll && !btl->arm)
@@ -442,6 +460,7 @@ const struct suite btl_suite = {
             {"back-pressure", back_pressure, 2,
              "A full link refuses whole fragments, and recovers"},
             {"hand-over", hand_over, 2, "After ONWARD_OK or sent(), no further call is needed"},
+            {"gate", gate, 2, "The gate is open whenever poll() has work"},
             {"wake-arrival", wake_arrival, 2, "An arrival ends or prevents a sleep"},
             {"wake-race", wake_race, 2, "So it does at any moment of falling asleep"},
             {"wake-room", wake_room, 2, "So do room on a full link, and queued fragments"},

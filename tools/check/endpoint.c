@@ -371,13 +371,19 @@ void endpoint_open(struct endpoint *endpoint)
         fail("max_payload is %zu, below ONWARD_BTL_FRAGMENT_MIN", opened.max_payload);
     if (opened.address_length > ONWARD_BTL_ADDRESS_MAX)
         fail("address_length is %zu, above ONWARD_BTL_ADDRESS_MAX", opened.address_length);
+    if (opened.gate && !opened.gate->word)
+        fail("the gate has no word");
     endpoint->state = opened.state;
+    endpoint->gated = opened.gate;
     endpoint->largest = opened.max_payload < PAYLOAD_CAP ? opened.max_payload : PAYLOAD_CAP;
     endpoint->scratch = allocate(endpoint->largest);
     shared->lanes[endpoint->setup.context_id][part.rank].opened = opened;
 
-    struct onward_callback_spec spec = {
-        .poll = on_poll, .arm = btl->arm ? on_arm : NULL, .argument = endpoint, .passive = true};
+    struct onward_callback_spec spec = {.poll = on_poll,
+                                        .arm = btl->arm ? on_arm : NULL,
+                                        .argument = endpoint,
+                                        .gate = opened.gate,
+                                        .passive = true};
     if (btl->poll || btl->arm)
         must(onward_callback_add(endpoint->setup.context, &spec, &endpoint->callback),
              "adding a callback");

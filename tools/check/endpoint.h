@@ -48,6 +48,7 @@ struct endpoint {
     struct onward_btl_setup setup;
     onward_callback *callback;
     void *state;
+    bool gated; /* as in a job, poll() is then skipped while the gate is shut */
     int hosts[RANKS_MAX];
     struct peer peers[RANKS_MAX];
     int partner;    /* rank 1 for rank 0, and rank 0 for the others; itself if it is alone */

@@ -58,7 +58,7 @@ struct onward_btl_setup {
 struct onward_btl_endpoint {
     void *state;
     size_t max_payload; /* at least ONWARD_BTL_FRAGMENT_MIN; larger messages go by rendezvous */
-    const struct onward_gate *gate; /* optional, for poll() */
+    const struct onward_gate *gate; /* optional: poll() is skipped while it is shut */
     size_t address_length;
     uint8_t address[ONWARD_BTL_ADDRESS_MAX];
 };

@@ -8,11 +8,12 @@
 #include <unistd.h>
 
 #define FAULTS \
-    "none,far,reorder,drop,repeat,boundary,overflow,hoard,silent,deaf,late,stuffy,restless," \
-    "upcall,hollow,haunted,blind,crash,leak,litter,signal,exec,chatty"
+    "none,far,gated,reorder,drop,repeat,boundary,overflow,hoard,silent,deaf,late,stuffy,restless," \
+    "upcall,hollow,haunted,blind,crash,leak,litter,signal,exec,chatty,jammed,wordless"
 enum {
     NONE,
-    FAR, /* no fault: it serves only other hosts */
+    FAR,   /* no fault: it serves only other hosts */
+    GATED, /* no fault: it keeps each fragment for the next poll, and opens a gate for that */
     REORDER,
     DROP,
     REPEAT,
@@ -34,6 +35,8 @@ enum {
     SIGNAL,
     EXEC,
     CHATTY,
+    JAMMED, /* the same as GATED, but the gate stays shut */
+    WORDLESS,
 };
 enum { RANKS = 4, PAYLOAD = 8192, UNLUCKY = 777 };
 
@@ -65,6 +68,8 @@ struct endpoint {
     struct onward_list bulks;
     size_t delivered;
     bool arming;
+    struct onward_gate gate;
+    uint64_t in_hand;
 };
 
 static void hold(struct fragment *fragment, int peer, struct onward_header header,
@@ -81,6 +86,7 @@ static int deliver_held(struct endpoint *endpoint)
     if (!in->held)
         return 0;
     in->held = false;
+    endpoint->in_hand = 0;
     endpoint->outer->deliver(endpoint->outer->owner, in->peer, in->header, in->payload, in->length);
     return 1;
 }
@@ -94,6 +100,12 @@ static bool deliver(void *owner, int peer, struct onward_header header, const vo
         raise(SIGUSR1); /* as deadly as a bad pointer, with no core file */
     if (unlucky && fault == DROP)
         return true;
+    if (fault == GATED || fault == JAMMED) {
+        deliver_held(endpoint);
+        hold(&endpoint->in, peer, header, payload, length);
+        endpoint->in_hand = fault == GATED;
+        return true;
+    }
     if (endpoint->arming || (unlucky && (fault == REORDER || fault == REPEAT))) {
         hold(&endpoint->in, peer, header, payload, length);
         if (fault != REPEAT)
@@ -121,7 +133,7 @@ static int flush(struct endpoint *endpoint)
 static int broken_poll(void *state, enum onward_direction direction)
 {
     struct endpoint *endpoint = state;
-    int events = fault == LATE ? deliver_held(endpoint) : 0;
+    int events = fault == LATE || fault == GATED || fault == JAMMED ? deliver_held(endpoint) : 0;
     flush(endpoint);
     for (; !onward_list_empty(&endpoint->bulks); events++)
         endpoint->outer->bulk_done(
@@ -211,6 +223,9 @@ static int broken_open(const struct onward_btl_setup *setup, bool named,
     int status = inner->open(&endpoint->setup, named, result);
     endpoint->inner = result->state;
     result->state = endpoint;
+    endpoint->gate.word = fault == WORDLESS ? NULL : &endpoint->in_hand;
+    if (fault == GATED || fault == JAMMED || fault == WORDLESS)
+        result->gate = &endpoint->gate;
     return status;
 }
 

@@ -18,6 +18,8 @@ static const struct fault {
     {"btl", "overflow", "back-pressure", "to receive", true},
     {"btl", "hoard", "hand-over", "from a sender that has stopped", true},
     {"btl", "silent", "reply", "waiting for sent()", true},
+    {"btl", "jammed", "gate", "waiting for the gate to open", true},
+    {"btl", "wordless", "open", "the gate has no word"},
     {"btl", "deaf", "wake-arrival", "asleep, although a fragment was sent", true},
     {"btl", "deaf", "wake-race", "as it fell asleep", true},
     {"btl", "late", "wake-arrival", "asleep, although a fragment was sent", true},
@@ -77,7 +79,10 @@ static void expect(struct outcome outcome, int status, const char *out, const ch
 static void without_a_fault_they_pass(void **state)
 {
     (void)state;
-    expect(CHECK("--timeout", "60", "btl", "broken"), 0, "20 passed, 0 failed, 2 skipped", "");
+    expect(CHECK("--timeout", "60", "btl", "broken"), 0, "20 passed, 0 failed, 3 skipped", "");
+    expect(CHECK("--mca", "btl_broken_fault", "gated", "--timeout", "60", "--rule", "gate", "btl",
+                 "broken"),
+           0, "1 passed", "");
     expect(CHECK("--timeout", "60", "progress", "broken"), 0, "16 passed, 0 failed, 0 skipped", "");
 }
 
