@@ -80,11 +80,14 @@ static void keep(struct ow_messenger *messenger, int rank, struct ow_key key,
         ow_note_starved(messenger, rank);
 }
 
-static bool is_sound(struct ow_key key, size_t length)
+/* A receive with a wildcard hands the source and tag to the program, which may index by them. */
+static bool is_sound(const struct ow_messenger *messenger, struct ow_key key, size_t length)
 {
+    int tag = ow_key_tag(key);
     if (key.space == OW_ACTIVE_SPACE)
-        return (unsigned)ow_key_tag(key) < ONWARD_HANDLERS && length <= ONWARD_ACTIVE_MAX;
-    return ow_key_source(key) >= 0 && ow_key_tag(key) != ONWARD_ANY_TAG;
+        return (unsigned)tag < ONWARD_HANDLERS && length <= ONWARD_ACTIVE_MAX;
+    return (unsigned)ow_key_source(key) < (unsigned)messenger->routes.setup.size &&
+           (key.space & 1 ? tag < ONWARD_ANY_TAG : tag >= 0);
 }
 
 static bool on_offer(struct ow_messenger *messenger, int rank, struct ow_key key,
@@ -94,7 +97,7 @@ static bool on_offer(struct ow_messenger *messenger, int rank, struct ow_key key
     if (length != sizeof offer)
         return false;
     memcpy(&offer, payload, sizeof offer);
-    if (!is_sound(key, offer.length) || (offer.starved && offer.length > OW_EAGER_MAX))
+    if (!is_sound(messenger, key, offer.length) || (offer.starved && offer.length > OW_EAGER_MAX))
         return false;
     if (offer.starved && messenger->peers[rank].owed > 0)
         ow_return_credit(messenger, rank);
@@ -116,7 +119,7 @@ static bool on_other(struct ow_messenger *messenger, int rank, struct onward_hea
     unsigned kind = header.words[0] & 0xff;
     if (messenger->peers[rank].deaf)
         return true;
-    if (kind == OW_EAGER && is_sound(key, length)) {
+    if (kind == OW_EAGER && is_sound(messenger, key, length)) {
         if (key.space == OW_ACTIVE_SPACE &&
             ow_active_run_now(messenger, rank, key, payload, length))
             return true;
@@ -138,7 +141,9 @@ bool ow_on_fragment(void *owner, int rank, struct onward_header header, const vo
     struct ow_messenger *messenger = owner;
     struct ow_key key = {header.words[0] >> 8, header.words[1]};
     struct ow_op *op = NULL;
-    if (OW_LIKELY((header.words[0] & 0xff) == OW_EAGER && !messenger->peers[rank].deaf))
+    /* A key that equals a receive's is sound. */
+    if (OW_LIKELY((header.words[0] & 0xff) == OW_EAGER && !messenger->peers[rank].deaf) &&
+        (OW_LIKELY(!messenger->matcher.wildcards) || is_sound(messenger, key, length)))
         op = ow_op_of(ow_take_posted(&messenger->matcher, key));
     if (OW_UNLIKELY(!op))
         return on_other(messenger, rank, header, payload, length);

@@ -10,3 +10,6 @@ check_PROGRAMS += test/framework/message/message_thread_test
 TESTS += test/framework/message/message_thread_test
 test_framework_message_match_test_SOURCES = test/framework/message/match_test.c framework/message/match.c
 test_framework_message_match_test_CPPFLAGS = $(PRIVATE_CPPFLAGS)
+check_PROGRAMS += test/framework/message/wire_test
+TESTS += test/framework/message/wire_test
+test_framework_message_wire_test_CPPFLAGS = $(PRIVATE_CPPFLAGS)
