@@ -109,7 +109,11 @@ int sm_map(struct link *link)
     struct endpoint *endpoint = link->endpoint;
     const struct address *address = &link->address;
     int fd = reopen_at_any_cost(link, address->memory, address->memory_inode), status = ONWARD_OK;
-    if (fd >= 0 && map_inbox(&link->inbox, fd, endpoint->setup->size))
+    int ranks = endpoint->setup->size;
+    /* Beyond the end of the file, a write would be a SIGBUS. */
+    if (fd >= 0 && lseek(fd, 0, SEEK_END) != (off_t)segment_size(&link->inbox, ranks))
+        status = onward_fail(ONWARD_ERR_PROTOCOL, "rank %d's address makes no sense", link->peer);
+    else if (fd >= 0 && map_inbox(&link->inbox, fd, ranks))
         link->intent = &link->inbox.segment->intents[link->rank];
     else
         status = onward_fail_errno("cannot map rank %d's memory through /proc/%d%s", link->peer,
