@@ -33,6 +33,8 @@ include test/tools/check/Makefile.mk
 include test/tools/bench/Makefile.mk
 include test/tools/mpicc/Makefile.mk
 include test/examples/Makefile.mk
+include test/soak/Makefile.mk
+include test/fuzz/Makefile.mk
 else
 check-local:
 	@echo 'The tests need cmocka: install libcmocka-dev and run configure again.' >&2; exit 1

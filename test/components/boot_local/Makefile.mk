@@ -3,4 +3,3 @@ TESTS += test/components/boot_local/boot_local_test test/components/boot_local/p
 test_components_boot_local_protocol_test_SOURCES = \
     test/components/boot_local/protocol_fuzz.c \
     test/components/boot_local/protocol_test.c
-EXTRA_DIST += test/components/boot_local/fuzz

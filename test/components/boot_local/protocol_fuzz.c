@@ -1,7 +1,8 @@
-/* libFuzzer's way into the launcher's protocol. protocol_test gives it seeded input too. */
+/* Decodes any bytes, and aborts if a result strays outside them. For protocol_test and test/fuzz.
+ */
 #include "../../../components/boot_local/protocol.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+void check_launch_bounds(const uint8_t *data, size_t size);
 
 static void require_within(const void *part, size_t length, const char *start, const char *end)
 {
@@ -10,7 +11,7 @@ static void require_within(const void *part, size_t length, const char *start, c
         abort();
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+void check_launch_bounds(const uint8_t *data, size_t size)
 {
     const char *at = (const char *)data, *end = at + size;
     char *text = strndup(at, size);
@@ -31,5 +32,4 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             for (int i = 0; i < count; i++)
                 require_within(all[i].data, all[i].length, frame.data, frame.data + frame.length);
     }
-    return 0;
 }

@@ -1,7 +1,7 @@
 #include "../../../components/boot_local/protocol.h"
 #include "support/support.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+void check_launch_bounds(const uint8_t *data, size_t size);
 
 static const struct {
     struct launch_header gathered, first;
@@ -59,7 +59,7 @@ static void damaged_frames_stay_in_bounds(void **state)
         memcpy(bytes, &sample, sizeof bytes);
         for (int hits = round % 4; hits > 0; hits--)
             bytes[random_next(&seed) % sizeof bytes] = (uint8_t)random_next(&seed);
-        LLVMFuzzerTestOneInput(bytes, sizeof bytes - (round % 5 ? 0 : random_next(&seed) % 50));
+        check_launch_bounds(bytes, sizeof bytes - (round % 5 ? 0 : random_next(&seed) % 50));
     }
 }
 
