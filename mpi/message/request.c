@@ -1,4 +1,4 @@
-/* Freeing and cancelling requests; requests with work at their end; generalised requests. */
+/* Freeing and cancelling requests; generalised requests. */
 #include "mpi/message/request.h"
 
 #include <stdatomic.h>
@@ -8,42 +8,6 @@ int ow_request_done(const struct onward_result *result, onward_request **request
 {
     int error = onward_request_create(ow_context, NULL, NULL, request);
     return error ? error : onward_request_complete(*request, result);
-}
-
-struct wrapped {
-    struct ow_request request;
-    int (*finish)(void *state, int error); /* NULL once it has run */
-    void *state;
-    int error;
-};
-
-static int wrapped_query(struct ow_request *request, int error, MPI_Status *status)
-{
-    struct wrapped *wrapped = (struct wrapped *)request;
-    (void)status;
-    if (wrapped->finish)
-        wrapped->error = wrapped->finish(wrapped->state, error);
-    wrapped->finish = NULL;
-    return wrapped->error;
-}
-
-static int wrapped_free(struct ow_request *request)
-{
-    free(request);
-    return 0;
-}
-
-static const struct ow_request_kind wrapped_kind = {.query = wrapped_query, .free = wrapped_free};
-
-int ow_request_wrap(onward_request *inner, MPI_Comm comm, int (*finish)(void *state, int error),
-                    void *state, MPI_Request *handle)
-{
-    struct wrapped *wrapped = malloc(sizeof *wrapped);
-    if (!wrapped)
-        return ow_no_memory();
-    *wrapped = (struct wrapped){{&wrapped_kind, inner, comm}, finish, state};
-    *handle = ow_request_handle(&wrapped->request);
-    return 0;
 }
 
 static int check_not_null(const MPI_Request *request)
@@ -60,7 +24,7 @@ int PMPI_Request_free(MPI_Request *request)
     if (error)
         return ow_raise(MPI_COMM_NULL, __func__, error);
     struct ow_request *own = ow_request_peek(*request);
-    if (own ? own->kind == &wrapped_kind : onward_request_free((onward_request *)*request) != 0)
+    if (!own && onward_request_free((onward_request *)*request) != 0)
         return ow_raise(
             MPI_COMM_NULL, __func__,
             OW_FAIL(MPI_ERR_REQUEST, "a collective's request cannot be freed; wait for it"));

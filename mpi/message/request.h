@@ -12,12 +12,6 @@ static inline MPI_Request ow_request_plain(onward_request *request)
     return (MPI_Request)request;
 }
 
-/* Makes a request that has work to do at its end. finish(state, error) runs once, in the test or
- * wait that first finds `inner` complete, and returns the operation's error, which is raised on
- * `comm`. On MPI_ERR_NO_MEM nothing is taken over. */
-int ow_request_wrap(onward_request *inner, MPI_Comm comm, int (*finish)(void *state, int error),
-                    void *state, MPI_Request *handle);
-
 /* Makes a plain request that is complete already. */
 int ow_request_done(const struct onward_result *result, onward_request **request);
 
