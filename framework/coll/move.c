@@ -333,8 +333,9 @@ void ow_alltoall(struct ow_plan *plan, const struct onward_collective *collectiv
     struct blocks out = blocks_of(plan, collective->outs, &collective->out);
     struct blocks in =
         collective->in_place ? out : blocks_of(plan, collective->ins, &collective->in);
-    if (collective->kind == ONWARD_ALLTOALL && plan->size > 2 * FEW_RANKS &&
-        out.each <= TINY_BLOCK) {
+    /* Exchanging directly takes one round for a few ranks, but in place one for each peer. */
+    int few = collective->in_place ? 3 : 2 * FEW_RANKS;
+    if (collective->kind == ONWARD_ALLTOALL && plan->size > few && out.each <= TINY_BLOCK) {
         if (out.each > 0)
             alltoall_by_bits(plan, &in, &out);
         return;
