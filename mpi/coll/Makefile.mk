@@ -2,4 +2,5 @@ mpi_libmpi_abi_la_SOURCES += \
     mpi/coll/call.c mpi/coll/call.h \
     mpi/coll/moving.c \
     mpi/coll/op.c mpi/coll/op.h \
+    mpi/coll/pairs.c \
     mpi/coll/reducing.c

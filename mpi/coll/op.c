@@ -96,56 +96,6 @@ static const struct operand {
     {MPI_DOUBLE_COMPLEX, ONWARD_DOUBLE_COMPLEX, ARITHMETIC},
 };
 
-/* In a stream, a pair has no padding. Of equal values, the lower index wins. */
-// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and operators
-#define LOCATE(name, pair, beats) \
-    static void name(const void *left, const void *right, void *out, size_t count, void *state) \
-    { \
-        (void)state; \
-        for (size_t i = 0; i < count; i++) { \
-            struct pair a = ((const struct pair *)left)[i], b = ((const struct pair *)right)[i]; \
-            bool first = a.value beats b.value || (a.value == b.value && a.index < b.index); \
-            ((struct pair *)out)[i] = first ? a : b; \
-        } \
-    }
-#define PAIR(pair, value_type, index_type) \
-    struct __attribute__((packed, may_alias)) pair { \
-        value_type value; \
-        index_type index; \
-    }; \
-    LOCATE(min_##pair, pair, <) LOCATE(max_##pair, pair, >)
-// NOLINTEND(bugprone-macro-parentheses)
-
-PAIR(double_int, double, int)
-PAIR(float_int, float, int)
-PAIR(long_double_int, long double, int)
-PAIR(long_int, long, int)
-PAIR(int_int, int, int)
-PAIR(short_int, short, int)
-PAIR(float_float, float, float)
-PAIR(double_double, double, double)
-
-#define LOCATOR(function, pair) \
-    { \
-        function, sizeof(struct pair), .commutative = true, .unaligned = true \
-    }
-#define LOCATORS(pair) LOCATOR(min_##pair, pair), LOCATOR(max_##pair, pair)
-
-static const struct {
-    MPI_Datatype handle;
-    struct onward_reduction min, max;
-} pairs[] = {
-    {MPI_DOUBLE_INT, LOCATORS(double_int)},
-    {MPI_FLOAT_INT, LOCATORS(float_int)},
-    {MPI_LONG_DOUBLE_INT, LOCATORS(long_double_int)},
-    {MPI_LONG_INT, LOCATORS(long_int)},
-    {MPI_2INT, LOCATORS(int_int)},
-    {MPI_SHORT_INT, LOCATORS(short_int)},
-    {MPI_2INTEGER, LOCATORS(int_int)},
-    {MPI_2REAL, LOCATORS(float_float)},
-    {MPI_2DOUBLE_PRECISION, LOCATORS(double_double)},
-};
-
 static const struct predefined *find_predefined(MPI_Op handle)
 {
     for (size_t i = 0; i < COUNT(predefined); i++)
@@ -160,9 +110,8 @@ static const struct onward_reduction *find_reduction(const struct predefined *op
     for (size_t i = 0; i < COUNT(operands); i++)
         if (operands[i].handle == basic && operands[i].families & op->family)
             return onward_reduction_of(operands[i].type, op->op);
-    for (size_t i = 0; i < COUNT(pairs); i++)
-        if (pairs[i].handle == basic && (op->handle == MPI_MINLOC || op->handle == MPI_MAXLOC))
-            return op->handle == MPI_MINLOC ? &pairs[i].min : &pairs[i].max;
+    if (op->handle == MPI_MINLOC || op->handle == MPI_MAXLOC)
+        return ow_pair_reduction(op->handle, basic);
     return NULL;
 }
 

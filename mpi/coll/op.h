@@ -10,4 +10,7 @@
 int ow_reduction_make(MPI_Op op, struct ow_type *type, MPI_Count count,
                       const struct onward_reduction **reduction);
 
+/* For MPI_MINLOC or MPI_MAXLOC. NULL if the type is not one of their pairs. */
+const struct onward_reduction *ow_pair_reduction(MPI_Op op, MPI_Datatype pair);
+
 #endif

@@ -327,6 +327,45 @@ MPI_TEST(bad_arguments)
     MPI_Type_free(&spaced);
 }
 
+/* Few values, so that many tie; and an odd count, so that a vector loop leaves a tail. */
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
+#define CHECK_PAIRS(datatype, value_type, index_type) \
+    for (int sign = -1; sign <= 1; sign += 2) { \
+        struct { \
+            value_type value; \
+            index_type index; \
+        } left[101], right[101], want[101]; \
+        for (size_t i = 0; i < COUNT(left); i++) { \
+            left[i].value = (value_type)(draw(3) - 1), left[i].index = (index_type)draw(9); \
+            right[i].value = (value_type)(draw(3) - 1), right[i].index = (index_type)draw(9); \
+            int lead = sign * (int)(left[i].value - right[i].value); \
+            want[i] = (lead ? lead > 0 : left[i].index < right[i].index) ? left[i] : right[i]; \
+        } \
+        MPI_Reduce_local(left, right, COUNT(left), datatype, sign < 0 ? MPI_MINLOC : MPI_MAXLOC); \
+        for (size_t i = 0; i < COUNT(left); i++) \
+            assert_true(right[i].value == want[i].value && right[i].index == want[i].index); \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
+
+static int draw(unsigned choices)
+{
+    static uint64_t seed = 1;
+    return (int)(random_next(&seed) % choices);
+}
+
+MPI_TEST(every_pair_finds_its_extreme)
+{
+    CHECK_PAIRS(MPI_FLOAT_INT, float, int);
+    CHECK_PAIRS(MPI_DOUBLE_INT, double, int);
+    CHECK_PAIRS(MPI_LONG_DOUBLE_INT, long double, int);
+    CHECK_PAIRS(MPI_SHORT_INT, short, int);
+    CHECK_PAIRS(MPI_LONG_INT, long, int);
+    CHECK_PAIRS(MPI_2INT, int, int);
+    CHECK_PAIRS(MPI_2INTEGER, int, int);
+    CHECK_PAIRS(MPI_2REAL, float, float);
+    CHECK_PAIRS(MPI_2DOUBLE_PRECISION, double, double);
+}
+
 MPI_TEST(an_error_names_its_cause)
 {
     MPI_Allreduce(in, out, 1, MPI_DOUBLE, MPI_BOR, WORLD);
@@ -339,6 +378,7 @@ int main(int argc, char **argv)
         {MPI_SCENARIO(unequal_blocks), .ranks = RANKS},
         {MPI_SCENARIO(reductions), .ranks = RANKS},
         {MPI_SCENARIO(predefined_operations), .ranks = RANKS},
+        {MPI_SCENARIO(every_pair_finds_its_extreme), .ranks = 1},
         {MPI_SCENARIO(own_operations), .ranks = RANKS},
         {MPI_SCENARIO(bad_arguments), .ranks = RANKS},
         {MPI_SCENARIO(an_error_names_its_cause), .ranks = 1, .status = MPI_ERR_OP,
