@@ -103,8 +103,11 @@ OW_INLINE int ow_pass(onward_context *context)
 /* Counts a pass as run, with no call, if it needs no lock and would find and do nothing. */
 OW_INLINE bool ow_skip_pass(onward_context *context)
 {
-    if (context->locking || context->asleep || context->loop_due || context->yield_when_idle ||
-        context->loop_users || context->countdown == 1 || context->own_lock.dispatching ||
+    /* Alone, or the compiler reads the flags beside it in the same load, without their lock. */
+    if (context->locking)
+        return false;
+    if (context->asleep || context->loop_due || context->yield_when_idle || context->loop_users ||
+        context->countdown == 1 || context->own_lock.dispatching ||
         atomic_load_explicit(&context->posted, memory_order_relaxed) ||
         !onward_list_empty(&context->errors) || !ow_high_tier_is_shut(context))
         return false;
