@@ -250,6 +250,7 @@ static void judge_growth(int64_t time, const int64_t growth[GAUGES])
 void soak_rank(int64_t time, int threads, uint64_t seed)
 {
     onward_group *world;
+    mallopt(M_ARENA_MAX, 1); /* malloc_trim() leaves the top of any other arena resident */
     assert_ok(onward_init(threads > 1 ? ONWARD_INIT_THREADS : 0, &world));
     rank = onward_group_rank(world);
     size = onward_group_size(world);
