@@ -75,6 +75,33 @@ static void finalize_frees_what_was_left(onward_group *world)
     assert_ok(onward_probe(world, other, 2, ONWARD_FOREVER, NULL, &message));
 }
 
+static int late_failures;
+
+static void on_late_failure(const struct onward_result *result, void *unused)
+{
+    (void)unused;
+    assert_int_equal(result->status, ONWARD_ERR_PEER_LOST);
+    assert_contains(onward_last_error(), "this rank has finalized");
+    late_failures++;
+}
+
+static void receive_again(const struct onward_result *result, void *world)
+{
+    onward_request *request;
+    assert_int_equal(result->status, ONWARD_ERR_CANCELLED);
+    assert_ok(onward_irecv(world, NULL, 0, ONWARD_ANY_SOURCE, 0, &request));
+    assert_ok(onward_request_then(request, on_late_failure, NULL));
+}
+
+static void what_starts_during_finalize_is_told_so(onward_group *world)
+{
+    onward_request *request;
+    assert_ok(onward_irecv(world, NULL, 0, ONWARD_ANY_SOURCE, 0, &request));
+    assert_ok(onward_request_then(request, receive_again, world));
+    assert_ok(onward_finalize());
+    assert_int_equal(late_failures, 1);
+}
+
 static void a_stalled_wait_explains_itself(onward_group *world)
 {
     char buffer[24] = "";
@@ -95,6 +122,7 @@ int main(int argc, char **argv)
         {SCENARIO(init_is_once_and_finalize_any_number_of_times), .ranks = 2},
         {SCENARIO(finalize_drives_every_context), .ranks = 2},
         {SCENARIO(finalize_frees_what_was_left), .ranks = 2},
+        {SCENARIO(what_starts_during_finalize_is_told_so), .ranks = 2},
         {SCENARIO(a_stalled_wait_explains_itself), .ranks = 2, .mca = "progress_base_stall=20ms",
          .says = "unexpected: message from rank 0, tag 6, 24 bytes"},
     };
