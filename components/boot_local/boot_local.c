@@ -335,7 +335,8 @@ static int exchange(struct onward_blob mine, struct onward_blob *all)
         return ONWARD_OK;
     }
     if (link_fd < 0)
-        return onward_fail(ONWARD_ERR_STATE, "a child made by fork() is no part of the job");
+        return onward_fail(ONWARD_ERR_STATE, "a child made by fork() is no part of the job; have "
+                                             "it exec or exit without calling the library");
     onward_context_lock(self.setup->context);
     int status = exchange_locked(mine, all);
     onward_context_unlock(self.setup->context);

@@ -194,7 +194,8 @@ static int read_address(const struct nic *nic, struct onward_blob blob, struct a
         memcpy(address, blob.data, blob.length);
     if (address->version != WIRE_VERSION ||
         blob.length != offsetof(struct address, nic_address) + address->length)
-        return onward_fail(ONWARD_ERR_PROTOCOL, "its btl_mx is of another version or byte order");
+        return onward_fail(ONWARD_ERR_PROTOCOL, "its btl_mx is of another version or byte order; "
+                                                "use one installation of Onward on every host");
     if (strncmp(address->nic_name, nic->name, NIC_NAME_MAX) != 0)
         return onward_fail(
             ONWARD_ERR_UNREACHABLE,

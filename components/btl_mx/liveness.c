@@ -141,7 +141,8 @@ static void check(struct link *link)
     } else if (probe_came_early(link) && ++link->gap_ticks > GAP_LIMIT) {
         link_lose(link, "a fragment from it never arrived: %s", fault ? fault : "cause unknown");
     } else if (settings.silence_limit && (quiet - 1) * TICK >= settings.silence_limit) {
-        give_up_on(link, "it has been silent for longer than btl_mx_silence_limit");
+        give_up_on(link, "it has been silent for longer than btl_mx_silence_limit; raise that if "
+                         "it only computes");
     } else if (quiet % PROBE_EVERY == PROBE_AT && link->pending_count == 0) {
         cells_signal(link, WIRE_PROBE);
     } else if (quiet >= CALL_AT && settings.timeout && link->witness.any.sa_family) {

@@ -234,8 +234,8 @@ static int void_dead_claim(struct endpoint *endpoint)
 
 static int corrupt(void)
 {
-    return onward_fail(ONWARD_ERR_PROTOCOL,
-                       "shared memory is corrupt: a rank of this host has written out of bounds");
+    return onward_fail(ONWARD_ERR_PROTOCOL, "shared memory is corrupt: a rank of this host has "
+                                            "written out of bounds; look for that with valgrind");
 }
 
 int sm_poll(void *state, enum onward_direction direction)

@@ -42,7 +42,8 @@ static int introduce(struct introduction *self)
     gethostname(self->host.name, sizeof self->host.name - 1);
     int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
     bool known = fd >= 0 && read(fd, self->host.boot_id, sizeof self->host.boot_id) > 0;
-    int status = known ? ONWARD_OK : onward_fail_errno("cannot read this host's boot id in /proc");
+    int status = known ? ONWARD_OK
+                       : onward_fail_errno("cannot read this host's boot id (is /proc mounted?)");
     if (fd >= 0)
         close(fd);
     if (status == ONWARD_OK && getentropy(self->secret, sizeof self->secret) != 0)

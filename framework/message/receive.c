@@ -131,7 +131,10 @@ static bool on_other(struct ow_messenger *messenger, int rank, struct onward_hea
                            : ow_on_control(messenger, rank, header, payload, length)))
         ow_give_up_on(
             messenger, rank,
-            onward_fail(ONWARD_ERR_PROTOCOL, "rank %d sent a fragment that makes no sense", rank));
+            onward_fail(
+                ONWARD_ERR_PROTOCOL,
+                "rank %d sent a fragment that makes no sense; look for a stray write with valgrind",
+                rank));
     return true;
 }
 
