@@ -100,9 +100,10 @@ static inline void ow_table_add(struct ow_table *table, struct ow_entry *entry, 
 {
     struct ow_entry **link = ow_table_find(table, key);
     entry->key = key;
-    if (*link) {
+    struct ow_entry *oldest = *link;
+    if (oldest) {
         entry->chain = entry;
-        onward_list_append(&(*link)->same, &entry->same);
+        onward_list_append(&oldest->same, &entry->same);
         return;
     }
     entry->chain = NULL;

@@ -200,7 +200,7 @@ static inline int ow_job_rank(const onward_group *group, int rank)
     return group->peers && rank >= 0 ? group->peers[rank] : rank;
 }
 
-static inline int ow_check_buffer(const struct onward_buffer *buffer)
+OW_INLINE int ow_check_buffer(const struct onward_buffer *buffer)
 {
     if (OW_UNLIKELY(!buffer->data) && !buffer->layout && buffer->length > 0)
         return onward_fail(ONWARD_ERR_ARGUMENT, "a buffer of %zu bytes cannot be NULL",
@@ -209,14 +209,18 @@ static inline int ow_check_buffer(const struct onward_buffer *buffer)
 }
 
 /* NULL sets errno. */
-static inline struct ow_op *ow_op_new(struct ow_messenger *messenger, struct onward_buffer buffer,
-                                      int peer)
+OW_INLINE struct ow_op *ow_op_new(struct ow_messenger *messenger, struct onward_buffer buffer,
+                                  int peer)
 {
     struct ow_op *op = ow_pool_get(&messenger->ops);
     if (OW_UNLIKELY(!op))
         return NULL;
     ow_request_init(&op->request, messenger->context, &ow_op_kind);
-    op->buffer = buffer;
+    /* Field by field: a wide copy of what was just stored narrowly would stall. */
+    op->buffer.data = buffer.data;
+    op->buffer.length = buffer.length;
+    op->buffer.layout = buffer.layout;
+    op->buffer.state = buffer.state;
     op->peer = peer;
     op->blocking = op->synchronous = op->by_bulk = false;
     op->messenger = messenger;
@@ -224,7 +228,7 @@ static inline struct ow_op *ow_op_new(struct ow_messenger *messenger, struct onw
     return op;
 }
 
-static inline void ow_release_buffer(const struct onward_buffer *buffer)
+OW_INLINE void ow_release_buffer(const struct onward_buffer *buffer)
 {
     if (OW_UNLIKELY(buffer->layout) && buffer->layout->release)
         buffer->layout->release(buffer);

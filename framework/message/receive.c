@@ -138,10 +138,9 @@ static bool on_other(struct ow_messenger *messenger, int rank, struct onward_hea
     return true;
 }
 
-bool ow_on_fragment(void *owner, int rank, struct onward_header header, const void *payload,
-                    size_t length)
+static OW_APART bool on_any(struct ow_messenger *messenger, int rank, struct onward_header header,
+                            const void *payload, size_t length)
 {
-    struct ow_messenger *messenger = owner;
     struct ow_key key = {header.words[0] >> 8, header.words[1]};
     struct ow_op *op = NULL;
     /* A key that equals a receive's is sound. */
@@ -155,6 +154,32 @@ bool ow_on_fragment(void *owner, int rank, struct onward_header header, const vo
     fill(op, payload, length);
     ow_taken(messenger, rank, length + OW_OVERHEAD);
     return !awaited;
+}
+
+/* The commonest arrival is a short message that just completes a receive. This does what on_any()
+ * would with it, but makes no call and so saves no registers. */
+bool ow_on_fragment(void *owner, int rank, struct onward_header header, const void *payload,
+                    size_t length)
+{
+    struct ow_messenger *messenger = owner;
+    struct ow_peer *peer = &messenger->peers[rank];
+    size_t owed = peer->owed + length + OW_OVERHEAD;
+    if (OW_UNLIKELY((header.words[0] & 0xff) != OW_EAGER || length > ONWARD_COPY_SHORT ||
+                    peer->deaf || peer->starved || owed >= peer->window / 4 ||
+                    messenger->matcher.wildcards))
+        return on_any(messenger, rank, header, payload, length);
+    struct ow_key key = {header.words[0] >> 8, header.words[1]};
+    struct ow_entry **link = ow_table_find(&messenger->matcher.posted, key);
+    struct ow_op *op = ow_op_of((struct ow_posted *)*link);
+    if (OW_UNLIKELY(!op || op->request.flags || op->buffer.layout || length > op->buffer.length))
+        return on_any(messenger, rank, header, payload, length);
+    peer->owed = owed;
+    ow_table_pop(&messenger->matcher.posted, link);
+    messenger->context->work--;
+    op->request.result.length = length;
+    op->request.flags = OW_DONE;
+    onward_copy(op->buffer.data, payload, length);
+    return !op->blocking;
 }
 
 int ow_fetch(onward_message *message, onward_continuation *then)
@@ -221,8 +246,15 @@ OW_INLINE onward_message *find_message(struct ow_messenger *messenger, struct ow
     return message_of(ow_find_waiting(&messenger->matcher, key));
 }
 
-OW_INLINE int start(onward_group *group, const struct onward_buffer *buffer, int rank, int tag,
-                    bool blocking, onward_request **request)
+OW_INLINE void begin(struct ow_op *op, const onward_group *group, int rank, int tag, bool blocking)
+{
+    op->request.result = (struct onward_result){.source = rank, .tag = tag, .group_id = group->id};
+    op->state = OW_RECV_POSTED;
+    op->blocking = blocking;
+}
+
+static OW_APART int start(onward_group *group, const struct onward_buffer *buffer, int rank,
+                          int tag, bool blocking, onward_request **request)
 {
     int status = check(group, rank, tag);
     if (OW_UNLIKELY(status != ONWARD_OK || (status = ow_check_buffer(buffer)) != ONWARD_OK))
@@ -231,9 +263,7 @@ OW_INLINE int start(onward_group *group, const struct onward_buffer *buffer, int
     struct ow_op *op = ow_op_new(messenger, *buffer, ow_job_rank(group, rank));
     if (OW_UNLIKELY(!op))
         return onward_fail_errno("cannot start a receive");
-    op->request.result = (struct onward_result){.source = rank, .tag = tag, .group_id = group->id};
-    op->state = OW_RECV_POSTED;
-    op->blocking = blocking;
+    begin(op, group, rank, tag, blocking);
     *request = &op->request;
     struct ow_key key = ow_key(group->id, rank, tag);
     onward_message *message = find_message(messenger, key);
@@ -248,12 +278,29 @@ OW_INLINE int start(onward_group *group, const struct onward_buffer *buffer, int
     return ONWARD_OK;
 }
 
+/* The commonest receive has no wildcard and finds nothing waiting. */
+OW_INLINE int start_plain(onward_group *group, void *data, size_t capacity, int rank, int tag,
+                          bool blocking, onward_request **request)
+{
+    struct ow_messenger *messenger = group->messenger;
+    if (OW_UNLIKELY(rank < 0 || rank >= group->peer_count || tag == ONWARD_ANY_TAG || tag == -1 ||
+                    (!data && capacity) || !messenger->ops.free || messenger->lost_count ||
+                    !onward_list_empty(&messenger->matcher.arrivals)))
+        return start(group, &(struct onward_buffer){data, capacity}, rank, tag, blocking, request);
+    struct ow_op *op =
+        ow_op_new(messenger, (struct onward_buffer){data, capacity}, ow_job_rank(group, rank));
+    begin(op, group, rank, tag, blocking);
+    *request = &op->request;
+    ow_post(&messenger->matcher, &op->posted, ow_key(group->id, rank, tag));
+    return ONWARD_OK;
+}
+
 int onward_irecv(onward_group *group, void *data, size_t capacity, int rank, int tag,
                  onward_request **request)
 {
     onward_context *context = group->context;
     ow_enter(context);
-    int status = start(group, &(struct onward_buffer){data, capacity}, rank, tag, false, request);
+    int status = start_plain(group, data, capacity, rank, tag, false, request);
     ow_leave(context);
     return status;
 }
@@ -276,10 +323,9 @@ int onward_recv(onward_group *group, void *data, size_t capacity, int rank, int 
     onward_context *context = group->context;
     onward_request *request = NULL;
     ow_enter(context);
-    int status =
-        OW_UNLIKELY(ow_in_callback(context))
-            ? ow_refuse_wait()
-            : start(group, &(struct onward_buffer){data, capacity}, rank, tag, true, &request);
+    int status = OW_UNLIKELY(ow_in_callback(context))
+                     ? ow_refuse_wait()
+                     : start_plain(group, data, capacity, rank, tag, true, &request);
     if (OW_LIKELY(request))
         status = ow_request_finish(request, result);
     ow_leave(context);

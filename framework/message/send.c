@@ -88,7 +88,8 @@ OW_INLINE int start(onward_group *group, const struct onward_buffer *buffer, int
             peer->queued++;
         }
     }
-    struct onward_buffer copy = *buffer; /* so that the fast path keeps it in registers */
+    /* A copy, so that the fast path keeps its buffer in registers. */
+    struct onward_buffer copy = {buffer->data, buffer->length, buffer->layout, buffer->state};
     return start_slowly(group, &copy, rank, tag, flags, answer, request);
 }
 

@@ -5,6 +5,7 @@
 #include "progress/lock.h"
 
 #include <onward/strategy.h>
+#include <pthread.h>
 
 struct ow_progress_params {
     int64_t spin, sleep_after, nap, tick, low_period, stall;
@@ -93,21 +94,28 @@ bool ow_over_quota(int ranks);
 void ow_unlock_attended(onward_context *context);
 void ow_run_tasks(onward_context *context);
 
-static inline void ow_enter(onward_context *context)
+OW_INLINE void ow_enter(onward_context *context)
 {
     if (context->locking)
         ow_lock_acquire(context->lock);
 }
 
 /* Undoes ow_enter() and runs no task, so it is safe in the middle of an operation. */
-static inline void ow_unlock(onward_context *context)
+OW_INLINE void ow_unlock(onward_context *context)
 {
-    if (context->locking | context->asleep)
+    if (!(context->locking | context->asleep))
+        return;
+    bool nobody_to_tell =
+        !context->asleep && !context->to_wake && onward_list_empty(&context->followers) &&
+        (context->watched || !atomic_load_explicit(&context->helped, memory_order_relaxed));
+    if (OW_LIKELY(nobody_to_tell && context->lock->depth == 1))
+        ow_lock_drop(context->lock);
+    else
         ow_unlock_attended(context);
 }
 
 /* Undoes ow_enter() at the end of a call that may have completed something. */
-static inline void ow_leave(onward_context *context)
+OW_INLINE void ow_leave(onward_context *context)
 {
     if (OW_UNLIKELY(!onward_list_empty(&context->tasks)))
         ow_run_tasks(context);

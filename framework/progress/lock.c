@@ -5,8 +5,9 @@
 
 enum { SPINS = 200, YIELDS = 200 };
 
-void ow_lock_contend(struct ow_lock *lock, uintptr_t self)
+void ow_lock_contend(struct ow_lock *lock)
 {
+    uintptr_t self = ow_this_thread();
     atomic_fetch_add_explicit(&lock->contenders, 1, memory_order_relaxed);
     for (int tries = 0;
          atomic_load_explicit(&lock->owner, memory_order_relaxed) || !ow_lock_take(lock, self);) {
@@ -19,4 +20,5 @@ void ow_lock_contend(struct ow_lock *lock, uintptr_t self)
         }
     }
     atomic_fetch_sub_explicit(&lock->contenders, 1, memory_order_relaxed);
+    lock->depth = 1;
 }

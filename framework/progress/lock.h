@@ -5,7 +5,6 @@
 
 #include "util/util.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 struct ow_lock {
@@ -15,7 +14,13 @@ struct ow_lock {
     bool dispatching; /* the holder is inside a callback */
 };
 
-void ow_lock_contend(struct ow_lock *lock, uintptr_t self);
+void ow_lock_contend(struct ow_lock *lock);
+
+/* Tells threads apart, as pthread_self() does with a call. */
+static inline uintptr_t ow_this_thread(void)
+{
+    return (uintptr_t)__builtin_thread_pointer();
+}
 
 static inline bool ow_lock_take(struct ow_lock *lock, uintptr_t self)
 {
@@ -27,7 +32,7 @@ static inline bool ow_lock_take(struct ow_lock *lock, uintptr_t self)
 
 static inline bool ow_lock_try(struct ow_lock *lock)
 {
-    uintptr_t self = (uintptr_t)pthread_self();
+    uintptr_t self = ow_this_thread();
     if (atomic_load_explicit(&lock->owner, memory_order_relaxed) != self &&
         !ow_lock_take(lock, self))
         return false;
@@ -37,10 +42,8 @@ static inline bool ow_lock_try(struct ow_lock *lock)
 
 static inline void ow_lock_acquire(struct ow_lock *lock)
 {
-    if (OW_UNLIKELY(!ow_lock_try(lock))) {
-        ow_lock_contend(lock, (uintptr_t)pthread_self());
-        lock->depth = 1;
-    }
+    if (OW_UNLIKELY(!ow_lock_try(lock)))
+        ow_lock_contend(lock);
 }
 
 /* Lets go, however deeply it is held. */

@@ -35,6 +35,9 @@ int ow_pass_rest(onward_context *context, int events);
 int ow_run_posted(onward_context *context);
 
 /* wait.c */
+/* What follows a brief wait. Not from a callback. */
+int ow_wait_at_length(onward_context *context, bool (*done)(void *), void *argument,
+                      int64_t timeout);
 /* Arms every source and looks once more. Unless it returns ONWARD_AGAIN, the context's descriptor
  * will be readable when there is work, or at the deadline. */
 int ow_arm(onward_context *context, int64_t deadline);

@@ -297,6 +297,14 @@ static struct ow_waiter new_waiter(bool (*done)(void *), void *argument, int64_t
     };
 }
 
+int ow_wait_at_length(onward_context *context, bool (*done)(void *), void *argument,
+                      int64_t timeout)
+{
+    struct ow_waiter waiter = new_waiter(done, argument, timeout);
+    waiter.takes_errors = true;
+    return wait_for(context, &waiter);
+}
+
 int ow_wait(onward_context *context, bool (*done)(void *), void *argument, int64_t timeout)
 {
     if (timeout <= 0) {
@@ -308,9 +316,7 @@ int ow_wait(onward_context *context, bool (*done)(void *), void *argument, int64
     if (timeout == ONWARD_FOREVER && onward_list_empty(&context->errors) &&
         (done(argument) || ow_wait_briefly(context, done, argument)))
         return ONWARD_OK;
-    struct ow_waiter waiter = new_waiter(done, argument, timeout);
-    waiter.takes_errors = true;
-    return wait_for(context, &waiter);
+    return ow_wait_at_length(context, done, argument, timeout);
 }
 
 void ow_wait_regardless(onward_context *context, bool (*done)(void *), void *argument)

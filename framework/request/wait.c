@@ -15,6 +15,17 @@ static bool is_done(void *request)
     return ((onward_request *)request)->flags & OW_DONE;
 }
 
+/* ow_wait(), with the brief part and its look at the request inlined. */
+OW_INLINE int wait_for_one(onward_request *request)
+{
+    onward_context *context = request->context;
+    if (OW_LIKELY(onward_list_empty(&context->errors) && !ow_in_callback(context)))
+        return is_done(request) || ow_wait_briefly(context, is_done, request)
+                   ? ONWARD_OK
+                   : ow_wait_at_length(context, is_done, request, ONWARD_FOREVER);
+    return ow_wait(context, is_done, request, ONWARD_FOREVER);
+}
+
 static int nothing(struct onward_result *result)
 {
     if (result)
@@ -36,7 +47,7 @@ OW_INLINE int collect(onward_request **handle, struct onward_result *result, int
     return status;
 }
 
-static __attribute__((noinline)) int test(onward_request **request, struct onward_result *result)
+static OW_APART int test(onward_request **request, struct onward_result *result)
 {
     onward_context *context = (*request)->context;
     ow_enter(context);
@@ -63,7 +74,7 @@ int onward_wait(onward_request **request, struct onward_result *result)
         return nothing(result);
     onward_context *context = (*request)->context;
     ow_enter(context);
-    int status = ow_wait(context, is_done, *request, ONWARD_FOREVER);
+    int status = wait_for_one(*request);
     if (OW_LIKELY(status == ONWARD_OK))
         status = collect(request, result, ONWARD_OK);
     ow_unlock(context);
@@ -86,8 +97,7 @@ static int abandon(onward_request *request, int error, struct onward_result *res
 
 int ow_request_finish(onward_request *request, struct onward_result *result)
 {
-    int status =
-        is_done(request) ? ONWARD_OK : ow_wait(request->context, is_done, request, ONWARD_FOREVER);
+    int status = is_done(request) ? ONWARD_OK : wait_for_one(request);
     if (OW_UNLIKELY(status != ONWARD_OK))
         return abandon(request, status, result);
     return collect(&request, result, ONWARD_OK);
@@ -96,9 +106,11 @@ int ow_request_finish(onward_request *request, struct onward_result *result)
 static bool all_done(void *argument)
 {
     struct set *set = argument;
-    while (set->at < set->count && (!set->requests[set->at] || is_done(set->requests[set->at])))
-        set->at++;
-    return set->at == set->count;
+    size_t at = set->at;
+    while (at < set->count && (!set->requests[at] || is_done(set->requests[at])))
+        at++;
+    set->at = at;
+    return at == set->count;
 }
 
 static bool any_done(void *argument)
@@ -114,18 +126,17 @@ static bool any_done(void *argument)
 static int wait_for_set(struct set *set, bool (*done)(void *), int64_t timeout,
                         onward_context **context)
 {
-    onward_context *common = NULL;
+    onward_request **next = set->requests, **end = next + set->count;
     *context = NULL;
-    for (size_t i = 0; i < set->count; i++) {
-        if (!set->requests[i])
-            continue;
-        if (OW_UNLIKELY(common && common != set->requests[i]->context))
+    while (next < end && !*next)
+        next++;
+    if (next == end)
+        return ONWARD_OK;
+    onward_context *common = (*next)->context;
+    while (++next < end)
+        if (*next && OW_UNLIKELY((*next)->context != common))
             return onward_fail(ONWARD_ERR_ARGUMENT, "a wait drives one context, and these requests "
                                                     "belong to several: wait for them separately");
-        common = set->requests[i]->context;
-    }
-    if (!common)
-        return ONWARD_OK;
     ow_enter(*context = common);
     int status = ow_wait(common, done, set, timeout);
     return status == ONWARD_ERR_TIMEOUT ? ow_timed_out() : status;

@@ -149,6 +149,7 @@ enum { ON_STACK = 128 };
 
 struct batch {
     size_t count, active;
+    bool plain; /* every request is, and none has failed */
     onward_request **inner;
     struct onward_result *results;
     size_t *indices;
@@ -160,11 +161,20 @@ struct batch {
     size_t few_indices[ON_STACK];
 };
 
+static bool all_plain(int count, const MPI_Request *requests)
+{
+    const MPI_Request *end = requests + count;
+    while (requests < end && ow_request_is_plain(*requests))
+        requests++;
+    return requests == end;
+}
+
 static int batch_open(struct batch *batch, int count, const MPI_Request *requests)
 {
     batch->heap = NULL;
     batch->failure = (struct failure){0, MPI_COMM_NULL};
-    int error = ow_check_requests(count, requests);
+    batch->plain = ow_context && count > 0 && requests && all_plain(count, requests);
+    int error = batch->plain ? 0 : ow_check_requests(count, requests);
     if (error)
         return error;
     batch->count = (size_t)count;
@@ -179,8 +189,10 @@ static int batch_open(struct batch *batch, int count, const MPI_Request *request
         batch->indices = (size_t *)(batch->results + count);
         batch->inner = (onward_request **)(batch->indices + count);
     }
-    size_t active = 0;
-    for (int i = 0; i < count; i++)
+    size_t active = batch->plain ? batch->count : 0;
+    if (batch->plain)
+        memcpy(batch->inner, requests, active * sizeof(MPI_Request));
+    for (int i = 0; i < count && !batch->plain; i++)
         active += (batch->inner[i] = inner_of(requests[i])) != NULL;
     batch->active = active;
     batch->completed = 0;
@@ -224,6 +236,7 @@ static int batch_await(struct batch *batch, enum quantity quantity, enum patienc
     if (error == 0 || error == ONWARD_ERR_TIMEOUT)
         return error;
     size_t left = 0;
+    batch->plain = false;
     for (size_t i = 0; i < batch->count; i++)
         left += batch->inner[i] != NULL;
     return left < batch->active ? 0 : error;
@@ -263,6 +276,13 @@ static int all(const char *call, enum patience patience, int count, MPI_Request 
         return batch_close(&batch, call, ALL, error);
     error = batch_await(&batch, ALL, patience);
     *flag = !error;
+    if (OW_LIKELY(!error && batch.plain && patience != PEEK)) {
+        for (int i = 0; statuses && i < count; i++)
+            ow_status_set(&statuses[i], &batch.results[i]);
+        for (int i = 0; i < count; i++)
+            requests[i] = MPI_REQUEST_NULL;
+        return batch_close(&batch, call, ALL, 0);
+    }
     for (size_t i = 0; i < batch.count && !error; i++) {
         if (OW_LIKELY(inner_of(requests[i])))
             batch_conclude(&batch, &requests[i], i, patience, statuses);

@@ -8,19 +8,24 @@
 /* memcpy() for data that another core has just written or is about to read. */
 ONWARD_API void onward_copy_long(void *to, const void *from, size_t length);
 
-/* The same, with no call for a few bytes. Either pointer may be NULL if there are none. */
+enum { ONWARD_COPY_SHORT = 64 };
+
+/* The same, with no call up to that length. Either pointer may be NULL if there are no bytes. */
 static inline void onward_copy(void *to, const void *from, size_t length)
 {
     char *out = (char *)to;
     const char *in = (const char *)from;
-    if (length > 32) {
+    if (length >= 8 && length <= 16) {
+        memcpy(out, in, 8);
+        memcpy(out + length - 8, in + length - 8, 8);
+    } else if (length > ONWARD_COPY_SHORT) {
         onward_copy_long(to, from, length);
+    } else if (length > 32) {
+        memcpy(out, in, 32);
+        memcpy(out + length - 32, in + length - 32, 32);
     } else if (length > 16) {
         memcpy(out, in, 16);
         memcpy(out + length - 16, in + length - 16, 16);
-    } else if (length >= 8) {
-        memcpy(out, in, 8);
-        memcpy(out + length - 8, in + length - 8, 8);
     } else if (length >= 4) {
         memcpy(out, in, 4);
         memcpy(out + length - 4, in + length - 4, 4);
