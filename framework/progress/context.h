@@ -40,12 +40,12 @@ struct ow_loop {
 struct onward_context {
     /* What every pass reads. */
     struct ow_lock *lock; /* always there, for `dispatching`; taken only if `locking` */
-    bool locking;
+    bool locking;         /* read unlocked, so it shares no word with the flags below */
+    unsigned countdown, low_period, brief_passes;
     bool asleep;   /* the polling role's holder sleeps on the descriptor, or is about to */
     bool loop_due; /* the next pass that finds nothing else runs the event loop */
     bool yield_when_idle;
     bool helpers_only;
-    unsigned countdown, low_period, brief_passes;
     int loop_users;
     uint64_t passes;
     struct onward_list tiers[2], tasks, errors, followers;
