@@ -3,6 +3,8 @@ ACLOCAL_AMFLAGS = -I m4
 # Everything sees the installed headers. Only the library and unit tests see the private ones.
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/framework/include
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fno-plt $(WARNINGS) $(SANITIZE)
+# Pairing up scalars reads wide what was just stored narrow, which stalls the path of a message.
+AM_CFLAGS += -fno-tree-slp-vectorize
 PRIVATE_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/framework
 COMPONENT_FLAGS = -module -avoid-version -Wl,-z,now
 

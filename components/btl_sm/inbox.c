@@ -2,6 +2,7 @@
 #include "sm.h"
 
 #define INLINE static inline __attribute__((always_inline))
+#define NOINLINE __attribute__((noinline))
 
 enum { PREFETCH_SLOTS = 6, POLL_SLOTS = 64, POLL_BYTES = 256 << 10 };
 
@@ -49,6 +50,11 @@ static struct slot *slot_at(const struct inbox *inbox, uint64_t place)
     return &inbox->slots[slot_of(place) & (inbox->slot_count - 1)];
 }
 
+static uint64_t next_slot(uint64_t place)
+{
+    return (uint64_t)bytes_of(place) << 32 | (((uint32_t)place & ~(uint32_t)ARMED) + SLOT_STEP);
+}
+
 /* The place after a record. Writer and reader both work it out, and with it where the data is. */
 INLINE uint64_t advance(const struct inbox *inbox, uint64_t place, size_t length, char **data)
 {
@@ -63,7 +69,7 @@ INLINE uint64_t advance(const struct inbox *inbox, uint64_t place, size_t length
         *data = inbox->data + offset;
         bytes += size;
     }
-    return (uint64_t)bytes << 32 | (((uint32_t)place & ~(uint32_t)ARMED) + SLOT_STEP);
+    return (uint64_t)bytes << 32 | (uint32_t)next_slot(place);
 }
 
 static bool within(const struct link *link, uint64_t end)
@@ -97,56 +103,84 @@ static uint64_t intent_of(uint64_t place, size_t length)
     return (uint64_t)length << 32 | (uint32_t)place | 1U;
 }
 
-static __attribute__((noinline)) int find_room(struct link *link, size_t length)
+static int find_room(struct link *link, size_t length)
 {
     int status = sm_mapped(link) ? ONWARD_OK : sm_map(link);
     return status != ONWARD_OK || has_room(link, length) ? status : wait_for_room(link, length);
 }
 
-INLINE int put(struct link *link, enum kind kind, struct onward_header header, const void *payload,
-               size_t length)
+/* On failure, *place is the head as it now stands. */
+INLINE bool claim(struct link *link, uint64_t *place, uint64_t end, size_t length)
 {
-    const struct inbox *inbox = &link->inbox;
-    uint64_t place = atomic_load_explicit(&inbox->segment->head, memory_order_relaxed), end;
-    char *data = NULL;
-    for (;;) {
-        end = advance(inbox, place, length, &data);
-        if (__builtin_expect(!within(link, end), 0)) {
-            int status = find_room(link, length);
-            if (status != ONWARD_OK)
-                return status;
-            place = atomic_load_explicit(&inbox->segment->head, memory_order_relaxed);
-            continue;
-        }
-        atomic_store_explicit(&link->intent->claim, intent_of(place, length), memory_order_release);
-        /* Pairs with the update in sm_arm(): one of the two sees the other. */
-        if (atomic_compare_exchange_weak(&inbox->segment->head, &place, end))
-            break;
-    }
-    struct slot *slot = slot_at(inbox, place);
-    onward_copy(length > INLINE_MAX ? data : slot->payload, payload, length);
-    slot->header = header;
-    /* In a stream, the next claims would each wait for their line. */
-    prefetch_to_write(slot_at(inbox, place + PREFETCH_SLOTS * SLOT_STEP));
-    /* Release pairs with the load in arrived(). */
-    atomic_store_explicit(&slot->label, label_of(place, kind, length, link->rank),
-                          memory_order_release);
-    if (__builtin_expect(place & ARMED, 0))
-        sm_ring(link);
+    atomic_store_explicit(&link->intent->claim, intent_of(*place, length), memory_order_release);
+    /* Pairs with the update in sm_arm(): one of the two sees the other. */
+    return atomic_compare_exchange_weak(&link->inbox.segment->head, place, end);
+}
+
+static NOINLINE int wake(struct link *link)
+{
+    sm_ring(link);
     return ONWARD_OK;
 }
 
-int sm_send(void *link, struct onward_header header, const void *payload, size_t length,
+/* Hands over a claimed slot whose payload is in place. */
+INLINE int seal(struct link *link, struct slot *slot, uint64_t place, enum kind kind,
+                struct onward_header header, size_t length)
+{
+    slot->header.words[0] = header.words[0];
+    slot->header.words[1] = header.words[1];
+    /* Release pairs with the load in arrived(). */
+    atomic_store_explicit(&slot->label, label_of(place, kind, length, link->rank),
+                          memory_order_release);
+    /* In a stream, the next claims would each wait for their line. */
+    prefetch_to_write(slot_at(&link->inbox, place + PREFETCH_SLOTS * SLOT_STEP));
+    return __builtin_expect(place & ARMED, 0) ? wake(link) : ONWARD_OK;
+}
+
+static NOINLINE int put(struct link *link, struct onward_header header, const void *payload,
+                        size_t length, enum kind kind)
+{
+    const struct inbox *inbox = &link->inbox;
+    uint64_t place = atomic_load_explicit(&inbox->segment->head, memory_order_relaxed);
+    char *data = NULL;
+    for (;;) {
+        uint64_t end = advance(inbox, place, length, &data);
+        if (within(link, end)) {
+            if (claim(link, &place, end, length))
+                break;
+            continue;
+        }
+        int status = find_room(link, length);
+        if (status != ONWARD_OK)
+            return status;
+        place = atomic_load_explicit(&inbox->segment->head, memory_order_relaxed);
+    }
+    struct slot *slot = slot_at(inbox, place);
+    onward_copy(length > INLINE_MAX ? data : slot->payload, payload, length);
+    return seal(link, slot, place, kind, header, length);
+}
+
+int sm_send(void *state, struct onward_header header, const void *payload, size_t length,
             unsigned flags)
 {
+    struct link *link = state;
     (void)flags;
-    return put(link, FRAGMENT, header, payload, length);
+    uint64_t place = atomic_load_explicit(&link->inbox.segment->head, memory_order_relaxed);
+    uint64_t end = next_slot(place);
+    if (__builtin_expect(length > INLINE_MAX ||
+                             slots_between(link->tail, end) > link->inbox.slot_count ||
+                             !claim(link, &place, end, length),
+                         0))
+        return put(link, header, payload, length, FRAGMENT);
+    struct slot *slot = slot_at(&link->inbox, place);
+    onward_copy(slot->payload, payload, length);
+    return seal(link, slot, place, FRAGMENT, header, length);
 }
 
 int sm_send_chunk(struct link *link, struct onward_header header, const void *payload,
                   size_t length)
 {
-    return put(link, CHUNK, header, payload, length);
+    return put(link, header, payload, length, CHUNK);
 }
 
 bool sm_room_for(struct link *link, size_t length)
@@ -168,7 +202,7 @@ void sm_nudge(struct link *link)
 
 /* The tail moves a quarter of the inbox at a time. A sender that finds no room has filled more than
  * half of it, so the tail will move again. */
-static void publish(struct endpoint *endpoint)
+static NOINLINE void publish(struct endpoint *endpoint)
 {
     struct segment *segment = endpoint->inbox.segment;
     endpoint->published = endpoint->place;
@@ -238,6 +272,40 @@ static int corrupt(void)
                                             "written out of bounds; look for that with valgrind");
 }
 
+INLINE void move_past(struct endpoint *endpoint, uint64_t label, uint64_t next)
+{
+    uint32_t slots = endpoint->inbox.slot_count;
+    endpoint->last_labels[slot_of(endpoint->place) & (slots - 1)] = label;
+    endpoint->place = next;
+    if (__builtin_expect((slot_of(next) & (slots / 4 - 1)) == 0, 0))
+        publish(endpoint);
+}
+
+/* Takes any record. Returns whether the poll may go on, or an error. */
+static NOINLINE int take(struct endpoint *endpoint, uint64_t label, uint32_t start)
+{
+    const struct inbox *inbox = &endpoint->inbox;
+    const struct onward_btl_setup *setup = endpoint->setup;
+    struct slot *slot = slot_at(inbox, endpoint->place);
+    size_t length = length_of(label);
+    int source = rank_of(label);
+    enum kind kind = label >> 46 & 3;
+    if (length > inbox->data_size / 4 || source >= setup->size)
+        return corrupt();
+    char *data = slot->payload;
+    uint64_t next = advance(inbox, endpoint->place, length, &data);
+    struct link *link = endpoint->links[source];
+    bool more = true;
+    if (kind == FRAGMENT && link && !link->dead)
+        more = setup->deliver(setup->owner, source, slot->header, data, length);
+    else if (kind == CHUNK && link && !link->dead && !sm_on_chunk(link, slot->header, data, length))
+        return corrupt();
+    move_past(endpoint, label, next);
+    if (bytes_of(next) - bytes_of(endpoint->published) >= inbox->data_size / 4)
+        publish(endpoint);
+    return more && bytes_of(next) - start < POLL_BYTES;
+}
+
 int sm_poll(void *state, enum onward_direction direction)
 {
     struct endpoint *endpoint = state;
@@ -245,33 +313,21 @@ int sm_poll(void *state, enum onward_direction direction)
     const struct inbox *inbox = &endpoint->inbox;
     const struct onward_btl_setup *setup = endpoint->setup;
     uint32_t start = bytes_of(endpoint->place);
-    int events = 0;
-    bool more = true;
-    for (uint64_t label = arrived(endpoint); label;) {
-        struct slot *slot = slot_at(inbox, endpoint->place);
-        size_t length = length_of(label);
+    int events = 0, more = true;
+    for (uint64_t label; more > 0 && events < POLL_SLOTS && (label = arrived(endpoint)); events++) {
+        size_t kind_and_length = label >> 26 & 0x3fffff; /* a FRAGMENT's kind is 0 */
         int source = rank_of(label);
-        enum kind kind = label >> 46 & 3;
-        if (__builtin_expect(length > inbox->data_size / 4 || source >= setup->size, 0))
-            return corrupt();
-        char *data = slot->payload;
-        uint64_t next = advance(inbox, endpoint->place, length, &data);
-        struct link *link = endpoint->links[source];
-        if (kind == FRAGMENT && link && !link->dead)
-            more = setup->deliver(setup->owner, source, slot->header, data, length);
-        else if (kind == CHUNK && link && !link->dead &&
-                 !sm_on_chunk(link, slot->header, data, length))
-            return corrupt();
-        endpoint->last_labels[slot - inbox->slots] = label;
-        endpoint->place = next;
-        if (slots_between(endpoint->published, next) >= inbox->slot_count / 4 ||
-            bytes_of(next) - bytes_of(endpoint->published) >= inbox->data_size / 4)
-            publish(endpoint);
-        events++;
-        label = more && events < POLL_SLOTS && bytes_of(next) - start < POLL_BYTES
-                    ? arrived(endpoint)
-                    : 0;
+        if (__builtin_expect(
+                kind_and_length > INLINE_MAX || source >= setup->size || endpoint->dead_links, 0)) {
+            more = take(endpoint, label, start);
+            continue;
+        }
+        struct slot *slot = slot_at(inbox, endpoint->place);
+        more = setup->deliver(setup->owner, source, slot->header, slot->payload, kind_and_length);
+        move_past(endpoint, label, next_slot(endpoint->place));
     }
+    if (more < 0)
+        return more;
     if (__builtin_expect(endpoint->chores, 0)) {
         if (endpoint->dead_links && !arrived(endpoint))
             events += void_dead_claim(endpoint);

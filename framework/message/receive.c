@@ -138,8 +138,8 @@ static bool on_other(struct ow_messenger *messenger, int rank, struct onward_hea
     return true;
 }
 
-static OW_APART bool on_any(struct ow_messenger *messenger, int rank, struct onward_header header,
-                            const void *payload, size_t length)
+static OW_NOINLINE bool on_any(struct ow_messenger *messenger, int rank,
+                               struct onward_header header, const void *payload, size_t length)
 {
     struct ow_key key = {header.words[0] >> 8, header.words[1]};
     struct ow_op *op = NULL;
@@ -253,8 +253,8 @@ OW_INLINE void begin(struct ow_op *op, const onward_group *group, int rank, int 
     op->blocking = blocking;
 }
 
-static OW_APART int start(onward_group *group, const struct onward_buffer *buffer, int rank,
-                          int tag, bool blocking, onward_request **request)
+static OW_NOINLINE int start(onward_group *group, const struct onward_buffer *buffer, int rank,
+                             int tag, bool blocking, onward_request **request)
 {
     int status = check(group, rank, tag);
     if (OW_UNLIKELY(status != ONWARD_OK || (status = ow_check_buffer(buffer)) != ONWARD_OK))

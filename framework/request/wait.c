@@ -47,7 +47,7 @@ OW_INLINE int collect(onward_request **handle, struct onward_result *result, int
     return status;
 }
 
-static OW_APART int test(onward_request **request, struct onward_result *result)
+static OW_NOINLINE int test(onward_request **request, struct onward_result *result)
 {
     onward_context *context = (*request)->context;
     ow_enter(context);

@@ -8,7 +8,7 @@
 #define OW_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define OW_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define OW_INLINE static inline __attribute__((always_inline))
-#define OW_APART __attribute__((noinline)) /* a general case, kept out of a fast path */
+#define OW_NOINLINE __attribute__((noinline)) /* a general case, kept out of a fast path */
 #define OW_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define OW_MAX(a, b) ((a) > (b) ? (a) : (b))
 

@@ -1,8 +1,9 @@
-/* Lists, pools, status codes and the log. */
+/* Lists, pools, status codes, the log and copying. */
 #include "support/engine.h"
 #include "util/pool.h"
 
 #include <errno.h>
+#include <onward/copy.h>
 #include <string.h>
 
 struct item {
@@ -157,6 +158,21 @@ static void the_clock_counts_nanoseconds(void **state)
     assert_in_range(onward_now() - start, 2 * ONWARD_MILLISECOND, 120 * ONWARD_SECOND);
 }
 
+static void a_copy_moves_its_bytes_and_no_others(void **state)
+{
+    (void)state;
+    enum { ROOM = 8192 };
+    static char from[ROOM], to[ROOM], expected[ROOM];
+    uint64_t seed = 1;
+    paint(from, ROOM, 1);
+    for (size_t length = 0; length < ROOM / 2; length++) {
+        size_t in = random_next(&seed) % (ROOM / 2), out = random_next(&seed) % (ROOM / 2);
+        memcpy(expected + out, from + in, length);
+        onward_copy(to + out, from + in, length);
+        assert_int_equal(memcmp(to, expected, ROOM), 0);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -168,6 +184,7 @@ int main(void)
         cmocka_unit_test(errno_is_put_in_words),
         cmocka_unit_test(each_thread_has_its_own_error),
         cmocka_unit_test(the_log_writes_one_line),
+        cmocka_unit_test(a_copy_moves_its_bytes_and_no_others),
         cmocka_unit_test(the_clock_counts_nanoseconds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
