@@ -61,7 +61,7 @@ struct onward_context {
     bool embedded;       /* the sleeper is the program's own loop, */
     pthread_t embedder;
     bool stirred; /* something happened since that loop last tried to arm */
-    int64_t sleep_after;
+    int64_t sleep_after, shun_yields_until;
 
     /* Helpers. */
     atomic_bool helped;

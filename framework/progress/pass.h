@@ -44,7 +44,6 @@ int ow_arm(onward_context *context, int64_t deadline);
 void ow_release_finished(onward_context *context);
 void ow_release_lock(onward_context *context);
 void ow_end_embedding(onward_context *context);
-void ow_yield(onward_context *context);
 void ow_yield_after_pass(onward_context *context);
 
 /* async.c */

@@ -9,7 +9,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { PASSES_PER_CLOCK = 64, YIELDS_PER_LOOP = 8 };
+enum { PASSES_PER_CLOCK = 64, YIELDS_PER_LOOP = 8, SHUN_FACTOR = 16 };
+#define SLOW_YIELD (500 * ONWARD_MICROSECOND)
 
 struct ow_waiter {
     struct onward_list node;
@@ -117,21 +118,28 @@ static void resume(onward_context *context, unsigned depth)
     }
 }
 
-void ow_yield(onward_context *context)
+/* Beside a busy process, each yield gives a whole time slice away, whereas a thread that sleeps
+ * gets the CPU back when it wakes. So after a slow yield, sleeps stand in for a while. */
+static void give_way(onward_context *context, int64_t now, bool keep_lock)
 {
-    kick(context);
-    unsigned depth = suspend(context);
-    sched_yield();
+    bool shunning = now < context->shun_yields_until;
+    if (!keep_lock)
+        kick(context);
+    unsigned depth = keep_lock ? 0 : suspend(context);
+    if (shunning)
+        nanosleep(&(struct timespec){.tv_nsec = ONWARD_MICROSECOND}, NULL);
+    else
+        sched_yield();
     resume(context, depth);
+    int64_t took = onward_now() - now;
+    if (!shunning && took > SLOW_YIELD)
+        context->shun_yields_until = now + took + OW_MIN(SHUN_FACTOR * took, ONWARD_SECOND);
 }
 
 /* A pass is no wait, so a lock that the program holds stays held, unless helpers need it to run. */
 void ow_yield_after_pass(onward_context *context)
 {
-    if (context->lock->depth > 1 && !context->helpers_only)
-        sched_yield();
-    else
-        ow_yield(context);
+    give_way(context, onward_now(), context->lock->depth > 1 && !context->helpers_only);
 }
 
 int ow_arm(onward_context *context, int64_t deadline)
@@ -155,7 +163,7 @@ int ow_arm(onward_context *context, int64_t deadline)
 static bool sleep_until(onward_context *context, struct ow_waiter *waiter, int64_t deadline)
 {
     if (ow_arm(context, deadline) != ONWARD_OK) {
-        ow_yield(context); /* what is on its way may need this CPU */
+        give_way(context, onward_now(), false); /* what is on its way may need this CPU */
         return false;
     }
     if (finished(context, waiter))
@@ -168,7 +176,7 @@ static bool sleep_until(onward_context *context, struct ow_waiter *waiter, int64
     return context->kicked;
 }
 
-static int64_t idle_policy(onward_context *context, int64_t idle)
+static int64_t idle_policy(onward_context *context, int64_t now, int64_t idle)
 {
     if (context->strategy.idle)
         return context->strategy.idle(context->plan.state, idle);
@@ -176,7 +184,9 @@ static int64_t idle_policy(onward_context *context, int64_t idle)
         return ONWARD_FOREVER;
     bool yield = context->yield_when_idle || idle >= ow_progress_params.spin ||
                  context->waking > 0 || !onward_list_empty(&context->followers);
-    return yield ? ONWARD_IDLE_YIELD : ONWARD_IDLE_SPIN;
+    if (!yield)
+        return ONWARD_IDLE_SPIN;
+    return now < context->shun_yields_until ? ONWARD_FOREVER : ONWARD_IDLE_YIELD;
 }
 
 static bool others_need_lock(onward_context *context)
@@ -199,7 +209,7 @@ static void poll_until(onward_context *context, struct ow_waiter *waiter, int64_
         if (finished(context, waiter))
             return;
         if (context->locking && others_need_lock(context)) {
-            ow_yield(context);
+            give_way(context, onward_now(), false);
             spins = 0;
         }
         if (spins > 0) {
@@ -211,12 +221,12 @@ static void poll_until(onward_context *context, struct ow_waiter *waiter, int64_
             return;
         bool busy = idle_since == 0;
         idle_since = busy ? now : idle_since;
-        int64_t action = idle_policy(context, now - idle_since);
+        int64_t action = idle_policy(context, now, now - idle_since);
         if (action == ONWARD_IDLE_SPIN) {
             spins = PASSES_PER_CLOCK;
         } else if (action == ONWARD_IDLE_YIELD) {
             context->loop_due |= ++yields % YIELDS_PER_LOOP == 0;
-            ow_yield(context);
+            give_way(context, now, false);
         } else if (sleep_until(context, waiter, action > until - now ? until : now + action)) {
             idle_since = 0;
         }

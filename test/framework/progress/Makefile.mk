@@ -2,7 +2,8 @@ progress_tests = \
     test/framework/progress/callback_test \
     test/framework/progress/helper_thread_test \
     test/framework/progress/loop_test \
-    test/framework/progress/thread_test
+    test/framework/progress/thread_test \
+    test/framework/progress/yield_test
 check_PROGRAMS += $(progress_tests)
 TESTS += $(progress_tests)
 stage = test/framework/progress/stage.c test/framework/progress/stage.h

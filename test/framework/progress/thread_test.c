@@ -2,6 +2,7 @@
 #include "stage.h"
 
 #include <poll.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 static void *ring_at_random(void *argument)
