@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -189,6 +190,12 @@ static int make_segment(struct endpoint *endpoint, struct address *address)
     struct inbox *inbox = &endpoint->inbox;
     struct stat memory, bell;
     inbox->data_size = ring_size(setup);
+    /* Beyond this limit, ftruncate() raises SIGXFSZ. */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_FSIZE, &files) == 0 && files.rlim_cur < segment_size(inbox, setup->size))
+        return onward_fail(ONWARD_ERR_SYSTEM,
+                           "its %zu KiB of shared memory count as a file; raise `ulimit -f`",
+                           segment_size(inbox, setup->size) >> 10);
     if (!(endpoint->links = calloc((size_t)setup->size, sizeof(struct link *))) ||
         (endpoint->memory = memfd_create("onward-sm", MFD_CLOEXEC)) < 0 ||
         ftruncate(endpoint->memory, (off_t)segment_size(inbox, setup->size)) != 0 ||

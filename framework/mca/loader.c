@@ -173,10 +173,12 @@ static int open_library(struct ow_module *module)
 
     /* libltdl binds lazily, so that a missing symbol would end the process in mid-run, and it says
      * "file not found" whatever went wrong. Hence the dynamic linker is asked first. */
+    errno = 0;
     void *probe = dlopen(module->path, RTLD_NOW | RTLD_LOCAL);
     if (!probe) {
+        bool starved = errno == ENOMEM; /* which its text often leaves out */
         const char *reason = dlerror();
-        return strstr(reason, strerror(ENOMEM))
+        return starved || strstr(reason, strerror(ENOMEM))
                    ? onward_fail(ONWARD_ERR_MEMORY, "cannot load %s: out of memory", module->path)
                    : onward_fail(ONWARD_ERR_NOT_FOUND, "%s", reason);
     }

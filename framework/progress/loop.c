@@ -5,6 +5,7 @@
 
 #include <event2/event.h>
 #include <event2/event_struct.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -38,6 +39,17 @@ static int mirror(struct ow_loop *loop, int operation, int fd, unsigned flags)
     return epoll_ctl(loop->epoll_fd, operation, fd, &event);
 }
 
+/* libevent ends the process if it cannot have its three descriptors. */
+static bool descriptors_to_spare(int any)
+{
+    int spares[3], count = 0;
+    while (count < 3 && (spares[count] = fcntl(any, F_DUPFD_CLOEXEC, 0)) >= 0)
+        count++;
+    for (int i = 0; i < count; i++)
+        close(spares[i]);
+    return count == 3;
+}
+
 static struct event_base *new_base(void)
 {
     struct event_config *config = event_config_new();
@@ -65,7 +77,7 @@ int ow_loop_init(struct ow_loop *loop)
         (loop->alarm_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)) < 0 ||
         mirror(loop, EPOLL_CTL_ADD, loop->wake_fd, ONWARD_READABLE) != 0 ||
         mirror(loop, EPOLL_CTL_ADD, loop->alarm_fd, ONWARD_READABLE) != 0 ||
-        !(loop->base = new_base()))
+        !descriptors_to_spare(loop->wake_fd) || !(loop->base = new_base()))
         return onward_fail_errno("cannot make an event loop");
     return ONWARD_OK;
 }

@@ -38,13 +38,13 @@ static void advance_soon(struct schedule *schedule)
         ow_defer(schedule->request.context, &schedule->advance);
 }
 
-/* Keeps the first error, with this thread's text for it. */
-static void fail(struct schedule *schedule, struct onward_result result)
+/* Keeps the first error. */
+static void fail(struct schedule *schedule, struct onward_result result, const char *text)
 {
     if (schedule->request.result.status != ONWARD_OK)
         return;
     schedule->request.result = result;
-    schedule->error_text = strdup(onward_last_error());
+    schedule->error_text = strdup(text);
     ONWARD_LIST_EACH (node, &schedule->entries)
         if (entry_of(node)->request)
             ow_request_cancel(entry_of(node)->request);
@@ -70,7 +70,7 @@ static void advance(struct ow_task *task)
         if (function && schedule->request.result.status == ONWARD_OK) {
             int status = function(&schedule->request, schedule->state);
             if (status != ONWARD_OK)
-                fail(schedule, (struct onward_result){.status = status});
+                fail(schedule, (struct onward_result){.status = status}, onward_last_error());
         }
     }
     if (schedule->strays)
@@ -86,15 +86,15 @@ static void on_sub_request(const struct onward_result *result, void *argument)
     struct entry *entry = argument;
     entry->request = NULL;
     if (result->status != ONWARD_OK)
-        fail(entry->schedule, *result);
+        fail(entry->schedule, *result, onward_last_error());
     advance_soon(entry->schedule);
 }
 
 static void cancel_schedule(onward_request *request)
 {
     struct schedule *schedule = (struct schedule *)request;
-    ow_fail_plainly(ONWARD_ERR_CANCELLED, "it was cancelled");
-    fail(schedule, (struct onward_result){.status = ONWARD_ERR_CANCELLED});
+    /* The caller may be cleaning up after an error, so this thread's text stays. */
+    fail(schedule, (struct onward_result){.status = ONWARD_ERR_CANCELLED}, "it was cancelled");
     request->flags &= ~(unsigned)OW_UNSTARTED;
     advance_soon(schedule);
 }
@@ -168,7 +168,8 @@ static struct entry *append_entry(struct schedule *schedule)
 {
     struct entry *entry = ow_pool_get(&schedule->requests->steps);
     if (!entry) {
-        fail(schedule, (struct onward_result){.status = onward_fail_errno("cannot add a step")});
+        int status = onward_fail_errno("cannot add a step");
+        fail(schedule, (struct onward_result){.status = status}, onward_last_error());
         return NULL;
     }
     *entry = (struct entry){.schedule = schedule};
