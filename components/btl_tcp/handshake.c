@@ -306,6 +306,24 @@ static void admit(struct tcp_endpoint *endpoint, int fd)
     handshake_ready(shake->watch, ONWARD_READABLE, shake);
 }
 
+/* The program may free something when it sees the error. But a collective shows it none, and may be
+ * waiting for the caller, who could be any peer that is not connected. */
+static int refuse_callers(struct tcp_endpoint *endpoint)
+{
+    int status = onward_fail_errno("cannot accept a TCP connection");
+    int64_t now = onward_now();
+    if (!endpoint->refusing_since)
+        endpoint->refusing_since = now;
+    if (now - endpoint->refusing_since < ONWARD_SECOND)
+        return status;
+    for (int peer = 0; peer < endpoint->setup->size; peer++) {
+        struct tcp_link *link = endpoint->links[peer];
+        if (link && (link->state == TCP_IDLE || link->state == TCP_DIALLING))
+            tcp_link_lose(link);
+    }
+    return status;
+}
+
 int tcp_accept(onward_event *watch, unsigned ready, void *argument)
 {
     (void)watch, (void)ready;
@@ -313,6 +331,7 @@ int tcp_accept(onward_event *watch, unsigned ready, void *argument)
     int count = 0, fd;
     while (count < ACCEPTS_PER_PASS &&
            (fd = accept4(endpoint->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0) {
+        endpoint->refusing_since = 0;
         admit(endpoint, fd);
         count++;
     }
@@ -320,7 +339,7 @@ int tcp_accept(onward_event *watch, unsigned ready, void *argument)
     if (count > 0 || (errno != EMFILE && errno != ENFILE && errno != ENOMEM && errno != ENOBUFS))
         return count;
     if (endpoint->stranger_count == 0)
-        return onward_fail_errno("cannot accept a TCP connection");
+        return refuse_callers(endpoint);
     drop_oldest_stranger(endpoint);
     return 1;
 }

@@ -37,6 +37,7 @@ struct tcp_endpoint {
     onward_event *listener_watch, *patrol;
     struct onward_list strangers; /* accepted and not yet proven, oldest first */
     int stranger_count;
+    int64_t refusing_since; /* or 0, if the last call was accepted */
     struct tcp_network network;
 };
 
