@@ -88,18 +88,8 @@ void rank_fell(struct job *job, struct rank *rank)
 /* Whether the kernel is taking the process apart. Peers can notice that before its parent does. */
 static bool is_dying(pid_t pid)
 {
-    enum { FLAGS_FIELD = 7, PF_EXITING = 4 }; /* after the name; see proc(5) */
-    char text[1024];
-    snprintf(text, sizeof text, "/proc/%d/stat", pid);
-    FILE *file = fopen(text, "re");
-    if (!file)
-        return false;
-    text[fread(text, 1, sizeof text - 1, file)] = '\0';
-    fclose(file);
-    const char *at = strrchr(text, ')');
-    for (int field = 0; at && field < FLAGS_FIELD; field++)
-        at = strchr(at + 1, ' ');
-    return at && (strtoul(at, NULL, 10) & PF_EXITING);
+    unsigned long flags;
+    return inspect_process(pid, &flags) && (flags & PF_EXITING);
 }
 
 static bool any_dying(const struct job *job)
@@ -128,7 +118,7 @@ static struct rank *next_to_judge(struct job *job)
     for (struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++) {
         bool absent =
             rank->stage == STAGE_JOINED ? rank->member == rank->pid : job->waiting && !job->broken;
-        if (rank->reaped && (rank->wait_status != 0 || absent))
+        if (rank->reaped && (rank->wait_status != 0 || absent || (rank->kept && job->size > 1)))
             rank_fell(job, rank);
         if (rank->fell && !rank->judged &&
             (!best || suspicion(rank) > suspicion(best) ||
@@ -155,6 +145,10 @@ static int describe_death(const struct rank *rank, char *text, size_t size)
         snprintf(text, size, "exited with status %d", status);
     else if (rank->stage == STAGE_JOINED || rank->stage == STAGE_QUIT)
         snprintf(text, size, "left without finalize; call onward_finalize() or MPI_Finalize()");
+    else if (rank->kept)
+        snprintf(text, size,
+                 "exited without joining the job, and a program that it started was a job of one; "
+                 "to give that one the rank's place, exec it");
     else
         snprintf(text, size, "exited without joining the job, while other ranks wait for it");
     return status ? status : EXIT_FAILURE;

@@ -151,8 +151,25 @@ static void receive(struct job *job, struct rank *rank)
     }
 }
 
-/* A rank's place goes to the first process that asks. A script may run another once that one has
- * finalized and gone. Any that asks meanwhile is the member's child, and a job of its own. */
+/* Whether another Onward program stands between the launcher and this one. A wrapper is not linked
+ * with Onward, and a copy that fork() made is the same program. */
+static bool has_onward_parent(const struct rank *rank, pid_t pid)
+{
+    bool another = false;
+    for (unsigned long flags = 0; pid != rank->pid;) {
+        pid = inspect_process(pid, &flags);
+        if (pid <= 1 || pid == getpid())
+            return false;
+        another |= !(flags & PF_FORKNOEXEC);
+        if (another && runs_onward_program(pid))
+            return true;
+    }
+    return false;
+}
+
+/* A rank's place goes to the first process that asks, unless it is an Onward program's child. A
+ * script may run another once that one has finalized and gone. Any that asks meanwhile is the
+ * member's child. A child is a job of its own. */
 static bool admit(struct job *job, struct rank *rank, int link)
 {
     struct ucred peer;
@@ -161,6 +178,10 @@ static bool admit(struct job *job, struct rank *rank, int link)
     receive(job, rank);
     bool taken = rank->member && rank->member != peer.pid &&
                  (rank->reaped || kill(rank->member, 0) == 0 || errno == EPERM);
+    if (!taken && has_onward_parent(rank, peer.pid)) {
+        taken = true;
+        rank->kept = rank->stage == STAGE_OUTSIDE;
+    }
     if (!taken && (rank->reaped || rank->fell || rank->link >= 0))
         return false;
     struct launch_buffer welcome = {0};
@@ -172,6 +193,7 @@ static bool admit(struct job *job, struct rank *rank, int link)
         return false;
     rank->member = peer.pid;
     rank->joins++;
+    rank->kept = false;
     rank->stage = STAGE_JOINED;
     rank->survives = false;
     rank->link = link;

@@ -1,5 +1,5 @@
-/* A program that another MPI built against the standard ABI must load Onward's libmpi_abi here.
- * With the other's, each rank would silently be a job of its own. */
+/* What programs are linked with. One that another MPI built against the standard ABI must load
+ * Onward's libmpi_abi here. With the other's, each rank would silently be a job of its own. */
 #include "run.h"
 
 #include <dlfcn.h>
@@ -40,23 +40,43 @@ static bool next_entry(int fd, uint64_t *offset, int tag, ElfW(Dyn) * entry)
     return false;
 }
 
-/* Whether the program needs the library and has an RPATH, which outranks LD_LIBRARY_PATH. */
-static bool overrides_path(int fd)
+/* Whether the program is linked with a library whose name starts like this. */
+static bool needs(int fd, const char *library)
 {
     ElfW(Phdr) dynamic, loaded;
     ElfW(Dyn) entry, strings;
     if (!find_segment(fd, PT_DYNAMIC, 0, &dynamic) ||
-        !next_entry(fd, &(uint64_t){dynamic.p_offset}, DT_RPATH, &entry) ||
         !next_entry(fd, &(uint64_t){dynamic.p_offset}, DT_STRTAB, &strings) ||
         !find_segment(fd, PT_LOAD, strings.d_un.d_ptr, &loaded))
         return false;
     uint64_t names = strings.d_un.d_ptr - loaded.p_vaddr + loaded.p_offset;
     char name[sizeof LIBRARY];
     for (uint64_t offset = dynamic.p_offset; next_entry(fd, &offset, DT_NEEDED, &entry);)
-        if (read_at(fd, name, sizeof name, names + entry.d_un.d_val) &&
-            memcmp(name, LIBRARY, sizeof name) == 0)
+        if (read_at(fd, name, strlen(library), names + entry.d_un.d_val) &&
+            memcmp(name, library, strlen(library)) == 0)
             return true;
     return false;
+}
+
+/* Whether the program needs the library and has an RPATH, which outranks LD_LIBRARY_PATH. */
+static bool overrides_path(int fd)
+{
+    ElfW(Phdr) dynamic;
+    ElfW(Dyn) entry;
+    return needs(fd, LIBRARY) && find_segment(fd, PT_DYNAMIC, 0, &dynamic) &&
+           next_entry(fd, &(uint64_t){dynamic.p_offset}, DT_RPATH, &entry);
+}
+
+bool runs_onward_program(pid_t pid)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/exe", pid);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    bool linked = needs(fd, LIBRARY) || needs(fd, "libonward.so");
+    close(fd);
+    return linked;
 }
 
 /* Opens the file that a rank will run. */

@@ -25,6 +25,7 @@ struct rank {
 
     pid_t member; /* the process that joined: `pid`, or one that it started */
     int joins;    /* how many programs have joined in its name */
+    bool kept;    /* its place was refused to a child of the program that should take it */
     enum stage stage;
     int link; /* -1 unless the member is connected */
     struct launch_buffer received, unsent, blob;
@@ -59,6 +60,7 @@ void place_ranks(struct job *job);
 
 /* mpi.c */
 void prefer_own_mpi(const struct job *job);
+bool runs_onward_program(pid_t pid);
 
 /* spawn.c. The guard kills each rank's group and member if the launcher dies. */
 void guard_start(const struct job *job);
@@ -67,6 +69,9 @@ void guard_stop(void);
 void spawn_ranks(struct job *job, const sigset_t *mask);
 void signal_group(int rank, int signal);
 bool any_group_left(const struct job *job);
+/* A process's parent, or 0 if it has gone, and its flags; see proc(5). */
+enum { PF_EXITING = 0x4, PF_FORKNOEXEC = 0x40 };
+pid_t inspect_process(pid_t pid, unsigned long *flags);
 
 /* links.c. links_open() returns a descriptor that is readable when links_serve() has work. */
 int links_open(void);

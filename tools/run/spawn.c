@@ -97,6 +97,25 @@ bool any_group_left(const struct job *job)
     return left;
 }
 
+pid_t inspect_process(pid_t pid, unsigned long *flags)
+{
+    enum { PARENT_FIELD = 2, FLAGS_FIELD = 7 }; /* after the name */
+    char text[1024];
+    snprintf(text, sizeof text, "/proc/%d/stat", pid);
+    FILE *file = fopen(text, "re");
+    if (!file)
+        return 0;
+    text[fread(text, 1, sizeof text - 1, file)] = '\0';
+    fclose(file);
+    const char *at = strrchr(text, ')');
+    pid_t parent = 0;
+    for (int field = 1; at && field <= FLAGS_FIELD; field++)
+        if ((at = strchr(at + 1, ' ')) && field == PARENT_FIELD)
+            parent = (pid_t)strtol(at, NULL, 10);
+    *flags = at ? strtoul(at, NULL, 10) : 0;
+    return parent;
+}
+
 /* On a terminal, ranks write to one too, so that stdio gives up each line as it ends. */
 static bool open_terminal(int ends[2])
 {
