@@ -35,6 +35,7 @@ include test/tools/mpicc/Makefile.mk
 include test/examples/Makefile.mk
 include test/soak/Makefile.mk
 include test/fuzz/Makefile.mk
+include test/faults/Makefile.mk
 else
 check-local:
 	@echo 'The tests need cmocka: install libcmocka-dev and run configure again.' >&2; exit 1

@@ -113,7 +113,7 @@ struct outcome run_command(const char *const *words)
     posix_spawn_file_actions_destroy(&files);
 
     struct pollfd ended = {.fd = (int)syscall(SYS_pidfd_open, child, 0), .events = POLLIN};
-    bool hung = poll(&ended, 1, HUNG_MILLISECONDS) == 0;
+    bool hung = poll(&ended, 1, HUNG_MILLISECONDS * (getenv("LONG") ? 5 : 1)) == 0;
     if (hung)
         kill(child, SIGKILL);
     close(ended.fd);

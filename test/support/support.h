@@ -32,7 +32,8 @@ struct outcome {
     char *out, *err;
 };
 
-/* Runs a command with no input. One that takes two minutes has hung, and fails the test. */
+/* Runs a command with no input. One that takes two minutes has hung, and fails the test; in the
+ * long suite, which sets LONG, ten. */
 struct outcome run_command(const char *const *words);
 void outcome_free(struct outcome *outcome);
 

@@ -4,8 +4,9 @@
 
 #include "support/support.h"
 
-/* It runs in an empty folder, with pipefail, and with onward-run and `rank` in PATH. The test ends
- * only when every process that it started has, so one that is left behind is a hang. */
+/* It runs in an empty folder, with pipefail, and with onward-run and its own neighbours in PATH.
+ * The test ends only when every process that it started has, so one that is left behind is a hang.
+ */
 struct script {
     const char *name, *text;
     int status;       /* 77 skips */
@@ -15,5 +16,8 @@ struct script {
 };
 
 int scripts_main(int argc, char **argv, const struct script *scripts, size_t count);
+/* The same, with other variants than every_variant(). */
+int scripts_main_over(int argc, char **argv, const struct script *scripts, size_t count,
+                      const char *const *variants);
 
 #endif
