@@ -49,7 +49,7 @@ static const struct script scripts[] = {
      "grep -q 'lib[at]san' \"$(command -v living)\" && exit 77; onward-run -n 2 --mca progress "
      "async "
      "sh -c 'ulimit -s 1000000 && ulimit -v 500000 || exit 77; exec living talk'",
-     1, .says = "*helper: out of memory*"},
+     1, .says = "*helper*ulimit*-v*"},
     {"allocations fail", "\"$STARVE\" 11"},
 
     {"system() and fork()", PARENT("living hello"), 0, "0/1\n", .variants = true},

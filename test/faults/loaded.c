@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <time.h>
 
 enum { KIB = 1024, MIB = KIB * KIB, BUDGET = 16 * MIB };
 
@@ -88,8 +89,8 @@ static void relies_on_buffering(void)
     assert_grown_at_most(before, (rank == 1 ? number * MIB * 5 / 4 : 0) + BUDGET);
 }
 
-/* Most of the sends have no credit. If the last had to wait for the budget to grow, the notice
- * would fail the test. */
+/* Most of the sends have no credit, and the script lets the budget grow no further. Work in the
+ * square of their number would take far more CPU time than this allows. */
 static void last_first(void)
 {
     long *values = calloc((size_t)number, sizeof *values);
@@ -104,6 +105,7 @@ static void last_first(void)
         assert_int_equal(values[tag], tag);
     }
     check(onward_wait_all((size_t)number, requests, ONWARD_FOREVER, NULL));
+    assert_in_range(clock() / CLOCKS_PER_SEC, 0, 20);
     free(requests);
     free(values);
 }

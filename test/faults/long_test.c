@@ -34,7 +34,9 @@ static const struct script scripts[] = {
     {"a million broadcasts", "onward-run -n 3 loaded broadcasts 1000000", .variants = true},
     {"150 MiB of buffering", "onward-run -n 2 loaded relies_on_buffering 150",
      .says = "*rank 1]: rank 0 has waited a second*", .variants = true},
-    {"the last of 100,000 sends first", "onward-run -n 2 loaded last_first 100000",
+    {"the last of 100,000 sends first",
+     "onward-run -n 2 --mca message_base_budget_limit 16MiB loaded last_first 100000 2>log || cat "
+     "log",
      .variants = true},
     {"2^31+1 bytes", "onward-run -n 2 loaded huge 31", .variants = true},
     {"2^32+1 bytes", "onward-run -n 2 loaded huge 32", .variants = true},
