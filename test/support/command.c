@@ -133,3 +133,12 @@ void outcome_free(struct outcome *outcome)
     free(outcome->out);
     free(outcome->err);
 }
+
+/* Leaks of other libraries. PMIx_Init() of version 4.2 leaks two short strings. In libfabric 1.17,
+ * a closed endpoint of the net provider leaves its description and connections behind, and the
+ * library has no symbols by which to tell those apart. */
+ONWARD_API const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void)
+{
+    return "leak:pmix_rte_init\nleak:pmix_bfrops_base_value_load\nleak:libfabric.so\n";
+}

@@ -18,13 +18,6 @@ static int rank, size;
 static const char *argument;
 static char out[LARGE], in[LARGE];
 
-/* PMIx_Init() of version 4.2 leaks a short string in each of these. */
-ONWARD_API const char *__lsan_default_suppressions(void);
-const char *__lsan_default_suppressions(void)
-{
-    return "leak:pmix_rte_init\nleak:pmix_bfrops_base_value_load\n";
-}
-
 /* As a program would that does not expect errors. */
 static void must(int status)
 {
