@@ -64,6 +64,7 @@ struct ow_peer {
     struct onward_list queue; /* fragments that must leave in order */
     enum { OW_ALIVE, OW_DYING, OW_LOST } health;
     bool deaf;             /* nothing more from it counts: it is lost, or a fragment was */
+    bool refused;          /* the transport had no room for the latest fragment of the backlog */
     uint32_t starved;      /* its waiting messages that came without credit */
     uint32_t quiet_ticks;  /* of the budget's timer, since one of its messages was taken */
     uint64_t queued, sent; /* fragments that the transport answered with ONWARD_BTL_QUEUED */

@@ -25,6 +25,7 @@ static int emit(struct ow_messenger *messenger, int rank, struct onward_header h
     const struct ow_route *route = &messenger->routes.to[rank];
     int answer = route->send(route->link, header, payload, length, flags);
     messenger->peers[rank].queued += answer == ONWARD_BTL_QUEUED;
+    messenger->peers[rank].refused = answer == ONWARD_AGAIN;
     if (answer >= ONWARD_AGAIN)
         return answer;
     ow_lose_peer(messenger, rank, onward_last_error());
@@ -224,14 +225,15 @@ static int serve_backlog(onward_callback *self, void *argument)
     return events;
 }
 
-/* A link that answers ONWARD_AGAIN now is one that its transport arms for room. If the transport
- * was armed before this, it knew of the link from the last pass. */
+/* Transports are armed before this, and for room only on links that they had refused by then. So a
+ * link that is refused for the first time here takes another round. */
 static int arm_backlog(void *argument)
 {
     struct ow_messenger *messenger = argument;
     ONWARD_LIST_EACH (node, &messenger->busy) {
         struct ow_peer *peer = ONWARD_CONTAINER(node, struct ow_peer, busy);
-        if (serve(messenger, (int)(peer - messenger->peers)) || peer->health == OW_DYING)
+        bool armed = peer->refused;
+        if (serve(messenger, (int)(peer - messenger->peers)) || !armed || peer->health == OW_DYING)
             return ONWARD_AGAIN;
     }
     return ONWARD_OK;

@@ -203,6 +203,32 @@ static void a_sender_that_dies_halfway_blocks_nobody(onward_group *world)
     assert_int_equal(onward_finalize(), ONWARD_ERR_PEER_LOST);
 }
 
+static void pack(const struct onward_buffer *from, size_t offset, void *piece, size_t length)
+{
+    memcpy(piece, (char *)from->state + offset, length);
+}
+
+/* One pass's fragments fill a ring of 256 KiB to the byte, and the first to find no room is tried
+ * on the way into sleep. */
+static void a_sender_that_has_just_filled_the_ring_is_woken(onward_group *world)
+{
+    static char buffer[1 << 20];
+    onward_request *request;
+    if (onward_group_rank(world) == 1) {
+        assert_ok(onward_probe(world, 0, 0, ONWARD_FOREVER, NULL, NULL));
+        pause_for(100 * ONWARD_MILLISECOND);
+        assert_ok(onward_irecv(world, buffer, sizeof buffer, 0, 0, &request));
+        pause_for(200 * ONWARD_MILLISECOND);
+        assert_ok(onward_wait(&request, NULL));
+        assert_painted(buffer, sizeof buffer, 1);
+        return;
+    }
+    paint(buffer, sizeof buffer, 1);
+    struct onward_buffer packed = {NULL, sizeof buffer, &(struct onward_layout){pack}, buffer};
+    assert_ok(onward_isend_buffer(world, &packed, 1, 0, 0, &request));
+    assert_ok(onward_wait_all(1, &request, 20 * ONWARD_SECOND, NULL));
+}
+
 static void a_bell_rings_with_no_descriptor_left(onward_group *world)
 {
     if (onward_group_rank(world) == 1) {
@@ -310,6 +336,8 @@ int main(int argc, char **argv)
          .mca = "btl_sm_single_copy=no btl_sm_ring_size=64k progress_base_sleep_after=0s"},
         {SCENARIO(more_transfers_than_tickets), .ranks = 2},
         {SCENARIO(senders_sleep_until_there_is_room), .ranks = 4},
+        {SCENARIO(a_sender_that_has_just_filled_the_ring_is_woken), .ranks = 2,
+         .mca = "btl_sm_ring_size=256KiB progress_base_sleep_after=0"},
         {SCENARIO(a_sender_that_dies_halfway_blocks_nobody), .ranks = 3,
          .flags = ONWARD_INIT_SURVIVE, .status = 128 + SIGKILL,
          .says = "all of rank 1's messages came"},
