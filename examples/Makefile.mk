@@ -1,5 +1,5 @@
-# These build outside the tree, each with its own makefile.
-EXTRA_DIST += \
+# These build outside the tree, each with its own makefile, and are installed with the manual.
+nobase_dist_doc_DATA = \
     examples/btl_unix/Makefile \
     examples/btl_unix/btl_unix.c \
     examples/own_framework/Makefile \
