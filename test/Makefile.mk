@@ -1,3 +1,5 @@
+EXTRA_DIST += test/support/leaks
+
 if HAVE_CMOCKA
 check_LTLIBRARIES += test/libsupport.la
 test_libsupport_la_SOURCES = test/support/command.c test/support/job.c test/support/support.h

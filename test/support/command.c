@@ -98,8 +98,16 @@ static char *contents(int fd)
     return text;
 }
 
+/* A list of the leaks that were overlooked would spoil the tests that read standard error. */
+ONWARD_API const char *__lsan_default_options(void);
+const char *__lsan_default_options(void)
+{
+    return "suppressions='" SOURCE_DIR "/test/support/leaks':print_suppressions=0";
+}
+
 struct outcome run_command(const char *const *words)
 {
+    setenv("LSAN_OPTIONS", __lsan_default_options(), 0); /* for programs without this file */
     int out = memfd_create("out", MFD_CLOEXEC), err = memfd_create("err", MFD_CLOEXEC), status;
     fcntl(out, F_SETFL, O_APPEND);
     fcntl(err, F_SETFL, O_APPEND);
@@ -132,13 +140,4 @@ void outcome_free(struct outcome *outcome)
 {
     free(outcome->out);
     free(outcome->err);
-}
-
-/* Leaks of other libraries. PMIx_Init() of version 4.2 leaks two short strings. In libfabric 1.17,
- * a closed endpoint of the net provider leaves its description and connections behind, and the
- * library has no symbols by which to tell those apart. */
-ONWARD_API const char *__lsan_default_suppressions(void);
-const char *__lsan_default_suppressions(void)
-{
-    return "leak:pmix_rte_init\nleak:pmix_bfrops_base_value_load\nleak:libfabric.so\n";
 }
