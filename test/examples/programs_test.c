@@ -28,7 +28,9 @@ static void schedule(void **state)
 
 static void embed_loses_no_wake_up(void **state)
 {
-    expect(JOB("2", "embed", "100000"), "rank 1: 100000 messages");
+    /* On a loaded machine each wake-up takes milliseconds, and one long job would seem to hang. */
+    for (int job = 0; job < 20; job++)
+        expect(JOB("2", "embed", "5000"), "rank 1: 5000 messages");
 }
 
 static void without_a_launcher(void **state)

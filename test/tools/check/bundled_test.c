@@ -66,6 +66,7 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < COUNT(entries); i++)
         tests[i] = (struct CMUnitTest){entries[i].arguments, conforms,
                                        .initial_state = (void *)&entries[i]};
+    setenv("LONG", "1", 1); /* one command runs every rule, and tells a hang by itself */
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
     return cmocka_run_group_tests(tests, NULL, NULL);
