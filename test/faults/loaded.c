@@ -2,6 +2,7 @@
 #include "roles.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <time.h>
 
@@ -114,9 +115,11 @@ static void last_first(void)
 static void huge(void)
 {
     size_t words = ((size_t)1 << number) / sizeof(uint64_t), length = words * sizeof(uint64_t) + 1;
-    uint64_t *buffer = calloc(words + 1, sizeof *buffer);
+    uint64_t *buffer =
+        mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     struct onward_result result;
-    assert_non_null(buffer);
+    assert_true(buffer != MAP_FAILED);
+    madvise(buffer, length, MADV_HUGEPAGE); /* page faults are most of the time */
     if (rank == 0) {
         for (size_t i = 0; i <= words; i++)
             buffer[i] = ~i;
@@ -131,7 +134,7 @@ static void huge(void)
         const char end[sizeof last] = {*(const char *)&last};
         assert_memory_equal(&buffer[words], end, sizeof end);
     }
-    free(buffer);
+    munmap(buffer, length);
 }
 
 int main(int argc, char **argv)

@@ -8,6 +8,7 @@
     " || { line=$(grep ^0:: /proc/self/cgroup); top=/sys/fs/cgroup; }; old=$top${line##*:};" \
     "new=$old/onward-test-$$; mkdir $new 2>log || exit 77;" \
     "trap 'echo $$ >$old/cgroup.procs; rmdir $new' EXIT; ls $new/" file " >log 2>&1 || exit 77;"
+#define ONCE_A_TRANSPORT "[ $ONWARD_MCA_progress = default ] || exit 0;"
 #define ENTER "echo $$ >$new/cgroup.procs;"
 #define WAIT_COST "$(onward-run -n 2 --mca progress_base_sleep_after 4ms living waits)"
 
@@ -38,8 +39,8 @@ static const struct script scripts[] = {
      "onward-run -n 2 --mca message_base_budget_limit 16MiB loaded last_first 100000 2>log || cat "
      "log",
      .variants = true},
-    {"2^31+1 bytes", "onward-run -n 2 loaded huge 31", .variants = true},
-    {"2^32+1 bytes", "onward-run -n 2 loaded huge 32", .variants = true},
+    {"2^31+1 bytes", ONCE_A_TRANSPORT "onward-run -n 2 loaded huge 31", .variants = true},
+    {"2^32+1 bytes", ONCE_A_TRANSPORT "onward-run -n 2 loaded huge 32", .variants = true},
 };
 
 int main(int argc, char **argv)
