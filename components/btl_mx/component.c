@@ -64,13 +64,12 @@ static void close_endpoint(void *state)
     struct engine *engine = state;
     liveness_stop(engine);
     shut_nic(engine);
-    for (int rank = 0; engine->links && rank < engine->setup->size; rank++) {
+    for (int rank = 0; rank < engine->setup->size; rank++) {
         if (engine->links[rank])
             bulk_free(&engine->links[rank]->pieces);
         free(engine->links[rank]);
     }
     bulk_free(&engine->free_pieces);
-    free(engine->links);
     free(engine->ops);
     free(engine->memory);
     free(engine);
@@ -133,11 +132,6 @@ static int start(struct engine *engine, bool named)
     engine->next_piece = secret[1];
     request.key = (uint32_t)secret[1];
 
-    if (setup->size > WIRE_RANKS)
-        return onward_fail(ONWARD_ERR_UNSUPPORTED, "it serves at most %d ranks", WIRE_RANKS);
-    engine->links = calloc((size_t)setup->size, sizeof(struct link *));
-    if (!engine->links)
-        return onward_fail_errno("allocating links");
     int status = cells_create(engine, &request);
     if (status == ONWARD_OK)
         status = open_nic(engine, &request);
@@ -156,7 +150,9 @@ static int start(struct engine *engine, bool named)
 static int open_endpoint(const struct onward_btl_setup *setup, bool named,
                          struct onward_btl_endpoint *endpoint)
 {
-    struct engine *engine = malloc(sizeof *engine);
+    if (setup->size > WIRE_RANKS)
+        return onward_fail(ONWARD_ERR_UNSUPPORTED, "it serves at most %d ranks", WIRE_RANKS);
+    struct engine *engine = calloc(1, sizeof *engine + (size_t)setup->size * sizeof(struct link *));
     if (!engine)
         return onward_fail_errno("allocating an endpoint");
     *engine = (struct engine){.setup = setup, .witness = -1};

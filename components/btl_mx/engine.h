@@ -56,8 +56,7 @@ struct engine {
     const struct nic_driver *driver;
     struct nic *nic; /* NULL once it has been shut down */
     struct wire_job job;
-    struct link **links; /* by rank */
-    int losses;          /* reported so far */
+    int losses; /* reported so far */
 
     void *memory;   /* of the cells */
     struct op *ops; /* one for each of them */
@@ -78,6 +77,8 @@ struct engine {
     onward_event *tick, *callers;
     int witness;                 /* a listening socket, or -1 */
     const char *unclaimed_fault; /* why a receive from an unknown sender failed */
+
+    struct link *links[]; /* by rank */
 };
 
 static inline struct op *op_in_turn(struct onward_list *node)

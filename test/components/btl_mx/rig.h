@@ -27,9 +27,9 @@ extern int hosts[RANKS];
 
 /* Loads the test's copy of the component, with "name=value" for parameters after btl_mx_. */
 int rig_load(const char *parameters);
-int rig_open(int rank, bool named);
+int rig_open(int index, bool named);
 void rig_connect(int rank, int peer);
-void rig_close(int rank);
+void rig_close(int index);
 /* All of the above, for the first `count` ranks, and one fragment each way between each pair. */
 void rig_start(int count, const char *parameters);
 int rig_teardown(void **state);
