@@ -39,6 +39,19 @@ void guard_member(int rank, pid_t member)
     assert(rank >= 0 && rank < RANKS && member >= 0);
 }
 
+pid_t inspect_process(pid_t pid, unsigned long *flags)
+{
+    (void)pid;
+    *flags = 0;
+    return 0;
+}
+
+bool runs_onward_program(pid_t pid)
+{
+    (void)pid;
+    return false;
+}
+
 void rank_fell(struct job *job, struct rank *rank)
 {
     rank->fell = 1;
