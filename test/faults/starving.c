@@ -32,6 +32,10 @@ void *real_memalign(size_t alignment, size_t size) __asm__(REAL(memalign));
 
 static __attribute__((no_sanitize("address", "undefined"))) bool refused(void)
 {
+#ifdef __SANITIZE_ADDRESS__
+    if (gettid() != getpid())
+        return false; /* the sanitizer's own start of a thread must not fail */
+#endif
     if (!(struck && lasting) && (countdown <= 0 || --countdown != 0))
         return false;
     errno = ENOMEM;
