@@ -100,12 +100,13 @@ static void last_first(void)
         values[tag] = tag;
         check(onward_isend(world, &values[tag], sizeof *values, 1, tag, &requests[tag]));
     }
-    for (int i = 0; rank == 1 && i < number; i++) {
-        int tag = i == 0 ? (int)number - 1 : i - 1;
-        check(onward_recv(world, &values[tag], sizeof *values, 0, tag, NULL));
-        assert_int_equal(values[tag], tag);
-    }
+    if (rank == 1)
+        check(onward_recv(world, &values[number - 1], sizeof *values, 0, (int)number - 1, NULL));
+    for (int tag = 0; rank == 1 && tag < number - 1; tag++)
+        check(onward_irecv(world, &values[tag], sizeof *values, 0, tag, &requests[tag]));
     check(onward_wait_all((size_t)number, requests, ONWARD_FOREVER, NULL));
+    for (long tag = 0; tag < number; tag++)
+        assert_int_equal(values[tag], tag);
     assert_in_range(clock() / CLOCKS_PER_SEC, 0, 20);
     free(requests);
     free(values);

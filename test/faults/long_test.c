@@ -9,6 +9,8 @@
     "new=$old/onward-test-$$; mkdir $new 2>log || exit 77;" \
     "trap 'echo $$ >$old/cgroup.procs; rmdir $new' EXIT; ls $new/" file " >log 2>&1 || exit 77;"
 #define ONCE_A_TRANSPORT "[ $ONWARD_MCA_progress = default ] || exit 0;"
+/* The stand-in for Myrinet Express would take many minutes. */
+#define NO_STAND_IN "[ \"$ONWARD_MCA_btl_mx_driver\" != myrinet ] || exit 0;"
 #define ENTER "echo $$ >$new/cgroup.procs;"
 #define WAIT_COST "$(onward-run -n 2 --mca progress_base_sleep_after 4ms living waits)"
 
@@ -30,9 +32,10 @@ static const struct script scripts[] = {
     {"each allocation fails, on tcp",
      "export ONWARD_MCA_btl=tcp; \"$STARVE\" 1 && \"$STARVE\" 1 lasting"},
 
-    {"ten million messages to a slow receiver", "onward-run -n 2 loaded floods 10000000",
+    {"ten million messages to a slow receiver",
+     NO_STAND_IN "onward-run -n 2 loaded floods 10000000", .variants = true},
+    {"a million broadcasts", NO_STAND_IN "onward-run -n 3 loaded broadcasts 1000000",
      .variants = true},
-    {"a million broadcasts", "onward-run -n 3 loaded broadcasts 1000000", .variants = true},
     {"150 MiB of buffering", "onward-run -n 2 loaded relies_on_buffering 150",
      .says = "*rank 1]: rank 0 has waited a second*", .variants = true},
     {"the last of 100,000 sends first",
