@@ -217,8 +217,8 @@ static void work_for(int64_t time, struct worker *workers, int threads)
     assert_ok(onward_barrier(workers->group));
 }
 
-/* The first two in KiB. */
-enum { HEAP, RESIDENT, DESCRIPTORS, GAUGES };
+/* All but the last in KiB. UNTOUCHED is heap that is allocated and not yet resident. */
+enum { HEAP, RESIDENT, UNTOUCHED, DESCRIPTORS, GAUGES };
 
 static void measure(int64_t gauges[GAUGES])
 {
@@ -229,7 +229,10 @@ static void measure(int64_t gauges[GAUGES])
     FILE *statm = fopen("/proc/self/statm", "re");
     assert_non_null(fgets(text, sizeof text, statm));
     fclose(statm);
-    gauges[RESIDENT] = strtol(strchr(text, ' '), NULL, 10) * getpagesize() / 1024;
+    char *rest;
+    gauges[RESIDENT] = strtol(strchr(text, ' '), &rest, 10) * getpagesize() / 1024;
+    int64_t anonymous = gauges[RESIDENT] - strtol(rest, NULL, 10) * getpagesize() / 1024;
+    gauges[UNTOUCHED] = gauges[HEAP] > anonymous ? gauges[HEAP] - anonymous : 0;
     DIR *descriptors = opendir("/proc/self/fd");
     for (gauges[DESCRIPTORS] = 0; readdir(descriptors);)
         gauges[DESCRIPTORS]++;
@@ -237,13 +240,16 @@ static void measure(int64_t gauges[GAUGES])
 }
 
 /* Pools and rings reach their full size only after some seconds. */
-static void judge_growth(int64_t time, const int64_t growth[GAUGES])
+static void judge_growth(int64_t time, int64_t untouched, const int64_t growth[GAUGES])
 {
     if (time < 10 * ONWARD_SECOND)
         return;
     assert_true(growth[HEAP] < 1024 && growth[DESCRIPTORS] < size); /* one for a peer may be late */
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) /* these hoard freed memory */
-    assert_true(growth[RESIDENT] < 4096);
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    (void)untouched; /* these hoard freed memory */
+#else
+    /* libfabric allocates its pools and queues whole, and takes minutes to go once round them. */
+    assert_true(growth[RESIDENT] < 4096 + untouched);
 #endif
 }
 
@@ -273,6 +279,7 @@ void soak_rank(int64_t time, int threads, uint64_t seed)
     for (int i = 0; i < GAUGES; i++)
         growth[i] = last[i] - settled[i];
     assert_ok(onward_allreduce(world, growth, growth, GAUGES, ONWARD_INT64, ONWARD_MAX));
+    assert_ok(onward_allreduce(world, settled, settled, GAUGES, ONWARD_INT64, ONWARD_MAX));
     assert_ok(onward_allreduce(world, last, last, GAUGES, ONWARD_INT64, ONWARD_MAX));
     if (rank == 0)
         printf("%" PRId64 " messages, %" PRId64 " MiB; heap %" PRId64 " KiB (%+" PRId64
@@ -282,5 +289,5 @@ void soak_rank(int64_t time, int threads, uint64_t seed)
                last[RESIDENT], growth[RESIDENT], growth[DESCRIPTORS]);
     assert_ok(onward_finalize());
     if (rank == 0)
-        judge_growth(time, growth);
+        judge_growth(time, settled[UNTOUCHED], growth);
 }
