@@ -287,34 +287,36 @@ static void drop_oldest_stranger(struct tcp_endpoint *endpoint)
     close(handshake_free(handshake_at(onward_list_pop(&endpoint->strangers))));
 }
 
-static void admit(struct tcp_endpoint *endpoint, int fd)
+/* Returns false, with errno set, if the process is short of something. */
+static bool admit(struct tcp_endpoint *endpoint, int fd)
 {
     const struct tcp_listing *listing = &endpoint->network.listing;
     struct in6_addr ip;
     if (!tcp_socket_listed(fd, listing, &ip)) {
         close(fd);
-        return;
+        return true;
     }
     if (endpoint->stranger_count >= endpoint->setup->size + SPARE_STRANGERS)
         drop_oldest_stranger(endpoint);
     struct handshake *shake = handshake_start(endpoint, fd, ONWARD_READABLE, ip, listing->port);
     if (!shake)
-        return; /* the caller dials again */
+        return false; /* the caller dials again */
     shake->stage = AWAITING_GREETING;
     onward_list_append(&endpoint->strangers, &shake->node);
     endpoint->stranger_count++;
     handshake_ready(shake->watch, ONWARD_READABLE, shake);
+    return true;
 }
 
 /* The program may free something when it sees the error. But a collective shows it none, and may be
  * waiting for the caller, who could be any peer that is not connected. */
-static int refuse_callers(struct tcp_endpoint *endpoint)
+static int refuse_callers(struct tcp_endpoint *endpoint, int64_t patience)
 {
     int status = onward_fail_errno("cannot accept a TCP connection");
     int64_t now = onward_now();
     if (!endpoint->refusing_since)
         endpoint->refusing_since = now;
-    if (now - endpoint->refusing_since < ONWARD_SECOND)
+    if (now - endpoint->refusing_since <= patience)
         return status;
     for (int peer = 0; peer < endpoint->setup->size; peer++) {
         struct tcp_link *link = endpoint->links[peer];
@@ -331,15 +333,16 @@ int tcp_accept(onward_event *watch, unsigned ready, void *argument)
     int count = 0, fd;
     while (count < ACCEPTS_PER_PASS &&
            (fd = accept4(endpoint->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0) {
+        if (!admit(endpoint, fd))
+            return refuse_callers(endpoint, 0); /* a dropped caller soon gives up */
         endpoint->refusing_since = 0;
-        admit(endpoint, fd);
         count++;
     }
     /* Other errors belong to one connection, and have used it up. */
     if (count > 0 || (errno != EMFILE && errno != ENFILE && errno != ENOMEM && errno != ENOBUFS))
         return count;
     if (endpoint->stranger_count == 0)
-        return refuse_callers(endpoint);
+        return refuse_callers(endpoint, ONWARD_SECOND);
     drop_oldest_stranger(endpoint);
     return 1;
 }
