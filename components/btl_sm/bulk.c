@@ -133,7 +133,7 @@ int sm_bulk_receive(void *state, struct onward_bulk *bulk)
         /* The sender learns of the ticket through a slot, which orders these stores. */
         atomic_store_explicit(&ticket->unclaimed, back_pages((uint32_t)pages),
                               memory_order_relaxed);
-        atomic_store_explicit(&ticket->pushed, 0, memory_order_relaxed);
+        atomic_store_explicit(&endpoint->inbox.segment->pushed[key], 0, memory_order_relaxed);
         atomic_store_explicit(&ticket->lent, true, memory_order_relaxed);
         bulk->key = key;
         bulk->link = link;
@@ -176,9 +176,10 @@ bool sm_on_chunk(struct link *link, struct onward_header header, const void *dat
 
 static bool all_landed(const struct onward_bulk *bulk)
 {
+    const struct segment *own = ((struct link *)bulk->link)->endpoint->inbox.segment;
     /* The load pairs with the addition in push(), which follows the copy. */
     return bulk->scratch[LANDED] == bulk->length ||
-           bulk->scratch[LANDED] + atomic_load(&own_ticket(bulk)->pushed) == bulk->length;
+           bulk->scratch[LANDED] + atomic_load(&own->pushed[bulk->key]) == bulk->length;
 }
 
 static int pull(struct link *link, struct onward_bulk *bulk)
@@ -203,7 +204,7 @@ static int push(struct link *link, struct onward_bulk *bulk)
     if (!piece.pages)
         return 0;
     if (copy_once(link, bulk, piece, false))
-        atomic_fetch_add(&ticket->pushed, piece.length);
+        atomic_fetch_add(&link->inbox.segment->pushed[bulk->key], piece.length);
     else
         atomic_fetch_sub(&ticket->unclaimed, front_pages(piece.pages));
     sm_nudge(link);

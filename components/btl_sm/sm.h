@@ -38,9 +38,8 @@ struct slot {
 /* One bulk transfer, in its receiver's segment. The sender claims pages from the front, and the
  * receiver from the back, until they meet. */
 struct ticket {
-    _Alignas(LINE / 2) _Atomic uint64_t unclaimed;
-    _Atomic uint64_t pushed; /* bytes that the sender wrote straight into the receiver's buffer */
-    atomic_bool lent;        /* until the sender has seen the end */
+    _Atomic uint64_t unclaimed;
+    atomic_bool lent; /* until the sender has seen the end */
 };
 
 /* A sender's latest attempt to claim room. */
@@ -53,6 +52,9 @@ struct segment {
     _Alignas(APART) _Atomic uint64_t tail; /* a little behind the owner's true place */
     atomic_bool anyone_wanting;
     _Alignas(APART) struct ticket tickets[TICKETS];
+    /* Bytes that each sender wrote straight into the receiver's buffer. The receiver watches these,
+     * so they lie apart from the tickets, which the sender writes for each chunk. */
+    _Atomic uint64_t pushed[TICKETS];
     struct intent intents[]; /* by rank */
 };
 

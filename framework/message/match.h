@@ -89,8 +89,9 @@ static inline unsigned ow_key_class(struct ow_key key)
 /* The link that points to a key's oldest entry, or the NULL that ends its bucket. */
 static inline struct ow_entry **ow_table_find(struct ow_table *table, struct ow_key key)
 {
-    uint64_t hash = (key.who + key.space * 0xd6e8feb86659fd93U) * 0x9e3779b97f4a7c15U;
-    struct ow_entry **link = &table->buckets[hash >> table->shift];
+    /* Programs count their tags, so a run of eight gets one cache line of buckets. */
+    uint64_t hash = (key.who / 8 + key.space * 0xd6e8feb86659fd93U) * 0x9e3779b97f4a7c15U;
+    struct ow_entry **link = &table->buckets[(hash >> table->shift) ^ (key.who % 8)];
     while (*link && ((*link)->key.who != key.who || (*link)->key.space != key.space))
         link = &(*link)->chain;
     return link;

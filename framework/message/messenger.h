@@ -173,7 +173,7 @@ void ow_free_message(onward_message *message);
 void ow_unfile_message(onward_message *message);
 /* Brings in the data of an offered message, and then calls `then` with it. */
 int ow_fetch(onward_message *message, onward_continuation *then);
-void ow_on_fetched(const struct onward_result *result, void *message);
+void ow_on_fetched(const struct onward_result *result, void *argument);
 
 /* budget.c */
 int ow_budget_init(struct ow_messenger *messenger);

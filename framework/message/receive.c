@@ -123,9 +123,10 @@ static bool on_other(struct ow_messenger *messenger, int rank, struct onward_hea
         if (key.space == OW_ACTIVE_SPACE &&
             ow_active_run_now(messenger, rank, key, payload, length))
             return true;
-        /* Stopping here gives the program a chance to post the next message's receive. */
+        /* Stopping at the first gives the program a chance to post the next message's receive. */
+        bool first = onward_list_empty(&messenger->matcher.arrivals);
         keep(messenger, rank, key, NULL, payload, length);
-        return false;
+        return !first;
     }
     if (!(kind == OW_OFFER ? on_offer(messenger, rank, key, payload, length)
                            : ow_on_control(messenger, rank, header, payload, length)))
@@ -136,6 +137,13 @@ static bool on_other(struct ow_messenger *messenger, int rank, struct onward_hea
                 "rank %d sent a fragment that makes no sense; look for a stray write with valgrind",
                 rank));
     return true;
+}
+
+/* A look for one more fragment costs a cache miss, which should not delay a program that has what
+ * it waits for, or has no other receive. */
+OW_INLINE bool worth_going_on(const struct ow_messenger *messenger, bool awaited)
+{
+    return !awaited && messenger->matcher.posted.keys > 0;
 }
 
 static OW_NOINLINE bool on_any(struct ow_messenger *messenger, int rank,
@@ -153,7 +161,7 @@ static OW_NOINLINE bool on_any(struct ow_messenger *messenger, int rank,
     note_sender(op, key, rank);
     fill(op, payload, length);
     ow_taken(messenger, rank, length + OW_OVERHEAD);
-    return !awaited;
+    return worth_going_on(messenger, awaited);
 }
 
 /* The commonest arrival is a short message that just completes a receive. This does what on_any()
@@ -179,7 +187,7 @@ bool ow_on_fragment(void *owner, int rank, struct onward_header header, const vo
     op->request.result.length = length;
     op->request.flags = OW_DONE;
     onward_copy(op->buffer.data, payload, length);
-    return !op->blocking;
+    return worth_going_on(messenger, op->blocking);
 }
 
 int ow_fetch(onward_message *message, onward_continuation *then)

@@ -32,7 +32,8 @@ struct ow_loop {
     struct event_base *base;
     struct onward_list watches, timers, unset_timers; /* timers: the soonest first */
     int epoll_fd, wake_fd, alarm_fd;
-    int64_t alarm, tick, last_tick;
+    int64_t alarm, tick, last_tick, last_look;
+    bool clock_stood; /* between the last two looks for a tick */
     unsigned flags;
     int events; /* reported during the current run */
 };

@@ -294,6 +294,8 @@ bool ow_loop_ticked(struct ow_loop *loop)
     clock_gettime(loop->tick < 10 * ONWARD_MILLISECOND ? CLOCK_MONOTONIC : CLOCK_MONOTONIC_COARSE,
                   &coarse);
     int64_t now = coarse.tv_sec * ONWARD_SECOND + coarse.tv_nsec;
+    loop->clock_stood = now == loop->last_look;
+    loop->last_look = now;
     if (now - loop->last_tick < loop->tick)
         return false;
     loop->last_tick = now;

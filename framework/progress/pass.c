@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ERRORS_KEPT = 64 };
+enum { ERRORS_KEPT = 64, QUICK_PASSES_PER_LOOK = 64 };
 
 struct kept_error {
     struct onward_list node;
@@ -120,6 +120,9 @@ int ow_pass_rest(onward_context *context, int events)
         context->countdown = context->low_period;
         events += ow_run_tier(context, &context->tiers[ONWARD_TIER_LOW]);
         run_loop = run_loop || ow_loop_ticked(&context->loop);
+        /* With only the clock to look at, passes that outrun it need not look so often. */
+        if (context->loop.clock_stood && onward_list_empty(&context->tiers[ONWARD_TIER_LOW]))
+            context->countdown = OW_MAX(context->countdown, QUICK_PASSES_PER_LOOK);
     }
     if (atomic_load_explicit(&context->posted, memory_order_relaxed))
         events += ow_run_posted(context);

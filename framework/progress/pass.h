@@ -13,7 +13,7 @@ struct onward_callback {
 };
 
 /* A brief wait's passes, the looks at the gates between two of them, and the time both take. */
-enum { OW_BRIEF_PASSES = 96, OW_LOOKS_PER_PASS = 32, OW_BRIEF_PASS_NANOSECONDS = 50 };
+enum { OW_BRIEF_PASSES = 32, OW_LOOKS_PER_PASS = 128, OW_BRIEF_PASS_NANOSECONDS = 150 };
 
 /* callback.c */
 void ow_callback_release(onward_callback *callback);
@@ -56,12 +56,17 @@ OW_INLINE bool ow_gate_is_shut(struct onward_list *node)
     return __atomic_load_n(gate->word, __ATOMIC_RELAXED) == gate->shut;
 }
 
+/* It is laid out for a tier of one, as a job on one host has. */
 OW_INLINE bool ow_high_tier_is_shut(onward_context *context)
 {
-    struct onward_list *tier = &context->tiers[ONWARD_TIER_HIGH];
-    for (struct onward_list *node = tier->next; node != tier; node = node->next)
-        if (!ow_gate_is_shut(node))
+    struct onward_list *tier = &context->tiers[ONWARD_TIER_HIGH], *node = tier->next;
+    if (OW_UNLIKELY(node == tier))
+        return true;
+    do {
+        if (OW_UNLIKELY(!ow_gate_is_shut(node)))
             return false;
+        node = node->next;
+    } while (OW_UNLIKELY(node != tier));
     return true;
 }
 

@@ -63,7 +63,8 @@ int onward_test(onward_request **request, struct onward_result *result)
     if (OW_UNLIKELY(!*request))
         return nothing(result);
     onward_context *context = (*request)->context;
-    if (!context->locking && !is_done(*request) && ow_skip_pass(context))
+    if (OW_LIKELY(!context->locking) && OW_LIKELY(!is_done(*request)) &&
+        OW_LIKELY(ow_skip_pass(context)))
         return ONWARD_AGAIN;
     return test(request, result);
 }

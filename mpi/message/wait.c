@@ -125,20 +125,37 @@ int PMPI_Wait(MPI_Request *request, MPI_Status *status)
     return ow_wait(__func__, request, status);
 }
 
-int PMPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
+__attribute__((noinline)) static int test(const char *call, MPI_Request *request, int *flag,
+                                          MPI_Status *status)
 {
-    if (!OW_LIKELY(flag))
-        return ow_raise(MPI_COMM_NULL, __func__, OW_CHECK_POINTER(flag));
+    if (!flag)
+        return ow_raise(MPI_COMM_NULL, call, OW_CHECK_POINTER(flag));
     struct onward_result result;
     onward_request *inner = request && ow_context ? inner_of(*request) : NULL;
-    if (!OW_LIKELY(inner)) {
+    if (!inner) {
         *flag = true;
-        return conclude_idle(__func__, request, status);
+        return conclude_idle(call, request, status);
     }
     int error = onward_test(&inner, &result);
     *flag = !inner;
     if (error == ONWARD_AGAIN)
         return MPI_SUCCESS;
+    return conclude_one(call, request, inner, error, &result, status);
+}
+
+int PMPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
+{
+    if (!OW_LIKELY(flag) || !OW_LIKELY(request) || !OW_LIKELY(ow_context) ||
+        !OW_LIKELY(ow_request_is_plain(*request)))
+        return test(__func__, request, flag, status);
+    struct onward_result result;
+    onward_request *inner = (onward_request *)*request;
+    int error = onward_test(&inner, &result);
+    if (OW_LIKELY(error == ONWARD_AGAIN)) {
+        *flag = false;
+        return MPI_SUCCESS;
+    }
+    *flag = !inner;
     return conclude_one(__func__, request, inner, error, &result, status);
 }
 
