@@ -22,6 +22,8 @@ static void set_active(onward_callback *callback, bool active)
     unlink_callback(callback);
     onward_list_append(active ? &context->tiers[callback->spec.tier] : &context->inactive,
                        &callback->node);
+    if (callback->spec.tier == ONWARD_TIER_LOW) /* an empty tier's turn may have been put off */
+        context->countdown = OW_MIN(context->countdown, context->low_period);
     if (!callback->spec.passive)
         context->work = active ? context->work + 1 : context->work - 1;
 }

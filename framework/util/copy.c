@@ -3,7 +3,7 @@
 #ifdef __x86_64__
 #include <immintrin.h>
 
-enum { VECTOR = sizeof(__m256i), STRIDE = 4 * VECTOR, SHORTEST_BY_VECTORS = 2048 };
+enum { VECTOR = sizeof(__m256i), STRIDE = 4 * VECTOR, AHEAD = 1024, SHORTEST_BY_VECTORS = 2048 };
 
 __attribute__((target("avx2"))) static inline void copy_stride(char *to, const char *from)
 {
@@ -21,8 +21,12 @@ __attribute__((target("avx2"))) static void copy_by_vectors(char *to, const char
                                                             size_t length)
 {
     copy_stride(to, from);
-    for (size_t at = STRIDE - (uintptr_t)to % STRIDE; at < length - STRIDE; at += STRIDE)
+    for (size_t at = STRIDE - (uintptr_t)to % STRIDE; at < length - STRIDE; at += STRIDE) {
+        /* The processor's own prefetcher starts afresh at each page. */
+        __builtin_prefetch((const void *)((uintptr_t)from + at + AHEAD));
+        __builtin_prefetch((const void *)((uintptr_t)from + at + AHEAD + STRIDE / 2));
         copy_stride(to + at, from + at);
+    }
     copy_stride(to + length - STRIDE, from + length - STRIDE);
 }
 #endif
