@@ -1,5 +1,5 @@
 /* Waiting. One thread holds the polling role: it spins, yields, and then sleeps on the context's
- * descriptor. The others follow: each sleeps on a word of its own until its wait is over or the
+ * descriptor. The others follow: each waits on a word of its own until its wait is over or the
  * role is free. test/components/progress_async/sleep.pml models the way into sleep. */
 #include "progress/pass.h"
 
@@ -11,6 +11,7 @@
 
 enum { PASSES_PER_CLOCK = 64, YIELDS_PER_LOOP = 8, SHUN_FACTOR = 16 };
 #define SLOW_YIELD (500 * ONWARD_MICROSECOND)
+#define SLOW_PASS (50 * ONWARD_MICROSECOND)
 
 struct ow_waiter {
     struct onward_list node;
@@ -19,8 +20,10 @@ struct ow_waiter {
     void *argument;
     bool takes_errors;
     int64_t deadline, report_at;
-    atomic_uint woken;
+    atomic_uint state; /* of a follower */
 };
+
+enum { YIELDING, SLEEPING, RELEASED };
 
 static bool finished(onward_context *context, struct ow_waiter *waiter)
 {
@@ -68,11 +71,11 @@ void ow_release_lock(onward_context *context)
     else
         ow_lock_drop(context->lock);
     while (waiter) {
-        atomic_uint *woken = &waiter->woken;
+        atomic_uint *state = &waiter->state;
         waiter = waiter->next_to_wake;
-        /* Release pairs with the load in follow(), after which the waiter may be gone. */
-        atomic_store_explicit(woken, 1, memory_order_release);
-        syscall(SYS_futex, woken, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+        /* Pairs with the load in is_released(), after which the waiter may be gone. */
+        if (atomic_exchange(state, RELEASED) == SLEEPING)
+            syscall(SYS_futex, state, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
     }
 }
 
@@ -119,10 +122,19 @@ static void resume(onward_context *context, unsigned depth)
 }
 
 /* Beside a busy process, each yield gives a whole time slice away, whereas a thread that sleeps
- * gets the CPU back when it wakes. So after a slow yield, sleeps stand in for a while. */
+ * gets the CPU back when it wakes. So after a slow yield, sleeps stand in for a while; unless the
+ * time went to this context's other threads. */
+static void judge_yield(onward_context *context, int64_t start, int64_t end, uint64_t passes_before)
+{
+    int64_t took = end - start;
+    if (took > SLOW_YIELD && context->passes - passes_before < (uint64_t)took / SLOW_PASS)
+        context->shun_yields_until = end + OW_MIN(SHUN_FACTOR * took, ONWARD_SECOND);
+}
+
 static void give_way(onward_context *context, int64_t now, bool keep_lock)
 {
     bool shunning = now < context->shun_yields_until;
+    uint64_t passes = context->passes;
     if (!keep_lock)
         kick(context);
     unsigned depth = keep_lock ? 0 : suspend(context);
@@ -131,9 +143,8 @@ static void give_way(onward_context *context, int64_t now, bool keep_lock)
     else
         sched_yield();
     resume(context, depth);
-    int64_t took = onward_now() - now;
-    if (!shunning && took > SLOW_YIELD)
-        context->shun_yields_until = now + took + OW_MIN(SHUN_FACTOR * took, ONWARD_SECOND);
+    if (!shunning)
+        judge_yield(context, now, onward_now(), passes);
 }
 
 /* A pass is no wait, so a lock that the program holds stays held, unless helpers need it to run. */
@@ -233,23 +244,45 @@ static void poll_until(onward_context *context, struct ow_waiter *waiter, int64_
     }
 }
 
-static void follow(onward_context *context, struct ow_waiter *waiter, int64_t until)
+static bool is_released(struct ow_waiter *waiter)
+{
+    return atomic_load_explicit(&waiter->state, memory_order_acquire) == RELEASED;
+}
+
+static void sleep_until_released(struct ow_waiter *waiter, int64_t until)
 {
     struct timespec end = {until / ONWARD_SECOND, until % ONWARD_SECOND};
-    atomic_store_explicit(&waiter->woken, 0, memory_order_relaxed);
+    atomic_compare_exchange_strong(&waiter->state, &(unsigned){YIELDING}, SLEEPING);
+    while (!is_released(waiter) && onward_now() < until)
+        syscall(SYS_futex, &waiter->state, FUTEX_WAIT_BITSET_PRIVATE, SLEEPING,
+                until == ONWARD_FOREVER ? NULL : &end, NULL, FUTEX_BITSET_MATCH_ANY);
+}
+
+/* A follower yields before it sleeps. Releasing it then needs no system call, and does not take the
+ * CPU from a thread that is getting on well. */
+static void follow(onward_context *context, struct ow_waiter *waiter, int64_t until)
+{
+    int64_t now = onward_now(), last_yield = now;
+    int64_t patience =
+        now < context->shun_yields_until ? 0 : OW_MIN(context->sleep_after, until - now);
+    uint64_t passes = context->passes;
+    atomic_store_explicit(&waiter->state, YIELDING, memory_order_relaxed);
     onward_list_append(&context->followers, &waiter->node);
     kick(context);
     unsigned depth = suspend(context);
-    while (!atomic_load_explicit(&waiter->woken, memory_order_acquire) && onward_now() < until)
-        syscall(SYS_futex, &waiter->woken, FUTEX_WAIT_BITSET_PRIVATE, 0,
-                until == ONWARD_FOREVER ? NULL : &end, NULL, FUTEX_BITSET_MATCH_ANY);
+    for (int64_t start = now; !is_released(waiter) && now - start < patience; now = onward_now()) {
+        last_yield = now;
+        sched_yield();
+    }
+    sleep_until_released(waiter, until);
     resume(context, depth);
+    judge_yield(context, last_yield, now, passes);
     if (!onward_list_empty(&waiter->node)) {
         onward_list_remove(&waiter->node);
         return;
     }
     /* Released just as the time ran out: the waker is about to touch this stack. */
-    while (!atomic_load_explicit(&waiter->woken, memory_order_acquire))
+    while (!is_released(waiter))
         sched_yield();
     context->waking--;
 }
