@@ -90,14 +90,19 @@ static inline unsigned ow_key_class(struct ow_key key)
 static inline struct ow_entry **ow_table_find(struct ow_table *table, struct ow_key key)
 {
     /* Programs count their tags, so a run of eight gets one cache line of buckets. */
-    uint64_t hash = (key.who / 8 + key.space * 0xd6e8feb86659fd93U) * 0x9e3779b97f4a7c15U;
+    uint64_t hash = (key.who / 8 + key.space * 0x6659fd93U) * 0x9e3779b97f4a7c15U;
     struct ow_entry **link = &table->buckets[(hash >> table->shift) ^ (key.who % 8)];
-    while (*link && ((*link)->key.who != key.who || (*link)->key.space != key.space))
+    while (*link && OW_UNLIKELY((*link)->key.who != key.who || (*link)->key.space != key.space))
         link = &(*link)->chain;
     return link;
 }
 
-static inline void ow_table_add(struct ow_table *table, struct ow_entry *entry, struct ow_key key)
+static inline bool ow_table_has_room(const struct ow_table *table)
+{
+    return table->keys < table->capacity;
+}
+
+OW_INLINE void ow_table_put(struct ow_table *table, struct ow_entry *entry, struct ow_key key)
 {
     struct ow_entry **link = ow_table_find(table, key);
     entry->key = key;
@@ -110,8 +115,14 @@ static inline void ow_table_add(struct ow_table *table, struct ow_entry *entry, 
     entry->chain = NULL;
     onward_list_init(&entry->same);
     *link = entry;
-    if (OW_UNLIKELY(++table->keys > table->capacity))
+    table->keys++;
+}
+
+static inline void ow_table_add(struct ow_table *table, struct ow_entry *entry, struct ow_key key)
+{
+    if (OW_UNLIKELY(!ow_table_has_room(table)))
         ow_table_grow(table);
+    ow_table_put(table, entry, key);
 }
 
 static inline void ow_table_pop(struct ow_table *table, struct ow_entry **link)
@@ -133,6 +144,14 @@ static inline void ow_table_remove(struct ow_table *table, struct ow_entry *entr
         onward_list_remove(&entry->same);
     else
         ow_table_pop(table, ow_table_find(table, entry->key));
+}
+
+/* For a key with no wildcard, and a table that has room. */
+OW_INLINE void ow_post_exact(struct ow_matcher *matcher, struct ow_posted *posted,
+                             struct ow_key key)
+{
+    posted->order = matcher->next_order++;
+    ow_table_put(&matcher->posted, &posted->entry, key);
 }
 
 static inline void ow_post(struct ow_matcher *matcher, struct ow_posted *posted, struct ow_key key)

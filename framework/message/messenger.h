@@ -198,7 +198,7 @@ static inline struct ow_op *ow_op_of(struct ow_posted *posted)
 
 static inline int ow_job_rank(const onward_group *group, int rank)
 {
-    return group->peers && rank >= 0 ? group->peers[rank] : rank;
+    return OW_UNLIKELY(group->peers) && rank >= 0 ? group->peers[rank] : rank;
 }
 
 OW_INLINE int ow_check_buffer(const struct onward_buffer *buffer)
@@ -209,13 +209,9 @@ OW_INLINE int ow_check_buffer(const struct onward_buffer *buffer)
     return ONWARD_OK;
 }
 
-/* NULL sets errno. */
-OW_INLINE struct ow_op *ow_op_new(struct ow_messenger *messenger, struct onward_buffer buffer,
-                                  int peer)
+OW_INLINE void ow_op_init(struct ow_op *op, struct ow_messenger *messenger,
+                          struct onward_buffer buffer, int peer)
 {
-    struct ow_op *op = ow_pool_get(&messenger->ops);
-    if (OW_UNLIKELY(!op))
-        return NULL;
     ow_request_init(&op->request, messenger->context, &ow_op_kind);
     /* Field by field: a wide copy of what was just stored narrowly would stall. */
     op->buffer.data = buffer.data;
@@ -225,7 +221,16 @@ OW_INLINE struct ow_op *ow_op_new(struct ow_messenger *messenger, struct onward_
     op->peer = peer;
     op->blocking = op->synchronous = op->by_bulk = false;
     op->messenger = messenger;
-    messenger->context->work++;
+    op->request.context->work++;
+}
+
+/* NULL sets errno. */
+OW_INLINE struct ow_op *ow_op_new(struct ow_messenger *messenger, struct onward_buffer buffer,
+                                  int peer)
+{
+    struct ow_op *op = ow_pool_get(&messenger->ops);
+    if (OW_LIKELY(op))
+        ow_op_init(op, messenger, buffer, peer);
     return op;
 }
 

@@ -286,31 +286,55 @@ static OW_NOINLINE int start(onward_group *group, const struct onward_buffer *bu
     return ONWARD_OK;
 }
 
-/* The commonest receive has no wildcard and finds nothing waiting. */
-OW_INLINE int start_plain(onward_group *group, void *data, size_t capacity, int rank, int tag,
-                          bool blocking, onward_request **request)
+/* The commonest receive has no wildcard, finds nothing waiting, and needs no more memory. */
+OW_INLINE bool is_common(const onward_group *group, const void *data, size_t capacity, int rank,
+                         int tag)
+{
+    const struct ow_messenger *messenger = group->messenger;
+    return OW_LIKELY((unsigned)rank < (unsigned)group->peer_count) && OW_LIKELY(tag >= 0) &&
+           (OW_LIKELY(data) || !capacity) && OW_LIKELY(messenger->ops.free) &&
+           OW_LIKELY(!messenger->lost_count) &&
+           OW_LIKELY(onward_list_empty(&messenger->matcher.arrivals)) &&
+           OW_LIKELY(ow_table_has_room(&messenger->matcher.posted));
+}
+
+/* What start() would do with it. */
+OW_INLINE onward_request *start_common(onward_group *group, void *data, size_t capacity, int rank,
+                                       int tag, bool blocking)
 {
     struct ow_messenger *messenger = group->messenger;
-    if (OW_UNLIKELY(rank < 0 || rank >= group->peer_count || tag == ONWARD_ANY_TAG || tag == -1 ||
-                    (!data && capacity) || !messenger->ops.free || messenger->lost_count ||
-                    !onward_list_empty(&messenger->matcher.arrivals)))
-        return start(group, &(struct onward_buffer){data, capacity}, rank, tag, blocking, request);
-    struct ow_op *op =
-        ow_op_new(messenger, (struct onward_buffer){data, capacity}, ow_job_rank(group, rank));
+    struct ow_key key = ow_key(group->id, rank, tag);
+    struct ow_op *op = ow_pool_take(&messenger->ops);
+    ow_op_init(op, messenger, (struct onward_buffer){data, capacity}, ow_job_rank(group, rank));
     begin(op, group, rank, tag, blocking);
-    *request = &op->request;
-    ow_post(&messenger->matcher, &op->posted, ow_key(group->id, rank, tag));
-    return ONWARD_OK;
+    ow_post_exact(&messenger->matcher, &op->posted, key);
+    return &op->request;
+}
+
+static OW_NOINLINE int irecv(onward_group *group, void *data, size_t capacity, int rank, int tag,
+                             onward_request **request)
+{
+    onward_context *context = group->context;
+    ow_enter(context);
+    if (is_common(group, data, capacity, rank, tag)) {
+        *request = start_common(group, data, capacity, rank, tag, false);
+        ow_unlock_quietly(context);
+        return ONWARD_OK;
+    }
+    int status = start(group, &(struct onward_buffer){data, capacity}, rank, tag, false, request);
+    ow_leave(context);
+    return status;
 }
 
 int onward_irecv(onward_group *group, void *data, size_t capacity, int rank, int tag,
                  onward_request **request)
 {
-    onward_context *context = group->context;
-    ow_enter(context);
-    int status = start_plain(group, data, capacity, rank, tag, false, request);
-    ow_leave(context);
-    return status;
+    const onward_context *context = group->context;
+    if (OW_UNLIKELY(context->locking) || OW_UNLIKELY(context->asleep) ||
+        !is_common(group, data, capacity, rank, tag))
+        return irecv(group, data, capacity, rank, tag, request);
+    *request = start_common(group, data, capacity, rank, tag, false);
+    return ONWARD_OK;
 }
 
 int onward_irecv_buffer(onward_group *group, const struct onward_buffer *buffer, int rank, int tag,
@@ -331,9 +355,13 @@ int onward_recv(onward_group *group, void *data, size_t capacity, int rank, int 
     onward_context *context = group->context;
     onward_request *request = NULL;
     ow_enter(context);
-    int status = OW_UNLIKELY(ow_in_callback(context))
-                     ? ow_refuse_wait()
-                     : start_plain(group, data, capacity, rank, tag, true, &request);
+    int status = ONWARD_OK;
+    if (OW_UNLIKELY(ow_in_callback(context)))
+        status = ow_refuse_wait();
+    else if (is_common(group, data, capacity, rank, tag))
+        request = start_common(group, data, capacity, rank, tag, true);
+    else
+        status = start(group, &(struct onward_buffer){data, capacity}, rank, tag, true, &request);
     if (OW_LIKELY(request))
         status = ow_request_finish(request, result);
     ow_leave(context);

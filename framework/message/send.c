@@ -104,7 +104,10 @@ OW_INLINE int isend(onward_group *group, const struct onward_buffer *buffer, int
     onward_context *context = group->context;
     ow_enter(context);
     status = start(group, buffer, rank, tag, flags, request);
-    ow_leave(context);
+    if (OW_LIKELY(status == ONWARD_OK && *request == group->messenger->finished))
+        ow_unlock_quietly(context);
+    else
+        ow_leave(context);
     return status;
 }
 
@@ -133,11 +136,13 @@ int onward_send(onward_group *group, const void *data, size_t length, int rank, 
     status = OW_UNLIKELY(ow_in_callback(context))
                  ? ow_refuse_wait()
                  : start(group, &buffer, rank, tag, BLOCKING, &request);
-    if (OW_UNLIKELY(request != messenger->finished)) {
-        messenger->routes.direction = ONWARD_POLL_SEND;
-        status = ow_request_finish(request, NULL);
-        messenger->routes.direction = ONWARD_POLL_RECEIVE;
+    if (OW_LIKELY(request == messenger->finished)) {
+        ow_unlock_quietly(context);
+        return status;
     }
+    messenger->routes.direction = ONWARD_POLL_SEND;
+    status = ow_request_finish(request, NULL);
+    messenger->routes.direction = ONWARD_POLL_RECEIVE;
     ow_leave(context);
     return status;
 }

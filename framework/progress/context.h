@@ -104,12 +104,18 @@ OW_INLINE void ow_enter(onward_context *context)
 /* Undoes ow_enter() and runs no task, so it is safe in the middle of an operation. */
 OW_INLINE void ow_unlock(onward_context *context)
 {
+    if (context->locking | context->asleep)
+        ow_unlock_attended(context);
+}
+
+/* The same, after a call that has completed nothing and so has no news for threads that wait. */
+OW_INLINE void ow_unlock_quietly(onward_context *context)
+{
     if (!(context->locking | context->asleep))
         return;
-    bool nobody_to_tell =
-        !context->asleep && !context->to_wake && onward_list_empty(&context->followers) &&
-        (context->watched || !atomic_load_explicit(&context->helped, memory_order_relaxed));
-    if (OW_LIKELY(nobody_to_tell && context->lock->depth == 1))
+    bool no_summons =
+        context->watched || !atomic_load_explicit(&context->helped, memory_order_relaxed);
+    if (OW_LIKELY(!context->asleep && no_summons && context->lock->depth == 1))
         ow_lock_drop(context->lock);
     else
         ow_unlock_attended(context);

@@ -138,8 +138,9 @@ OW_INLINE bool ow_wait_briefly(onward_context *context, bool (*done)(void *), vo
             return false;
         if (done(argument))
             return true;
-        if (context->locking &&
-            (ow_lock_wanted(context->lock) || (events && !onward_list_empty(&context->followers))))
+        if (context->locking && events && !onward_list_empty(&context->followers))
+            ow_release_finished(context);
+        if (context->locking && (ow_lock_wanted(context->lock) || context->to_wake))
             return false;
     }
     return false;

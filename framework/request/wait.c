@@ -149,10 +149,11 @@ int onward_wait_all(size_t count, onward_request **requests, int64_t timeout,
     onward_context *context;
     struct set set = {.count = count, .requests = requests};
     int status = wait_for_set(&set, all_done, timeout, &context);
-    for (size_t i = 0, ready = status == ONWARD_OK ? count : 0; i < ready; i++) {
-        struct onward_result *result = results ? &results[i] : NULL;
-        if (requests[i])
-            status = collect(&requests[i], result, status);
+    struct onward_result unwanted, *result = results ? results : &unwanted;
+    onward_request **end = requests + (status == ONWARD_OK ? count : 0);
+    for (; requests < end; requests++, result += results != NULL) {
+        if (OW_LIKELY(*requests))
+            status = collect(requests, result, status);
         else
             nothing(result);
     }

@@ -20,15 +20,19 @@ void ow_pool_init(struct ow_pool *pool, size_t size);
 void ow_pool_destroy(struct ow_pool *pool);
 bool ow_pool_grow(struct ow_pool *pool);
 
-/* The object's contents are undefined. NULL sets errno. */
-static inline void *ow_pool_get(struct ow_pool *pool)
+/* From a pool that has a free object. Its contents are undefined. */
+static inline void *ow_pool_take(struct ow_pool *pool)
 {
-    if (OW_UNLIKELY(!pool->free) && !ow_pool_grow(pool))
-        return NULL;
     struct ow_pool_link *object = pool->free;
     ASAN_UNPOISON_MEMORY_REGION(object, pool->size);
     pool->free = object->next;
     return object;
+}
+
+/* The same from any pool. NULL sets errno. */
+static inline void *ow_pool_get(struct ow_pool *pool)
+{
+    return OW_LIKELY(pool->free) || ow_pool_grow(pool) ? ow_pool_take(pool) : NULL;
 }
 
 static inline void ow_pool_put(struct ow_pool *pool, void *object)

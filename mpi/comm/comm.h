@@ -43,10 +43,10 @@ extern struct ow_comm ow_comm_world, ow_comm_self;
 /* NULL if the handle is not a communicator's, or MPI is not running. */
 static inline struct ow_comm *ow_comm_peek(MPI_Comm handle)
 {
-    struct ow_comm *comm = handle == MPI_COMM_WORLD  ? &ow_comm_world
-                           : ow_is_object(handle)    ? (struct ow_comm *)handle
-                           : handle == MPI_COMM_SELF ? &ow_comm_self
-                                                     : NULL;
+    struct ow_comm *comm = OW_LIKELY(handle == MPI_COMM_WORLD) ? &ow_comm_world
+                           : ow_is_object(handle)              ? (struct ow_comm *)handle
+                           : handle == MPI_COMM_SELF           ? &ow_comm_self
+                                                               : NULL;
     return comm && comm->magic == OW_COMM_MAGIC ? comm : NULL;
 }
 

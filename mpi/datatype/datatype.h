@@ -92,8 +92,9 @@ static inline bool ow_is_plain(const void *data, MPI_Count count, MPI_Datatype h
                                size_t *length)
 {
     const struct ow_type *type = ow_type_peek(handle);
-    return type && type->plain && count >= 0 && (ow_is_object(data) || count == 0) &&
-           !__builtin_mul_overflow((size_t)count, type->size, length) && *length <= PTRDIFF_MAX;
+    return OW_LIKELY(type) && OW_LIKELY(type->plain) && OW_LIKELY(count >= 0) &&
+           (OW_LIKELY(ow_is_object(data)) || count == 0) &&
+           OW_LIKELY(!__builtin_mul_overflow(count, (ptrdiff_t)type->size, (ptrdiff_t *)length));
 }
 
 /* Checks the three arguments that describe data to be moved, and gives the type, borrowed.

@@ -9,12 +9,13 @@ _Static_assert(MPI_ANY_SOURCE == ONWARD_ANY_SOURCE && MPI_ANY_TAG == ONWARD_ANY_
 
 FAST bool rank_fits(const struct ow_comm *comm, bool receiving, int rank)
 {
-    return (unsigned)rank < (unsigned)comm->peer_count || (receiving && rank == MPI_ANY_SOURCE);
+    return OW_LIKELY((unsigned)rank < (unsigned)comm->peer_count) ||
+           (receiving && rank == MPI_ANY_SOURCE);
 }
 
 FAST bool tag_fits(bool receiving, int tag)
 {
-    return tag >= 0 || (receiving && tag == MPI_ANY_TAG);
+    return OW_LIKELY(tag >= 0) || (receiving && tag == MPI_ANY_TAG);
 }
 
 int ow_check_envelope(const struct ow_comm *comm, bool receiving, int rank, int tag)
