@@ -4,7 +4,7 @@
 #define INLINE static inline __attribute__((always_inline))
 #define NOINLINE __attribute__((noinline))
 
-enum { PREFETCH_SLOTS = 6, POLL_SLOTS = 64, POLL_BYTES = 256 << 10 };
+enum { PREFETCH_SLOTS = 6, POLL_SLOTS = SLOTS_MAX / 4, POLL_BYTES = 256 << 10 };
 
 /* No label is this. */
 static const uint64_t OPEN_GATE = 1;
@@ -272,17 +272,14 @@ static int corrupt(void)
                                             "written out of bounds; look for that with valgrind");
 }
 
-INLINE void move_past(struct endpoint *endpoint, uint64_t label, uint64_t next)
+static uint32_t slots_to_publish(const struct endpoint *endpoint)
 {
-    uint32_t slots = endpoint->inbox.slot_count;
-    endpoint->last_labels[slot_of(endpoint->place) & (slots - 1)] = label;
-    endpoint->place = next;
-    if (__builtin_expect((slot_of(next) & (slots / 4 - 1)) == 0, 0))
-        publish(endpoint);
+    uint32_t quarter = endpoint->inbox.slot_count / 4;
+    return quarter - (slot_of(endpoint->place) & (quarter - 1));
 }
 
-/* Takes any record. Returns whether the poll may go on, or an error. */
-static NOINLINE int take(struct endpoint *endpoint, uint64_t label, uint32_t start)
+/* Takes the next record, of any kind. Returns whether the poll may go on, or an error. */
+static int take(struct endpoint *endpoint, uint64_t label)
 {
     const struct inbox *inbox = &endpoint->inbox;
     const struct onward_btl_setup *setup = endpoint->setup;
@@ -295,54 +292,77 @@ static NOINLINE int take(struct endpoint *endpoint, uint64_t label, uint32_t sta
     char *data = slot->payload;
     uint64_t next = advance(inbox, endpoint->place, length, &data);
     struct link *link = endpoint->links[source];
-    bool more = true;
+    bool more = true, last_of_quarter = slots_to_publish(endpoint) == 1;
     if (kind == FRAGMENT && link && !link->dead)
         more = setup->deliver(setup->owner, source, slot->header, data, length);
     else if (kind == CHUNK && link && !link->dead && !sm_on_chunk(link, slot->header, data, length))
         return corrupt();
-    move_past(endpoint, label, next);
-    if (bytes_of(next) - bytes_of(endpoint->published) >= inbox->data_size / 4)
+    endpoint->last_labels[slot - inbox->slots] = label;
+    endpoint->place = next;
+    if (last_of_quarter || bytes_of(next) - bytes_of(endpoint->published) >= inbox->data_size / 4)
         publish(endpoint);
-    return more && bytes_of(next) - start < POLL_BYTES;
+    return more;
 }
 
-int sm_poll(void *state, enum onward_direction direction)
+/* The label that the next slot had in the last lap is in this core's own record, so that the slot's
+ * line need not be fetched now. */
+INLINE void set_gate(struct endpoint *endpoint, uint32_t index)
 {
-    struct endpoint *endpoint = state;
-    (void)direction;
-    const struct inbox *inbox = &endpoint->inbox;
-    const struct onward_btl_setup *setup = endpoint->setup;
+    endpoint->gate.word = (const uint64_t *)&endpoint->inbox.slots[index].label;
+    endpoint->gate.shut = endpoint->last_labels[index];
+}
+
+static NOINLINE int poll_fully(struct endpoint *endpoint, int events, int more)
+{
     uint32_t start = bytes_of(endpoint->place);
-    int events = 0, more = true;
-    for (uint64_t label; more > 0 && events < POLL_SLOTS && (label = arrived(endpoint)); events++) {
-        size_t kind_and_length = label >> 26 & 0x3fffff; /* a FRAGMENT's kind is 0 */
-        int source = rank_of(label);
-        if (__builtin_expect(
-                kind_and_length > INLINE_MAX || source >= setup->size || endpoint->dead_links, 0)) {
-            more = take(endpoint, label, start);
-            continue;
-        }
-        struct slot *slot = slot_at(inbox, endpoint->place);
-        more = setup->deliver(setup->owner, source, slot->header, slot->payload, kind_and_length);
-        move_past(endpoint, label, next_slot(endpoint->place));
-    }
-    if (more < 0)
-        return more;
-    if (__builtin_expect(endpoint->chores, 0)) {
+    for (uint64_t label;
+         more && events < POLL_SLOTS && bytes_of(endpoint->place) - start < POLL_BYTES &&
+         (label = arrived(endpoint));
+         events++)
+        if ((more = take(endpoint, label)) < 0)
+            return more;
+    if (endpoint->chores) {
         if (endpoint->dead_links && !arrived(endpoint))
             events += void_dead_claim(endpoint);
         events += sm_bulk_poll(endpoint);
         endpoint->chores = endpoint->dead_links || !onward_list_empty(&endpoint->sending) ||
                            !onward_list_empty(&endpoint->receiving);
     }
-    /* The label that the next slot had in the last lap is in this core's own record, so that the
-     * slot's line need not be fetched now. */
-    endpoint->gate.word = (const uint64_t *)&slot_at(inbox, endpoint->place)->label;
-    endpoint->gate.shut =
-        endpoint->chores
-            ? OPEN_GATE
-            : endpoint->last_labels[slot_of(endpoint->place) & (inbox->slot_count - 1)];
+    set_gate(endpoint, slot_of(endpoint->place) & (endpoint->inbox.slot_count - 1));
+    if (endpoint->chores)
+        endpoint->gate.shut = OPEN_GATE;
     return events;
+}
+
+/* Fragments that fit in their slots, short of the next move of the tail, take a loop of their own.
+ */
+int sm_poll(void *state, enum onward_direction direction)
+{
+    struct endpoint *endpoint = state;
+    (void)direction;
+    if (__builtin_expect(endpoint->chores, 0))
+        return poll_fully(endpoint, 0, true);
+    const struct onward_btl_setup *setup = endpoint->setup;
+    uint32_t first = slot_of(endpoint->place) & (endpoint->inbox.slot_count - 1), index = first;
+    uint32_t end = first + slots_to_publish(endpoint) - 1;
+    uint64_t plainest = label_of(endpoint->place, FRAGMENT, 0, 0);
+    bool more = true;
+    for (; more && index < end; index++, plainest += (uint64_t)SLOT_STEP << 48) {
+        struct slot *slot = &endpoint->inbox.slots[index];
+        uint64_t label = atomic_load_explicit(&slot->label, memory_order_acquire);
+        uint64_t length = (label - plainest) >> 26; /* huge for another stamp or kind */
+        if (length > INLINE_MAX || rank_of(label) >= setup->size)
+            break;
+        endpoint->last_labels[index] = label;
+        more = setup->deliver(setup->owner, rank_of(label), slot->header, slot->payload, length);
+    }
+    uint32_t taken = index - first;
+    endpoint->place =
+        (uint64_t)bytes_of(endpoint->place) << 32 | ((uint32_t)endpoint->place + taken * SLOT_STEP);
+    if (more || __builtin_expect(endpoint->chores, 0))
+        return poll_fully(endpoint, (int)taken, more);
+    set_gate(endpoint, index);
+    return (int)taken;
 }
 
 void sm_add_chore(struct endpoint *endpoint)

@@ -108,8 +108,10 @@ static bool all_done(void *argument)
 {
     struct set *set = argument;
     size_t at = set->at;
-    while (at < set->count && (!set->requests[at] || is_done(set->requests[at])))
-        at++;
+#pragma GCC unroll 4
+    for (; at < set->count; at++)
+        if (set->requests[at] && !is_done(set->requests[at]))
+            break;
     set->at = at;
     return at == set->count;
 }
@@ -134,6 +136,7 @@ static int wait_for_set(struct set *set, bool (*done)(void *), int64_t timeout,
     if (next == end)
         return ONWARD_OK;
     onward_context *common = (*next)->context;
+#pragma GCC unroll 4
     while (++next < end)
         if (*next && OW_UNLIKELY((*next)->context != common))
             return onward_fail(ONWARD_ERR_ARGUMENT, "a wait drives one context, and these requests "

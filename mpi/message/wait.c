@@ -180,10 +180,11 @@ struct batch {
 
 static bool all_plain(int count, const MPI_Request *requests)
 {
-    const MPI_Request *end = requests + count;
-    while (requests < end && ow_request_is_plain(*requests))
-        requests++;
-    return requests == end;
+#pragma GCC unroll 4
+    for (int i = 0; i < count; i++)
+        if (!ow_request_is_plain(requests[i]))
+            return false;
+    return true;
 }
 
 static int batch_open(struct batch *batch, int count, const MPI_Request *requests)
@@ -296,6 +297,7 @@ static int all(const char *call, enum patience patience, int count, MPI_Request 
     if (OW_LIKELY(!error && batch.plain && patience != PEEK)) {
         for (int i = 0; statuses && i < count; i++)
             ow_status_set(&statuses[i], &batch.results[i]);
+#pragma GCC unroll 4
         for (int i = 0; i < count; i++)
             requests[i] = MPI_REQUEST_NULL;
         return batch_close(&batch, call, ALL, 0);
