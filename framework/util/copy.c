@@ -2,8 +2,9 @@
 
 #ifdef __x86_64__
 #include <immintrin.h>
+#include <stdbool.h>
 
-enum { VECTOR = sizeof(__m256i), STRIDE = 4 * VECTOR, AHEAD = 1024, SHORTEST_BY_VECTORS = 2048 };
+enum { LINE = 64, STRIDE = 4 * sizeof(__m256i), AHEAD = 1024, LONG = 2048, PAGE = 4096 };
 
 __attribute__((target("avx2"))) static inline void copy_stride(char *to, const char *from)
 {
@@ -29,16 +30,28 @@ __attribute__((target("avx2"))) static void copy_by_vectors(char *to, const char
     }
     copy_stride(to + length - STRIDE, from + length - STRIDE);
 }
+
+/* From Zen 5 on, `rep movsb` overwrites a line without first fetching it from the core that last
+ * read it, which is four times faster between chiplets. Before, vectors are as fast or faster. On
+ * all of them it crawls when `to` is just ahead of `from` within a page, as a block from malloc()
+ * is of a ring. */
+static bool suits_movsb(const void *to, const void *from)
+{
+    size_t lead = ((uintptr_t)to - (uintptr_t)from) % PAGE;
+    return (lead == 0 || lead >= LINE) && !__builtin_cpu_is("amdfam15h") &&
+           !__builtin_cpu_is("amdfam17h") && !__builtin_cpu_is("amdfam19h");
+}
 #endif
 
 void onward_copy_long(void *to, const void *from, size_t length)
 {
 #ifdef __x86_64__
-    /* For these lengths memcpy() uses `rep movsb`, which AMD's processors run several times slower
-     * when the two addresses are nearly aligned, as a ring's and one from malloc() are. */
-    if (length >= SHORTEST_BY_VECTORS && __builtin_cpu_is("amd") &&
-        __builtin_cpu_supports("avx2")) {
-        copy_by_vectors(to, from, length);
+    /* On AMD's processors, which way memcpy() takes depends on the version of the C library. */
+    if (length >= LONG && __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2")) {
+        if (suits_movsb(to, from))
+            __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(length) : : "memory");
+        else
+            copy_by_vectors(to, from, length);
         return;
     }
 #endif
