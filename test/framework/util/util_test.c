@@ -162,11 +162,13 @@ static void a_copy_moves_its_bytes_and_no_others(void **state)
 {
     (void)state;
     enum { ROOM = 8192 };
-    static char from[ROOM], to[ROOM], expected[ROOM];
+    static _Alignas(4096) char from[ROOM], to[ROOM], expected[ROOM];
     uint64_t seed = 1;
     paint(from, ROOM, 1);
     for (size_t length = 0; length < ROOM / 2; length++) {
         size_t in = random_next(&seed) % (ROOM / 2), out = random_next(&seed) % (ROOM / 2);
+        if (random_next(&seed) % 2) /* just ahead within a page, which may take another way */
+            out = (in + out % 64) % (ROOM / 2);
         memcpy(expected + out, from + in, length);
         onward_copy(to + out, from + in, length);
         assert_int_equal(memcmp(to, expected, ROOM), 0);
