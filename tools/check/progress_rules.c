@@ -245,6 +245,14 @@ static void background(void)
         }
         watch_for(engine, 3 + round);
     }
+    for (long round = 0; round < 5; round++) {
+        doing("making no call after many passes, with a watched descriptor ready");
+        for (int pass = 0; pass < 1000; pass++) /* the helper stands aside, and must come back */
+            onward_progress(engine->context);
+        nap(PARKED);
+        eventfd_write(engine->bell, 1);
+        watch_for(engine, 63 + round);
+    }
     engine_stop(engine);
 }
 
