@@ -128,7 +128,8 @@ static void judge_yield(onward_context *context, int64_t start, int64_t end, uin
 {
     int64_t took = end - start;
     if (took > SLOW_YIELD && context->passes - passes_before < (uint64_t)took / SLOW_PASS)
-        context->shun_yields_until = end + OW_MIN(SHUN_FACTOR * took, ONWARD_SECOND);
+        context->shun_yields_until =
+            OW_MAX(context->shun_yields_until, end + OW_MIN(SHUN_FACTOR * took, ONWARD_SECOND));
 }
 
 static void give_way(onward_context *context, int64_t now, bool keep_lock)

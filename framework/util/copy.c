@@ -37,6 +37,9 @@ __attribute__((target("avx2"))) static void copy_by_vectors(char *to, const char
  * is of a ring. */
 static bool suits_movsb(const void *to, const void *from)
 {
+#if defined __SANITIZE_ADDRESS__ || defined __SANITIZE_THREAD__
+    return false; /* they cannot see into assembly */
+#endif
     size_t lead = ((uintptr_t)to - (uintptr_t)from) % PAGE;
     return (lead == 0 || lead >= LINE) && !__builtin_cpu_is("amdfam15h") &&
            !__builtin_cpu_is("amdfam17h") && !__builtin_cpu_is("amdfam19h");
