@@ -20,7 +20,7 @@ bool ow_active_run_now(struct ow_messenger *messenger, int rank, struct ow_key k
     if (!handler->function || !onward_list_empty(&messenger->peers[rank].active))
         return false;
     run(messenger, handler, rank, data, length);
-    ow_taken(messenger, rank, length + OW_OVERHEAD);
+    ow_taken(messenger, rank, ow_charge(length));
     return true;
 }
 

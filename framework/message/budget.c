@@ -27,13 +27,12 @@ const struct onward_framework_spec ow_message_framework = {
 static void grow(struct ow_messenger *messenger, int rank)
 {
     struct ow_peer *peer = &messenger->peers[rank];
-    size_t left =
-        messenger->budget < (size_t)budget_limit ? (size_t)budget_limit - messenger->budget : 0;
-    size_t grant = OW_MIN(peer->window, left);
+    int64_t left = OW_MAX(budget_limit - messenger->budget, 0);
+    int64_t grant = OW_MIN(peer->window, left);
     if (grant == 0 && !messenger->told_of_limit)
         onward_log("rank %d is waiting to send, and the %zu MiB for messages without a receive are "
                    "spent; post the receives sooner, or raise message_base_budget_limit",
-                   rank, messenger->budget >> 20);
+                   rank, (size_t)messenger->budget >> 20);
     if (grant > 0 && !messenger->told_of_growth)
         onward_log("rank %d has waited a second for its messages to be received, so more of them "
                    "will be buffered; post the receives sooner, or raise message_base_budget",
@@ -44,21 +43,31 @@ static void grow(struct ow_messenger *messenger, int rank)
     peer->owed += grant;
 }
 
-/* What peers are owed goes first to their held messages, in order. */
-static void fetch_held(struct ow_messenger *messenger)
+static onward_message *first_starved(const struct ow_peer *peer)
 {
-    ONWARD_LIST_EACH (node, &messenger->matcher.arrivals) {
-        onward_message *message = ONWARD_CONTAINER(node, onward_message, waiting.node);
-        struct ow_peer *peer = &messenger->peers[message->peer];
-        size_t charge = message->offer.length + OW_OVERHEAD;
-        if (!message->offer.starved || peer->quiet_ticks < TICKS_TO_GROW || charge > peer->owed)
-            continue;
-        peer->owed -= charge;
-        peer->starved--;
-        message->charge = charge;
-        message->offer.starved = false;
-        ow_fetch(message, ow_on_fetched);
-    }
+    if (onward_list_empty(&peer->starved) || peer->health != OW_ALIVE)
+        return NULL;
+    return ONWARD_CONTAINER(peer->starved.next, onward_message, starving);
+}
+
+static void fetch(struct ow_peer *peer, onward_message *message)
+{
+    onward_list_remove(&message->starving);
+    message->offer.starved = false;
+    message->charge = ow_charge(message->offer.length);
+    peer->owed -= message->charge;
+    peer->kept += message->charge;
+    ow_fetch(message, ow_on_fetched);
+}
+
+/* Their sender had not seen its credit, or has got it since. It cannot take an offer back, so the
+ * charge comes out of its next credit. */
+int ow_feed_starved(struct ow_peer *peer)
+{
+    int fed = 0;
+    for (; first_starved(peer) && peer->kept < peer->window / 4; fed++)
+        fetch(peer, first_starved(peer));
+    return fed;
 }
 
 static int on_tick(onward_event *timer, unsigned ready, void *argument)
@@ -66,38 +75,37 @@ static int on_tick(onward_event *timer, unsigned ready, void *argument)
     struct ow_messenger *messenger = argument;
     const onward_context *context = messenger->context;
     bool in_library = !context->helping || context->waiting > 0;
-    int size = messenger->routes.setup.size, grown = 0;
+    int grown = 0;
     (void)ready;
     messenger->budget_ticking = false;
-    for (int rank = 0; rank < size; rank++) {
+    for (int rank = 0; rank < messenger->routes.setup.size; rank++) {
         struct ow_peer *peer = &messenger->peers[rank];
-        if (!peer->starved || peer->health != OW_ALIVE)
+        if (!first_starved(peer))
             continue;
         messenger->budget_ticking = !messenger->told_of_limit;
         peer->quiet_ticks = in_library ? peer->quiet_ticks + 1 : 0;
-        if (peer->quiet_ticks == TICKS_TO_GROW) {
-            grow(messenger, rank);
-            grown++;
-        }
-    }
-    if (grown)
-        fetch_held(messenger);
-    for (int rank = 0; grown && rank < size; rank++) {
-        if (messenger->peers[rank].quiet_ticks == TICKS_TO_GROW) {
-            messenger->peers[rank].quiet_ticks = 0;
-            ow_return_credit(messenger, rank);
-        }
+        if (peer->quiet_ticks < TICKS_TO_GROW)
+            continue;
+        peer->quiet_ticks = 0;
+        grow(messenger, rank);
+        grown++;
+        while (first_starved(peer) && ow_charge(first_starved(peer)->offer.length) <= peer->owed)
+            fetch(peer, first_starved(peer));
+        ow_return_credit(messenger, rank);
     }
     if (messenger->budget_ticking)
         onward_timer_set(timer, TICK);
     return grown;
 }
 
-void ow_note_starved(struct ow_messenger *messenger, int rank)
+void ow_note_starved(onward_message *message)
 {
-    struct ow_peer *peer = &messenger->peers[rank];
-    if (peer->starved++ == 0)
+    struct ow_messenger *messenger = message->messenger;
+    struct ow_peer *peer = &messenger->peers[message->peer];
+    if (onward_list_empty(&peer->starved))
         peer->quiet_ticks = 0;
+    onward_list_append(&peer->starved, &message->starving);
+    ow_mark_busy(messenger, message->peer);
     if (!messenger->budget_ticking)
         onward_timer_set(messenger->budget_timer, TICK);
     messenger->budget_ticking = true;
@@ -109,9 +117,9 @@ int ow_budget_init(struct ow_messenger *messenger)
     int64_t window = OW_MAX(budget / size, SMALLEST_WINDOW);
     for (int rank = 0; rank < size; rank++) {
         messenger->peers[rank].credit = window;
-        messenger->peers[rank].window = (size_t)window;
+        messenger->peers[rank].window = window;
     }
-    messenger->budget = (size_t)budget;
+    messenger->budget = budget;
     return onward_timer_add(messenger->context, ONWARD_PASSIVE, on_tick, messenger,
                             &messenger->budget_timer);
 }

@@ -187,7 +187,8 @@ int ow_messenger_create(const struct onward_btl_setup *setup, bool survive,
     }
     for (struct ow_peer *peer = peers; peer < peers + setup->size; peer++) {
         struct onward_list *lists[] = {&peer->queue,    &peer->streams, &peer->open,
-                                       &peer->flushing, &peer->active,  &peer->busy};
+                                       &peer->flushing, &peer->active,  &peer->busy,
+                                       &peer->starved};
         for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
             onward_list_init(lists[i]);
     }

@@ -50,23 +50,25 @@ struct onward_message {
     struct ow_waiting waiting;
     struct ow_messenger *messenger;
     int peer;
-    bool offered, fetching; /* offered: the data is still the sender's */
-    struct ow_offer offer;  /* its length holds for every message */
-    size_t charge;          /* against the sender's credit */
-    char *data;             /* `small`, or from malloc */
-    struct ow_op *rider;    /* the receive that matched it while it was being fetched */
+    bool offered, fetching;      /* offered: the data is still the sender's */
+    struct ow_offer offer;       /* its length holds for every message */
+    int64_t charge;              /* against the sender's credit */
+    char *data;                  /* `small`, or from malloc */
+    struct onward_list starving; /* in its peer's list, while offer.starved */
+    struct ow_op *rider;         /* the receive that matched it while it was being fetched */
     char small[64];
 };
 
 struct ow_peer {
-    int64_t credit;           /* bytes that this rank may still send it unasked */
-    size_t owed, window;      /* its credit that is used and free again; all its credit */
-    struct onward_list queue; /* fragments that must leave in order */
+    int64_t credit;             /* bytes that this rank may still send it unasked */
+    int64_t owed, window;       /* its credit that is used and free again; all its credit */
+    struct onward_list starved; /* its waiting messages that came without credit */
+    struct onward_list queue;   /* fragments that must leave in order */
     enum { OW_ALIVE, OW_DYING, OW_LOST } health;
     bool deaf;             /* nothing more from it counts: it is lost, or a fragment was */
     bool refused;          /* the transport had no room for the latest fragment of the backlog */
-    uint32_t starved;      /* its waiting messages that came without credit */
     uint32_t quiet_ticks;  /* of the budget's timer, since one of its messages was taken */
+    int64_t kept;          /* the charges of its messages that are here */
     uint64_t queued, sent; /* fragments that the transport answered with ONWARD_BTL_QUEUED */
     struct onward_list streams, open, flushing, active;
     struct onward_list busy; /* among the peers that the backlog hook serves */
@@ -109,7 +111,7 @@ struct ow_messenger {
     const struct ow_op *staged;
 
     onward_event *budget_timer;
-    size_t budget;
+    int64_t budget;
     bool budget_ticking, told_of_growth, told_of_limit;
 
     onward_group active_group;
@@ -121,6 +123,11 @@ struct ow_messenger {
 /* What a waiting message costs besides its bytes. */
 enum { OW_OVERHEAD = 352 };
 _Static_assert(sizeof(struct onward_message) <= OW_OVERHEAD, "the budget counts too little");
+
+static inline int64_t ow_charge(size_t length)
+{
+    return (int64_t)(length + OW_OVERHEAD);
+}
 
 enum { OW_ACTIVE_SPACE = OW_ACTIVE_ID << 1 };
 
@@ -177,7 +184,9 @@ void ow_on_fetched(const struct onward_result *result, void *argument);
 
 /* budget.c */
 int ow_budget_init(struct ow_messenger *messenger);
-void ow_note_starved(struct ow_messenger *messenger, int rank);
+void ow_note_starved(onward_message *message);
+/* Fetches starved messages while little of their sender's is kept. Returns how many. */
+int ow_feed_starved(struct ow_peer *peer);
 
 /* active.c */
 void ow_active_init(struct ow_messenger *messenger);
@@ -267,12 +276,14 @@ static inline void ow_store(const struct onward_buffer *buffer, size_t offset, c
 }
 
 /* A message of this peer's has been taken, which frees `charge` bytes of its credit. */
-static inline void ow_taken(struct ow_messenger *messenger, int rank, size_t charge)
+static inline void ow_taken(struct ow_messenger *messenger, int rank, int64_t charge)
 {
     struct ow_peer *peer = &messenger->peers[rank];
     peer->owed += charge;
-    if (OW_UNLIKELY(peer->starved))
+    if (OW_UNLIKELY(!onward_list_empty(&peer->starved)) && peer->health == OW_ALIVE) {
         peer->quiet_ticks = 0;
+        ow_mark_busy(messenger, rank);
+    }
     if (OW_UNLIKELY(peer->owed >= peer->window / 4))
         ow_return_credit(messenger, rank);
 }

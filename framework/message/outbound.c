@@ -92,7 +92,7 @@ static bool emit_envelope(struct ow_op *op, struct ow_peer *peer)
 {
     struct ow_messenger *messenger = op->messenger;
     bool is_short = !op->synchronous && op->length <= messenger->routes.to[op->peer].max_payload;
-    int64_t charge = (int64_t)(op->length + OW_OVERHEAD);
+    int64_t charge = ow_charge(op->length);
     if (is_short && peer->credit >= charge) {
         int answer = emit_piece(op, ow_header(OW_EAGER, op->key.space, op->key.who), 0, op->length,
                                 op->blocking ? 0 : ONWARD_BTL_MAY_GATHER);
@@ -184,7 +184,8 @@ static int emit_streams(struct ow_messenger *messenger, int rank)
 static bool emit_credit(struct ow_messenger *messenger, int rank)
 {
     struct ow_peer *peer = &messenger->peers[rank];
-    if (emit(messenger, rank, ow_header(OW_CREDIT, 0, peer->owed), NULL, 0, 0) == ONWARD_AGAIN)
+    if (emit(messenger, rank, ow_header(OW_CREDIT, 0, (uint64_t)peer->owed), NULL, 0, 0) ==
+        ONWARD_AGAIN)
         return false;
     peer->owed = 0;
     return true;
@@ -193,7 +194,7 @@ static bool emit_credit(struct ow_messenger *messenger, int rank)
 static int serve(struct ow_messenger *messenger, int rank)
 {
     struct ow_peer *peer = &messenger->peers[rank];
-    int events = 0;
+    int events = ow_feed_starved(peer);
     if (peer->health == OW_ALIVE && peer->owed >= peer->window / 4)
         events += emit_credit(messenger, rank);
     while (peer->health == OW_ALIVE && !onward_list_empty(&peer->queue) && emit_first(peer))
@@ -283,6 +284,7 @@ void ow_stream(struct ow_op *op)
 
 void ow_return_credit(struct ow_messenger *messenger, int rank)
 {
-    if (messenger->peers[rank].health == OW_ALIVE && !emit_credit(messenger, rank))
+    const struct ow_peer *peer = &messenger->peers[rank];
+    if (peer->health == OW_ALIVE && peer->owed > 0 && !emit_credit(messenger, rank))
         ow_mark_busy(messenger, rank);
 }

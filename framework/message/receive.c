@@ -28,6 +28,7 @@ void ow_free_message(onward_message *message)
     struct ow_messenger *messenger = message->messenger;
     if (message->data != message->small)
         free(message->data);
+    messenger->peers[message->peer].kept -= message->charge;
     ow_taken(messenger, message->peer, message->charge);
     ow_pool_put(&messenger->messages, message);
 }
@@ -36,7 +37,7 @@ void ow_unfile_message(onward_message *message)
 {
     ow_remove_waiting(&message->messenger->matcher, &message->waiting);
     if (message->offer.starved)
-        message->messenger->peers[message->peer].starved--;
+        onward_list_remove(&message->starving);
 }
 
 static bool make_room(onward_message *message)
@@ -58,7 +59,7 @@ static void keep(struct ow_messenger *messenger, int rank, struct ow_key key,
         message->offered = offer != NULL;
         message->fetching = false;
         message->offer = offer ? *offer : (struct ow_offer){.length = length};
-        message->charge = offer ? 0 : length + OW_OVERHEAD;
+        message->charge = offer ? 0 : ow_charge(length);
         message->data = message->small;
         message->rider = NULL;
     }
@@ -69,6 +70,7 @@ static void keep(struct ow_messenger *messenger, int rank, struct ow_key key,
             ow_pool_put(&messenger->messages, message);
         return;
     }
+    messenger->peers[rank].kept += message->charge;
     if (!offer)
         onward_copy(message->data, data, length);
     if (key.space == OW_ACTIVE_SPACE) {
@@ -77,7 +79,7 @@ static void keep(struct ow_messenger *messenger, int rank, struct ow_key key,
     }
     ow_add_waiting(&messenger->matcher, &message->waiting);
     if (message->offer.starved)
-        ow_note_starved(messenger, rank);
+        ow_note_starved(message);
 }
 
 /* A receive with a wildcard hands the source and tag to the program, which may index by them. */
@@ -99,7 +101,7 @@ static bool on_offer(struct ow_messenger *messenger, int rank, struct ow_key key
     memcpy(&offer, payload, sizeof offer);
     if (!is_sound(messenger, key, offer.length) || (offer.starved && offer.length > OW_EAGER_MAX))
         return false;
-    if (offer.starved && messenger->peers[rank].owed > 0)
+    if (offer.starved)
         ow_return_credit(messenger, rank);
     struct ow_op *op = ow_op_of(ow_take_posted(&messenger->matcher, key));
     if (op) {
@@ -160,7 +162,7 @@ static OW_NOINLINE bool on_any(struct ow_messenger *messenger, int rank,
     bool awaited = op->blocking;
     note_sender(op, key, rank);
     fill(op, payload, length);
-    ow_taken(messenger, rank, length + OW_OVERHEAD);
+    ow_taken(messenger, rank, ow_charge(length));
     return worth_going_on(messenger, awaited);
 }
 
@@ -171,9 +173,9 @@ bool ow_on_fragment(void *owner, int rank, struct onward_header header, const vo
 {
     struct ow_messenger *messenger = owner;
     struct ow_peer *peer = &messenger->peers[rank];
-    size_t owed = peer->owed + length + OW_OVERHEAD;
+    int64_t owed = peer->owed + ow_charge(length);
     if (OW_UNLIKELY((header.words[0] & 0xff) != OW_EAGER || length > ONWARD_COPY_SHORT ||
-                    peer->deaf || peer->starved || owed >= peer->window / 4 ||
+                    peer->deaf || !onward_list_empty(&peer->starved) || owed >= peer->window / 4 ||
                     messenger->matcher.wildcards))
         return on_any(messenger, rank, header, payload, length);
     struct ow_key key = {header.words[0] >> 8, header.words[1]};

@@ -70,7 +70,7 @@ OW_INLINE int start(onward_group *group, const struct onward_buffer *buffer, int
     int job_rank = ow_job_rank(group, rank), answer = ONWARD_AGAIN;
     struct ow_peer *peer = &messenger->peers[job_rank];
     const struct ow_route *route = &messenger->routes.to[job_rank];
-    int64_t charge = (int64_t)(buffer->length + OW_OVERHEAD);
+    int64_t charge = ow_charge(buffer->length);
     /* A peer that is lost has no credit. The spare operation is for a fragment that gets queued. */
     if (OW_LIKELY(!buffer->layout && !(flags & ONWARD_SYNCHRONOUS) &&
                   buffer->length <= route->max_payload && peer->credit >= charge &&

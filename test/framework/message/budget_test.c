@@ -103,6 +103,28 @@ static void a_helper_does_not_grow_the_budget(onward_group *world)
         assert_ok(onward_recv(world, buffer, sizeof buffer, 0, 0, NULL));
 }
 
+/* The sender runs no pass in which to see its credit, or runs a whole window ahead. The budget may
+ * not grow, so a send that is held would hang. */
+static void a_little_buffering_is_always_there(onward_group *world)
+{
+    static char buffer[8 * KIB];
+    int rank = onward_group_rank(world);
+    for (int slow = 0; slow < 2; slow++) {
+        for (int round = 0; round < 200; round++) {
+            if (rank == slow)
+                pause_for(100 * ONWARD_MICROSECOND);
+            for (int i = 0; i < 3 && rank == 0; i++) {
+                paint(buffer, sizeof buffer, (uint64_t)(round + i));
+                assert_ok(onward_send(world, buffer, sizeof buffer, 1, i));
+            }
+            for (int i = 2; i >= 0 && rank == 1; i--) {
+                assert_ok(onward_recv(world, buffer, sizeof buffer, 0, i, NULL));
+                assert_painted(buffer, sizeof buffer, (uint64_t)(round + i));
+            }
+        }
+    }
+}
+
 int main(int argc, char **argv)
 {
 #define SMALL "message_base_budget=2MiB"
@@ -114,6 +136,8 @@ int main(int argc, char **argv)
          .mca = SMALL " progress=async progress_async_mode=locked", .says = "will be buffered"},
         {SCENARIO(growth_stops_at_the_limit), .ranks = 2,
          .mca = SMALL " message_base_budget_limit=2MiB", .says = "raise message_base_budget_limit"},
+        {SCENARIO(a_little_buffering_is_always_there), .ranks = 2,
+         .mca = "message_base_budget=256KiB message_base_budget_limit=256KiB"},
         {SCENARIO(a_helper_does_not_grow_the_budget), .ranks = 2, .mca = SMALL " progress=async"},
     };
     return scenarios_main(argc, argv, scenarios, COUNT(scenarios), NULL);
