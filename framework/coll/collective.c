@@ -221,8 +221,8 @@ static void end_running(void *state)
     free(running);
 }
 
-int onward_collective_start(onward_group *group, const struct onward_collective *collective,
-                            onward_request **request)
+static int start(onward_group *group, const struct onward_collective *collective, bool finalizing,
+                 onward_request **request)
 {
     int ranks = ow_group_of(group)->whole.peer_count;
     struct running *running = NULL;
@@ -235,6 +235,10 @@ int onward_collective_start(onward_group *group, const struct onward_collective 
         running->runner.group->references++;
         running->runner.error_text = NULL;
         write_plan(&running->runner.plan, running->runner.group, &running->collective, ONWARD_OK);
+        if (finalizing) {
+            running->runner.plan.name = "finalize";
+            running->runner.plan.tag = OW_FINALIZE_TAG;
+        }
         status = running->runner.plan.status;
         if (status == ONWARD_OK)
             status = ow_plan_start(&running->runner, end_running, request);
@@ -247,6 +251,17 @@ int onward_collective_start(onward_group *group, const struct onward_collective 
     }
     ow_leave(group->context);
     return status;
+}
+
+int onward_collective_start(onward_group *group, const struct onward_collective *collective,
+                            onward_request **request)
+{
+    return start(group, collective, false, request);
+}
+
+int ow_start_finalize_barrier(onward_group *world, onward_request **request)
+{
+    return start(world, &(struct onward_collective){.kind = ONWARD_BARRIER}, true, request);
 }
 
 int onward_combine(const struct onward_reduction *reduction, const struct onward_buffer *left,

@@ -44,6 +44,9 @@ void ow_group_release(struct ow_group *group);
 int ow_world_create(onward_context *context, struct ow_messenger *messenger, int rank, int size,
                     bool crowded, onward_group **world);
 
+/* A barrier that no collective of the program's can match, even one that some rank has skipped. */
+int ow_start_finalize_barrier(onward_group *world, onward_request **request);
+
 /* Frees it, and any group made from it that the program has not freed. The context is gone. */
 void ow_world_destroy(onward_group *world);
 

@@ -9,6 +9,9 @@
 /* Ids are not 0 and fit in this many bits. 1 is each context's world, and 2 its active messages. */
 enum { OW_GROUP_ID_BITS = 54, OW_WORLD_ID = 1, OW_ACTIVE_ID = 2, OW_FIRST_FREE_ID = 3 };
 
+/* No reserved tag comes this close to the wildcards. */
+enum { OW_FAREWELL_TAG = ONWARD_ANY_TAG - 1, OW_FINALIZE_TAG = ONWARD_ANY_TAG - 2 };
+
 struct ow_messenger;
 
 struct onward_group {

@@ -13,7 +13,9 @@ static struct words envelope(const char *preposition, int rank, int tag, uint64_
     struct words words;
     if (rank != ONWARD_ANY_SOURCE)
         snprintf(who, sizeof who, "rank %d", rank);
-    if (tag != ONWARD_ANY_TAG)
+    if (tag == OW_FINALIZE_TAG || tag == OW_FAREWELL_TAG)
+        snprintf(what, sizeof what, "finalize");
+    else if (tag != ONWARD_ANY_TAG)
         snprintf(what, sizeof what, tag >= 0 ? "tag %d" : "collective %d", tag & INT32_MAX);
     int length = snprintf(words.text, sizeof words.text, "%s %s, %s", preposition, who, what);
     if (group_id == OW_ACTIVE_ID)

@@ -265,8 +265,7 @@ void ow_schedules_report(struct ow_attachment *attachment)
             if (request && request->kind->describe)
                 request->kind->describe(request, "  ");
             else if (request || entry_of(queued)->function)
-                onward_log("  %s",
-                           request ? "a request of the program's" : "then a step's function");
+                onward_log("  %s", request ? "a request of the program's" : "then its next step");
         }
     }
 }

@@ -2,13 +2,9 @@
 #include "coll/group.h"
 #include "runtime/job.h"
 
-#include <onward/coll.h>
 #include <onward/runtime.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-/* No reserved tag comes this close to the wildcards. */
-enum { FAREWELL_TAG = ONWARD_ANY_TAG - 1 };
 
 /* Waits drive context 0, and a peer may still need something from one of the others. */
 static int drive_further_contexts(onward_callback *self, void *unused)
@@ -43,7 +39,7 @@ static int meet_by_messages(void)
 {
     onward_context *context = ow_job.first.context;
     onward_request *barrier;
-    int status = onward_ibarrier(ow_job.first.group, &barrier);
+    int status = ow_start_finalize_barrier(ow_job.first.group, &barrier);
     if (status != ONWARD_OK)
         return status;
     ow_enter(context);
@@ -69,9 +65,9 @@ static int fence(void)
 static void meet_survivors(void)
 {
     for (int rank = 0; rank < ow_job.hosts.size; rank++)
-        onward_send(ow_job.first.group, NULL, 0, rank, FAREWELL_TAG);
+        onward_send(ow_job.first.group, NULL, 0, rank, OW_FAREWELL_TAG);
     for (int rank = 0; rank < ow_job.hosts.size; rank++)
-        onward_recv(ow_job.first.group, NULL, 0, rank, FAREWELL_TAG, NULL);
+        onward_recv(ow_job.first.group, NULL, 0, rank, OW_FAREWELL_TAG, NULL);
 }
 
 static int meet(void)

@@ -115,6 +115,19 @@ static void a_stalled_wait_explains_itself(onward_group *world)
                      ONWARD_ERR_TIMEOUT);
 }
 
+static void finalize_matches_no_collective(onward_group *world)
+{
+    char byte = 77;
+    onward_request *request;
+    if (onward_group_rank(world) == 0)
+        return;
+    assert_ok(onward_ibroadcast(world, &byte, 1, 0, &request));
+    assert_int_equal(onward_wait_all(1, &request, 200 * ONWARD_MILLISECOND, NULL),
+                     ONWARD_ERR_TIMEOUT);
+    assert_ok(onward_finalize());
+    assert_int_equal(byte, 77);
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
@@ -123,6 +136,8 @@ int main(int argc, char **argv)
         {SCENARIO(finalize_drives_every_context), .ranks = 2},
         {SCENARIO(finalize_frees_what_was_left), .ranks = 2},
         {SCENARIO(what_starts_during_finalize_is_told_so), .ranks = 2},
+        {SCENARIO(finalize_matches_no_collective), .ranks = 2, .mca = "progress_base_stall=1ms",
+         .says = "schedule \"finalize\" is stuck at"},
         {SCENARIO(a_stalled_wait_explains_itself), .ranks = 2, .mca = "progress_base_stall=20ms",
          .says = "unexpected: message from rank 0, tag 6, 24 bytes"},
     };
