@@ -78,7 +78,8 @@ static int64_t parse_timeout(const char *text)
     static const struct {
         const char *name;
         double seconds;
-    } units[] = {{"", 1}, {"ms", 1e-3}, {"s", 1}, {"m", 60}, {"h", 3600}, {"d", 86400}};
+    } units[] = {{"", 1},     {"ms", 1e-3}, {"s", 1},    {"m", 60},
+                 {"min", 60}, {"h", 3600},  {"d", 86400}};
     char *end;
     double number = strtod(text, &end);
     for (size_t i = 0; i < sizeof units / sizeof *units; i++) {
@@ -160,6 +161,8 @@ static void add_ranks(struct job *job, int count, char **command)
 {
     if (!*command)
         die(EXIT_USAGE, "no program is named; try `onward-run -n 2 hostname`, or --help");
+    if (job->size && **command == '-')
+        die(EXIT_USAGE, "%s belongs before the first program, and applies to all ranks", *command);
     if (job->size + count > LAUNCH_RANKS_MAX)
         die(EXIT_USAGE, "a job has at most %d ranks", LAUNCH_RANKS_MAX);
     job->ranks = must_have(realloc(job->ranks, (size_t)(job->size + count) * sizeof *job->ranks));

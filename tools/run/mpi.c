@@ -105,6 +105,12 @@ static void set_list(const char *variable, const char *first, const char *second
     free(list);
 }
 
+static bool belongs_to_another_mpi(int fd)
+{
+    return (needs(fd, "libmpi.so") || needs(fd, "libmpich.so")) && !needs(fd, LIBRARY) &&
+           !needs(fd, "libonward.so");
+}
+
 void prefer_own_mpi(const struct job *job)
 {
     Dl_info onward;
@@ -117,13 +123,19 @@ void prefer_own_mpi(const struct job *job)
     set_list("LD_LIBRARY_PATH", folder, getenv("LD_LIBRARY_PATH"));
 
     bool preload = false;
-    for (int rank = 0; rank < job->size && !preload; rank++) {
+    for (int rank = 0; rank < job->size; rank++) {
         if (rank && job->ranks[rank].command == job->ranks[rank - 1].command)
             continue;
         int fd = open_program(job->ranks[rank].command[0]);
-        preload = fd >= 0 && overrides_path(fd);
-        if (fd >= 0)
-            close(fd);
+        if (fd < 0)
+            continue;
+        if (job->size > 1 && belongs_to_another_mpi(fd))
+            die(EXIT_CANNOT_RUN,
+                "cannot run '%s': it is linked with another MPI, so each rank would be a job of "
+                "one; build it with onward-mpicc",
+                job->ranks[rank].command[0]);
+        preload |= overrides_path(fd);
+        close(fd);
     }
     /* Last, so that a preloaded profiler still comes first. */
     if (preload)

@@ -68,6 +68,16 @@ static void the_launcher_outranks_another_mpi(void **state)
         "alone 9\nsum 3\nalone 9\nsum 3\n");
 }
 
+static void the_launcher_refuses_another_abi(void **state)
+{
+    (void)state;
+    expect("cc -shared -x c /dev/null -o libmpi.so.40 -Wl,-soname,libmpi.so.40;"
+           "echo 'int main(void) { return 0; }' >alien.c;"
+           "cc alien.c -o alien -Wl,--no-as-needed,-rpath,\"$PWD\" libmpi.so.40;"
+           "onward-run -n 1 ./alien; onward-run -n 2 ./alien 2>&1 || echo $?",
+           "build it with onward-mpicc\n126\n");
+}
+
 static void cmake_finds_it(void **state)
 {
     (void)state;
@@ -112,6 +122,7 @@ int main(void)
         cmocka_unit_test(shows_its_command),
         cmocka_unit_test(a_profiler_sees_the_calls),
         cmocka_unit_test(the_launcher_outranks_another_mpi),
+        cmocka_unit_test(the_launcher_refuses_another_abi),
         cmocka_unit_test(cmake_finds_it),
         cmocka_unit_test(configure_accepts_it),
     };

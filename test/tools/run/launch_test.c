@@ -61,6 +61,8 @@ static const struct script scripts[] = {
     {"a tune pipe", "onward-run --tune <(echo) true", 2, .says = "*is a pipe*"},
     {"other hosts", "onward-run --hostfile hosts true", 2, .says = "*srun --mpi=pmix*"},
     {"a missing program", "onward-run -n 8 ./nosuch%s", 127, .says = "*'./nosuch%s': no such*"},
+    {"an option after a colon", "onward-run --timeout 1min -n 1 true : -n 1 -x A=1 true", 2,
+     .says = "*-x belongs before the first program*"},
     {"one missing program", "onward-run -n 1 sleep 999 : -n 1 nosuch", 127, .says = "*in PATH*"},
     {"no permission", "touch job; onward-run -n 2 ./job", 126, .says = "*execute permission*"},
     {"a script from Windows", "echo -e '#!/bin/sh\\r' >job; chmod +x job; onward-run -n 2 ./job",
