@@ -131,7 +131,7 @@ void ow_value_allowed(const struct onward_param *row, char text[OW_WORDS_MAX])
     static const char *const kinds[] = {
         [ONWARD_PARAM_INT] = "an integer",
         [ONWARD_PARAM_SIZE] = "a size (bytes, k, M, G)",
-        [ONWARD_PARAM_DURATION] = "a duration (ns, us, ms, s)",
+        [ONWARD_PARAM_DURATION] = "a duration (ns, us, ms, s, min, h)",
         [ONWARD_PARAM_BOOL] = "true or false",
         [ONWARD_PARAM_CHOICE] = "one of ",
         [ONWARD_PARAM_STRING] = "any text",
