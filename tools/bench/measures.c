@@ -93,7 +93,9 @@ static void stay_away(int64_t time)
     nanosleep(&(struct timespec){time / ONWARD_SECOND, time % ONWARD_SECOND}, NULL);
 }
 
-/* The slower rank's time inside the library, for a transfer that both leave alone for a while. */
+/* The slower rank's time inside the library, for a transfer that both leave alone for a while. It
+ * is the least of the samples, since two medians on a busy machine differ by more than the effect.
+ */
 static double exposed_time(struct bench *bench, int64_t away)
 {
     double samples[SAMPLES];
@@ -109,7 +111,8 @@ static double exposed_time(struct bench *bench, int64_t away)
         samples[i] = (double)(left - start + onward_now() - back);
     }
     check(onward_allreduce(bench->pair, samples, samples, SAMPLES, ONWARD_DOUBLE, ONWARD_MAX));
-    return median(samples);
+    qsort(samples, SAMPLES, sizeof *samples, by_value);
+    return samples[0];
 }
 
 static double overlap(struct bench *bench)
