@@ -1,5 +1,6 @@
-# These build outside the tree, each with its own makefile, and are installed with the manual.
-nobase_dist_doc_DATA = \
+# They are installed with the manual. Those in folders build outside the tree, by their makefiles.
+nobase_dist_doc_DATA += \
+    examples/embed.c examples/engine.c examples/ping_pong.c examples/schedule.c \
     examples/btl_unix/Makefile \
     examples/btl_unix/btl_unix.c \
     examples/own_framework/Makefile \
