@@ -134,7 +134,7 @@ INLINE int seal(struct link *link, struct slot *slot, uint64_t place, enum kind 
                           memory_order_release);
     /* In a stream, the next claims would each wait for their line. */
     prefetch_to_write(slot_at(&link->inbox, place + PREFETCH_SLOTS * SLOT_STEP));
-    return __builtin_expect(place & ARMED, 0) ? wake(link) : ONWARD_OK;
+    return __builtin_expect((place & ARMED) != 0, 0) ? wake(link) : ONWARD_OK;
 }
 
 static NOINLINE int put(struct link *link, struct onward_header header, const void *payload,

@@ -121,7 +121,7 @@ struct sm_params {
 extern struct sm_params sm_params;
 
 /* inbox.c */
-int sm_send(void *link, struct onward_header header, const void *payload, size_t length,
+int sm_send(void *state, struct onward_header header, const void *payload, size_t length,
             unsigned flags);
 int sm_send_chunk(struct link *link, struct onward_header header, const void *payload,
                   size_t length);
@@ -135,8 +135,8 @@ void sm_add_chore(struct endpoint *endpoint);
 void sm_nudge(struct link *link);
 
 /* bulk.c */
-int sm_bulk_receive(void *link, struct onward_bulk *bulk);
-int sm_bulk_send(void *link, struct onward_bulk *bulk);
+int sm_bulk_receive(void *state, struct onward_bulk *bulk);
+int sm_bulk_send(void *state, struct onward_bulk *bulk);
 bool sm_on_chunk(struct link *link, struct onward_header header, const void *data, size_t length);
 int sm_bulk_poll(struct endpoint *endpoint);
 int sm_bulk_arm(struct endpoint *endpoint);

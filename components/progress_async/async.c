@@ -61,9 +61,7 @@ static void visit(struct charge *charge, bool by_clock)
     enum onward_help next =
         onward_context_help(charge->context, (int)params.batch, params.wakeup != WAKEUP_TIMER);
     charge->armed = next == ONWARD_HELP_ARMED;
-    if (next == ONWARD_HELP_AGAIN)
-        charge->pause = 0;
-    else if (next == ONWARD_HELP_LATER)
+    if (next == ONWARD_HELP_LATER)
         charge->pause =
             smaller(charge->pause ? 2 * charge->pause : SHORTEST_PAUSE, params.interval);
     else if (next == ONWARD_HELP_UNARMED)

@@ -387,7 +387,7 @@ int ow_routes_open(struct ow_routes *routes, onward_framework *btl, const struct
     };
     int status;
     if (routes->to && routes->transports && wireup.choices && wireup.all && wireup.out) {
-        for (; routes->count < count; routes->count++) {
+        for (routes->count = 0; routes->count < count; routes->count++) {
             struct ow_transport *transport = &routes->transports[routes->count];
             transport->routes = routes;
             transport->candidate = onward_framework_candidate(btl, routes->count);

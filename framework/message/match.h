@@ -128,6 +128,7 @@ static inline void ow_table_add(struct ow_table *table, struct ow_entry *entry, 
 static inline void ow_table_pop(struct ow_table *table, struct ow_entry **link)
 {
     struct ow_entry *entry = *link;
+    OW_ASSUME(entry);
     if (onward_list_empty(&entry->same)) {
         *link = entry->chain;
         table->keys--;

@@ -137,11 +137,11 @@ extern const struct ow_request_kind ow_op_kind;
 /* messenger.c. The first two are called unlocked. `setup` needs no owner or functions. The context
  * owns the messenger, after an error too. */
 int ow_messenger_create(const struct onward_btl_setup *setup, bool survive,
-                        struct ow_messenger **messenger);
+                        struct ow_messenger **made);
 struct ow_messenger *ow_messenger_of(onward_context *context);
 /* Whether nothing that this rank has started is waiting to leave. */
 bool ow_messenger_drained(const struct ow_messenger *messenger);
-void ow_lose_peer(void *messenger, int rank, const char *why);
+void ow_lose_peer(void *owner, int rank, const char *why);
 void ow_bury_peer(struct ow_messenger *messenger, int rank);
 /* Loses a peer over an error of this thread's, and raises that error. */
 void ow_give_up_on(struct ow_messenger *messenger, int rank, int status);

@@ -20,10 +20,17 @@ OW_INLINE int check(const onward_group *group, const struct onward_buffer *buffe
     return ow_check_buffer(buffer);
 }
 
-static int make_send(onward_group *group, const struct onward_buffer *buffer, int rank, int tag,
-                     struct ow_op **made)
+enum { BLOCKING = 2 }; /* beside the public flags */
+
+/* `answer` is the transport's to an attempt that was already made, or ONWARD_AGAIN. */
+static int start_slowly(onward_group *group, const struct onward_buffer *buffer, int rank, int tag,
+                        unsigned flags, int answer, onward_request **request)
 {
-    struct ow_op *op = ow_op_new(group->messenger, *buffer, ow_job_rank(group, rank));
+    struct ow_messenger *messenger = group->messenger;
+    int job_rank = ow_job_rank(group, rank);
+    if (answer < ONWARD_AGAIN)
+        ow_lose_peer(messenger, job_rank, onward_last_error());
+    struct ow_op *op = ow_op_new(messenger, *buffer, job_rank);
     if (!op) {
         int status = onward_fail_errno("cannot start a send");
         ow_release_buffer(buffer);
@@ -35,24 +42,6 @@ static int make_send(onward_group *group, const struct onward_buffer *buffer, in
     op->state = OW_SEND_QUEUED;
     op->id = 0;
     onward_list_init(&op->node);
-    *made = op;
-    return ONWARD_OK;
-}
-
-enum { BLOCKING = 2 }; /* beside the public flags */
-
-/* `answer` is the transport's to an attempt that was already made, or ONWARD_AGAIN. */
-static int start_slowly(onward_group *group, const struct onward_buffer *buffer, int rank, int tag,
-                        unsigned flags, int answer, onward_request **request)
-{
-    struct ow_messenger *messenger = group->messenger;
-    int job_rank = ow_job_rank(group, rank);
-    if (answer < ONWARD_AGAIN)
-        ow_lose_peer(messenger, job_rank, onward_last_error());
-    struct ow_op *op = NULL;
-    int status = make_send(group, buffer, rank, tag, &op);
-    if (status != ONWARD_OK)
-        return status;
     op->blocking = flags & BLOCKING;
     op->synchronous = flags & ONWARD_SYNCHRONOUS;
     *request = &op->request;

@@ -129,8 +129,9 @@ int onward_context_create(enum onward_threads threads, onward_context **context)
     alone.crowded = ow_over_quota(1);
     onward_context *made = NULL;
     status = ow_context_new(threads, &made);
-    if (status == ONWARD_OK)
-        status = ow_context_drive(made, &alone);
+    if (!made)
+        return status;
+    status = ow_context_drive(made, &alone);
     if (status == ONWARD_OK)
         *context = made;
     else

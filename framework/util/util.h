@@ -5,6 +5,7 @@
 #include <onward/list.h>
 #include <onward/status.h>
 
+#define OW_ASSUME(condition) ((condition) ? (void)0 : __builtin_unreachable())
 #define OW_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define OW_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define OW_INLINE static inline __attribute__((always_inline))

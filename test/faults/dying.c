@@ -31,12 +31,11 @@ static void die_after(int64_t delay)
 }
 
 /* Stands in for the C library's. Each round of wire-up sends the launcher a header and a body. */
-__attribute__((visibility("default"))) ssize_t send(int fd, const void *data, size_t length,
-                                                    int flags)
+__attribute__((visibility("default"))) ssize_t send(int fd, const void *buf, size_t n, int flags)
 {
     if (sends_to_live && --sends_to_live == 0)
         die_after(0);
-    return sendto(fd, data, length, flags, NULL, 0);
+    return sendto(fd, buf, n, flags, NULL, 0);
 }
 
 static void count_down(void)

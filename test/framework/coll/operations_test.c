@@ -86,7 +86,6 @@ static void integers(void **state)
             assert_true(out[i] == (expression)); \
         } \
     } while (0)
-// NOLINTEND(bugprone-macro-parentheses)
 
 #define CHECK_REAL_AND_COMPLEX(type, name) \
     CHECK(type, name, ONWARD_SUM, 0.25, a + b); \
@@ -95,6 +94,7 @@ static void integers(void **state)
     CHECK(type, name, ONWARD_MAX, 0.25, b > a ? b : a); \
     CHECK(type _Complex, name##_COMPLEX, ONWARD_SUM, (double _Complex)I, a + b); \
     CHECK(type _Complex, name##_COMPLEX, ONWARD_PRODUCT, (double _Complex)I, (a) * (b))
+// NOLINTEND(bugprone-macro-parentheses)
 
 static void floating_point(void **state)
 {

@@ -114,12 +114,12 @@ static void a_little_buffering_is_always_there(onward_group *world)
             if (rank == slow)
                 pause_for(100 * ONWARD_MICROSECOND);
             for (int i = 0; i < 3 && rank == 0; i++) {
-                paint(buffer, sizeof buffer, (uint64_t)(round + i));
+                paint(buffer, sizeof buffer, (uint64_t)round + (uint64_t)i);
                 assert_ok(onward_send(world, buffer, sizeof buffer, 1, i));
             }
             for (int i = 2; i >= 0 && rank == 1; i--) {
                 assert_ok(onward_recv(world, buffer, sizeof buffer, 0, i, NULL));
-                assert_painted(buffer, sizeof buffer, (uint64_t)(round + i));
+                assert_painted(buffer, sizeof buffer, (uint64_t)round + (uint64_t)i);
             }
         }
     }
