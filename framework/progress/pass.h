@@ -13,7 +13,7 @@ struct onward_callback {
 };
 
 /* A brief wait's passes, the looks at the gates between two of them, and the time both take. */
-enum { OW_BRIEF_PASSES = 32, OW_LOOKS_PER_PASS = 128, OW_BRIEF_PASS_NANOSECONDS = 150 };
+enum { OW_BRIEF_PASSES = 32, OW_LOOKS_PER_PASS = 32, OW_BRIEF_PASS_NANOSECONDS = 150 };
 
 /* callback.c */
 void ow_callback_release(onward_callback *callback);
@@ -54,6 +54,15 @@ OW_INLINE bool ow_gate_is_shut(struct onward_list *node)
 {
     const struct onward_gate *gate = ONWARD_CONTAINER(node, onward_callback, node)->spec.gate;
     return __atomic_load_n(gate->word, __ATOMIC_RELAXED) == gate->shut;
+}
+
+/* This orders no data. Left alone, the processor starts many looks ahead, and must undo them all
+ * when the gate opens. `pause` prevents that too, but is slow to end. */
+OW_INLINE void ow_finish_look(void)
+{
+#ifdef __x86_64__
+    __builtin_ia32_lfence();
+#endif
 }
 
 /* It is laid out for a tier of one, as a job on one host has. */
@@ -130,8 +139,8 @@ OW_INLINE bool ow_wait_briefly(onward_context *context, bool (*done)(void *), vo
         ow_in_callback(context))
         return false;
     for (unsigned passes = context->brief_passes; passes > 0; passes--) {
-        for (int looks = 0; looks < OW_LOOKS_PER_PASS && ow_high_tier_is_shut(context); looks++) {
-        }
+        for (int looks = 0; looks < OW_LOOKS_PER_PASS && ow_high_tier_is_shut(context); looks++)
+            ow_finish_look();
         int events = ow_pass(context);
         context->stirred |= events > 0;
         if (OW_UNLIKELY(!onward_list_empty(&context->errors)))
