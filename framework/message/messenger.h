@@ -154,6 +154,8 @@ void ow_fail_lost(struct ow_op *op);
 int ow_backlog_add(struct ow_messenger *messenger);
 void ow_mark_busy(struct ow_messenger *messenger, int rank);
 void ow_enqueue(struct ow_op *op, enum ow_state state);
+/* Sends as much of the queue as there is room for, and returns how much that was. */
+int ow_emit_queue(struct ow_peer *peer);
 void ow_stream(struct ow_op *op);
 void ow_return_credit(struct ow_messenger *messenger, int rank);
 void ow_on_sent(void *messenger, int rank, size_t count);

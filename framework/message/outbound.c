@@ -191,14 +191,21 @@ static bool emit_credit(struct ow_messenger *messenger, int rank)
     return true;
 }
 
+int ow_emit_queue(struct ow_peer *peer)
+{
+    int emitted = 0;
+    while (peer->health == OW_ALIVE && !onward_list_empty(&peer->queue) && emit_first(peer))
+        emitted++;
+    return emitted;
+}
+
 static int serve(struct ow_messenger *messenger, int rank)
 {
     struct ow_peer *peer = &messenger->peers[rank];
     int events = ow_feed_starved(peer);
     if (peer->health == OW_ALIVE && peer->owed >= peer->window / 4)
         events += emit_credit(messenger, rank);
-    while (peer->health == OW_ALIVE && !onward_list_empty(&peer->queue) && emit_first(peer))
-        events++;
+    events += ow_emit_queue(peer);
     if (peer->health == OW_ALIVE)
         events += emit_streams(messenger, rank);
     return events;

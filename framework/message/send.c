@@ -30,6 +30,8 @@ static int start_slowly(onward_group *group, const struct onward_buffer *buffer,
     int job_rank = ow_job_rank(group, rank);
     if (answer < ONWARD_AGAIN)
         ow_lose_peer(messenger, job_rank, onward_last_error());
+    /* Or one refusal would hold back all the rest of a burst, until the program's next pass. */
+    ow_emit_queue(&messenger->peers[job_rank]);
     struct ow_op *op = ow_op_new(messenger, *buffer, job_rank);
     if (!op) {
         int status = onward_fail_errno("cannot start a send");
