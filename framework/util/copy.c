@@ -4,7 +4,7 @@
 #include <immintrin.h>
 #include <stdbool.h>
 
-enum { LINE = 64, STRIDE = 4 * sizeof(__m256i), AHEAD = 1024, LONG = 2048, PAGE = 4096 };
+enum { LINE = 64, STRIDE = 4 * sizeof(__m256i), AHEAD = 1024, LONG = 1024, PAGE = 4096 };
 
 __attribute__((target("avx2"))) static inline void copy_stride(char *to, const char *from)
 {
