@@ -8,6 +8,7 @@
 
 enum {
     CHUNK_PAGES = 8,
+    SHORTEST_CHUNK_PAGES = 3,
     CHUNKS_PER_POLL = 8,
     SINGLE_COPY_PAGES = 128,
     PULLING = 1, /* the receiver is reading the sender's buffer */
@@ -215,7 +216,7 @@ static int push(struct link *link, struct onward_bulk *bulk)
 static uint32_t chunk_pages(const struct link *link, const struct onward_bulk *bulk)
 {
     uint32_t most = fewer(CHUNK_PAGES, link->inbox.data_size / 4 / PAGE);
-    return bulk->length / 16 / PAGE >= most ? most : (uint32_t)(bulk->length / 16 / PAGE) + 1;
+    return fewer(most, SHORTEST_CHUNK_PAGES + (uint32_t)(bulk->length / 16 / PAGE));
 }
 
 static int send_some(struct link *link, struct onward_bulk *bulk)
