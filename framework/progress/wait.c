@@ -11,6 +11,7 @@
 
 enum { PASSES_PER_CLOCK = 64, YIELDS_PER_LOOP = 8, SHUN_FACTOR = 16 };
 #define SLOW_YIELD (500 * ONWARD_MICROSECOND)
+#define LOSS_TO_JUDGE (32 * ONWARD_MILLISECOND)
 #define SLOW_PASS (50 * ONWARD_MICROSECOND)
 
 struct ow_waiter {
@@ -122,14 +123,25 @@ static void resume(onward_context *context, unsigned depth)
 }
 
 /* Beside a busy process, each yield gives a whole time slice away, whereas a thread that sleeps
- * gets the CPU back when it wakes. So after a slow yield, sleeps stand in for a while; unless the
- * time went to this context's other threads. */
+ * gets the CPU back when it wakes. So when slow yields starve a thread, sleeps stand in for a
+ * while. Ranks that compute in turns are not starved, and waking would move them from their caches.
+ */
 static void judge_yield(onward_context *context, int64_t start, int64_t end, uint64_t passes_before)
 {
+    static _Thread_local int64_t lost, cpu_before;
     int64_t took = end - start;
-    if (took > SLOW_YIELD && context->passes - passes_before < (uint64_t)took / SLOW_PASS)
+    if (took <= SLOW_YIELD || context->passes - passes_before >= (uint64_t)took / SLOW_PASS)
+        return; /* if it was slow, the time went to this context's other threads */
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    int64_t cpu = used.tv_sec * ONWARD_SECOND + used.tv_nsec;
+    cpu_before = lost ? cpu_before : cpu;
+    if ((lost += took) < LOSS_TO_JUDGE)
+        return;
+    if (cpu - cpu_before < lost / SHUN_FACTOR)
         context->shun_yields_until =
-            OW_MAX(context->shun_yields_until, end + OW_MIN(SHUN_FACTOR * took, ONWARD_SECOND));
+            OW_MAX(context->shun_yields_until, end + SHUN_FACTOR * LOSS_TO_JUDGE);
+    lost = 0;
 }
 
 static void give_way(onward_context *context, int64_t now, bool keep_lock)
@@ -239,6 +251,8 @@ static void poll_until(onward_context *context, struct ow_waiter *waiter, int64_
         } else if (action == ONWARD_IDLE_YIELD) {
             context->loop_due |= ++yields % YIELDS_PER_LOOP == 0;
             give_way(context, now, false);
+            int64_t took = onward_now() - now;
+            idle_since += took > SLOW_YIELD ? took : 0; /* others had the CPU, so none was wasted */
         } else if (sleep_until(context, waiter, action > until - now ? until : now + action)) {
             idle_since = 0;
         }
