@@ -109,8 +109,9 @@ void ow_bury_peer(struct ow_messenger *messenger, int rank)
     peer->deaf = true;
     messenger->lost_count++;
     messenger->last_lost = rank;
-    retire_all(peer, ONWARD_ERR_PEER_LOST);
-    ow_each_posted(&messenger->matcher, fail_if_hopeless, messenger);
+    retire_all(peer, messenger->leaving ? ONWARD_ERR_CANCELLED : ONWARD_ERR_PEER_LOST);
+    if (!messenger->leaving)
+        ow_each_posted(&messenger->matcher, fail_if_hopeless, messenger);
 }
 
 bool ow_messenger_drained(const struct ow_messenger *messenger)
@@ -139,6 +140,7 @@ static void close_messenger(struct ow_attachment *attachment)
         messenger->peers[rank].credit = 0;
     }
     messenger->lost_count = messenger->routes.setup.size;
+    messenger->leaving = true;
     bool nested = ow_dispatch_begin(messenger->context);
     ow_routes_close(&messenger->routes);
     ow_dispatch_end(messenger->context, nested);

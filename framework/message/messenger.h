@@ -93,6 +93,7 @@ struct ow_messenger {
     struct ow_pool ops, messages;
     int lost_count, last_lost;
     bool survive;
+    bool leaving; /* every rank is in finalize, so a peer that goes has only been quicker */
     struct ow_routes routes;
     struct ow_matcher matcher;
     struct ow_attachment attachment;

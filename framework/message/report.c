@@ -41,9 +41,8 @@ static struct words op_in_words(const struct ow_op *op)
 int ow_explain_loss(const struct ow_messenger *messenger, int peer)
 {
     int rank = peer == ONWARD_ANY_SOURCE ? messenger->last_lost : peer;
-    const char *why = messenger->peers[rank].epitaph;
-    if (!why && !messenger->peers[rank].deaf) /* it was never buried */
-        why = "this rank has finalized";
+    const char *why =
+        messenger->leaving ? "this rank has finalized" : messenger->peers[rank].epitaph;
     return onward_fail(ONWARD_ERR_PEER_LOST, "rank %d was lost: %s", rank,
                        why ? why : "out of memory");
 }

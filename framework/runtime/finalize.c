@@ -51,12 +51,23 @@ static int meet_by_messages(void)
     return status;
 }
 
+static void set_leaving(bool leaving)
+{
+    for (struct ow_world *world = ow_job.worlds; world; world = world->next) {
+        ow_enter(world->context);
+        world->messenger->leaving = leaving;
+        ow_unlock(world->context);
+    }
+}
+
 static int fence(void)
 {
     struct onward_blob *all = calloc((size_t)ow_job.hosts.size, sizeof *all);
     const struct onward_boot *boot = ow_job.boot;
+    set_leaving(true);
     int status = all ? boot->exchange((struct onward_blob){"", 0}, all)
                      : onward_fail_errno("cannot finalize");
+    set_leaving(status == ONWARD_OK);
     free(all);
     return status;
 }

@@ -1,7 +1,9 @@
 #include "support/support.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/socket.h>
 
 /* Also checks that any descriptor that was not inherited is close-on-exec. */
 static int count_descriptors(const bool *inherited, bool *open_now)
@@ -93,9 +95,25 @@ static void receive_again(const struct onward_result *result, void *world)
     assert_ok(onward_request_then(request, on_late_failure, NULL));
 }
 
+static _Atomic int64_t deaf_until;
+
+/* Stands in for the C library's, and holds back what the launcher says. */
+__attribute__((visibility("default"))) ssize_t recv(int fd, void *buf, size_t n, int flags)
+{
+    int domain = 0;
+    getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &domain, &(socklen_t){sizeof domain});
+    if (domain != AF_UNIX || onward_now() >= deaf_until)
+        return recvfrom(fd, buf, n, flags, NULL, 0);
+    errno = EAGAIN;
+    return -1;
+}
+
+/* Rank 1 sees rank 0 leave before it hears that the fence is over. */
 static void what_starts_during_finalize_is_told_so(onward_group *world)
 {
     onward_request *request;
+    if (onward_group_rank(world) == 1)
+        deaf_until = onward_now() + 300 * ONWARD_MILLISECOND;
     assert_ok(onward_irecv(world, NULL, 0, ONWARD_ANY_SOURCE, 0, &request));
     assert_ok(onward_request_then(request, receive_again, world));
     assert_ok(onward_finalize());
