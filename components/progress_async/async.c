@@ -167,7 +167,8 @@ static int start_helper(struct helper *helper, const struct onward_placement *pl
     if (error) {
         close(helper->bell);
         errno = error;
-        return onward_fail_errno("cannot start a progress helper (raise `ulimit -u` or `-v`, or "
+        return onward_fail_errno("cannot start a progress helper, for lack of memory or threads "
+                                 "(raise `ulimit -u` or `-v`, or "
                                  "use --mca progress default)");
     }
     /* A cpuset may forbid these CPUs, and then the helper stays where its rank is. */
