@@ -11,5 +11,5 @@ FILENAME ~ /\.c$/ {
 $2 == "function" && !(("P" $1) in written) {
     comm = match($4, /MPI_Comm [a-z_0-9]+/) ? substr($4, RSTART + 9, RLENGTH - 9) : "MPI_COMM_NULL"
     print "\n" $3 " P" $1 "(" $4 ")\n{"
-    print "    return " ($3 == "int" ? "" : "(" $3 ")(intptr_t)") "ow_unsupported(" comm ", __func__);\n}"
+    print "    return " ($3 == "int" ? "" : "(" $3 ")(intptr_t)") "om_unsupported(" comm ", __func__);\n}"
 }

@@ -6,50 +6,50 @@
 
 #include <stdlib.h>
 
-MPI_Request ow_blocking;
+MPI_Request om_blocking;
 
-static MPI_Count number_at(struct ow_numbers numbers, int i)
+static MPI_Count number_at(struct om_numbers numbers, int i)
 {
     return numbers.width == sizeof(int) ? ((const int *)numbers.values)[i]
                                         : ((const MPI_Count *)numbers.values)[i];
 }
 
 static inline int begin(enum onward_collective_kind kind, int root, MPI_Comm handle,
-                        const MPI_Request *request, struct ow_comm **comm)
+                        const MPI_Request *request, struct om_comm **comm)
 {
-    int error = ow_comm_get(handle, comm);
-    if (error || (error = OW_CHECK_POINTER(request)))
+    int error = om_comm_get(handle, comm);
+    if (error || (error = OM_CHECK_POINTER(request)))
         return error;
     if ((*comm)->inter && kind != ONWARD_BARRIER)
-        return OW_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
+        return OM_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
                        "Onward does not offer this collective on an intercommunicator; use it on "
                        "the communicator from MPI_Intercomm_merge");
     if (root < 0 || root >= (*comm)->size)
-        return OW_FAIL(MPI_ERR_ROOT, "the root is %d, but the ranks are 0 to %d", root,
+        return OM_FAIL(MPI_ERR_ROOT, "the root is %d, but the ranks are 0 to %d", root,
                        (*comm)->size - 1);
     return 0;
 }
 
-static inline int launch(const struct ow_comm *comm, const struct onward_collective *collective,
+static inline int launch(const struct om_comm *comm, const struct onward_collective *collective,
                          MPI_Request *request)
 {
-    if (request == OW_BLOCKING)
+    if (request == OM_BLOCKING)
         return onward_collective_run(comm->group, collective);
     onward_request *schedule;
     int error = onward_collective_start(comm->group, collective, &schedule);
     if (!error)
-        *request = ow_request_plain(schedule);
+        *request = om_request_plain(schedule);
     return error;
 }
 
 static int too_many(void)
 {
-    return OW_FAIL(MPI_ERR_COUNT, "the counts of all ranks together are more than memory can hold");
+    return OM_FAIL(MPI_ERR_COUNT, "the counts of all ranks together are more than memory can hold");
 }
 
 static int aliased(void)
 {
-    return OW_FAIL(MPI_ERR_BUFFER, "the send and receive buffers are the same; to use one buffer, "
+    return OM_FAIL(MPI_ERR_BUFFER, "the send and receive buffers are the same; to use one buffer, "
                                    "give MPI_IN_PLACE for the first");
 }
 
@@ -73,10 +73,10 @@ static const struct {
     [ONWARD_ALLTOALLV] = {LIST, LIST},
 };
 
-static int describe_list(const struct ow_side *side, int ranks, struct onward_buffer *list)
+static int describe_list(const struct om_side *side, int ranks, struct onward_buffer *list)
 {
     if (!side->counts.values || !side->displacements.values || (side->typed && !side->types))
-        return OW_FAIL(MPI_ERR_ARG, "an array of counts, displacements or types is NULL");
+        return OM_FAIL(MPI_ERR_ARG, "an array of counts, displacements or types is NULL");
     for (int i = 0; i < ranks; i++) {
         MPI_Count count = number_at(side->counts, i);
         if (count == 0 && side->typed)
@@ -84,18 +84,18 @@ static int describe_list(const struct ow_side *side, int ranks, struct onward_bu
         uintptr_t offset = (uintptr_t)number_at(side->displacements, i);
         /* From MPI_BOTTOM, a displacement in bytes is an address. */
         const void *start = side->typed && !side->data ? (const void *)offset : side->data;
-        struct ow_type *type;
-        int error = ow_check_data(start, count, side->typed ? side->types[i] : side->type, &type);
+        struct om_type *type;
+        int error = om_check_data(start, count, side->typed ? side->types[i] : side->type, &type);
         if (error)
             return error;
         offset *= side->typed ? 1 : (uintptr_t)type->extent;
-        list[i] = ow_buffer_of((const void *)((uintptr_t)side->data + offset), count, type);
+        list[i] = om_buffer_of((const void *)((uintptr_t)side->data + offset), count, type);
     }
     return 0;
 }
 
 /* What it has described by the time of an error must still be released. */
-static int describe(const struct ow_side *side, enum shape shape, int ranks,
+static int describe(const struct om_side *side, enum shape shape, int ranks,
                     struct onward_buffer *buffer, const struct onward_buffer **list)
 {
     if (shape == NOTHING)
@@ -103,19 +103,19 @@ static int describe(const struct ow_side *side, enum shape shape, int ranks,
     if (shape == LIST) {
         struct onward_buffer *made = calloc((size_t)ranks, sizeof *made);
         *list = made;
-        return made ? describe_list(side, ranks, made) : ow_no_memory();
+        return made ? describe_list(side, ranks, made) : om_no_memory();
     }
     MPI_Count count = side->count;
     if (shape == ALL && count > 0 && __builtin_mul_overflow(count, ranks, &count))
         return too_many();
-    return ow_buffer_make(side->data, count, side->type, buffer);
+    return om_buffer_make(side->data, count, side->type, buffer);
 }
 
 static void release(const struct onward_buffer *buffer, const struct onward_buffer *list, int ranks)
 {
-    ow_buffer_release(buffer);
+    om_buffer_release(buffer);
     for (int i = 0; list && i < ranks; i++)
-        ow_buffer_release(&list[i]);
+        om_buffer_release(&list[i]);
 }
 
 static bool is_same(const struct onward_buffer *a, const struct onward_buffer *b)
@@ -125,7 +125,7 @@ static bool is_same(const struct onward_buffer *a, const struct onward_buffer *b
 
 /* A rank's own block may lie where its result will, which the standard forbids but programs do. A
  * block for another rank may not. */
-static bool overwrites_input(const struct onward_collective *collective, const struct ow_comm *comm)
+static bool overwrites_input(const struct onward_collective *collective, const struct om_comm *comm)
 {
     for (int i = 0; collective->ins && collective->outs && i < comm->size; i++)
         if (i != comm->rank && is_same(&collective->ins[i], &collective->outs[i]))
@@ -133,8 +133,8 @@ static bool overwrites_input(const struct onward_collective *collective, const s
     return collective->kind == ONWARD_ALLTOALL && is_same(&collective->in, &collective->out);
 }
 
-static int move(enum onward_collective_kind kind, const struct ow_side *in,
-                const struct ow_side *out, int root, const struct ow_comm *comm,
+static int move(enum onward_collective_kind kind, const struct om_side *in,
+                const struct om_side *out, int root, const struct om_comm *comm,
                 MPI_Request *request)
 {
     struct onward_collective collective = {kind, root};
@@ -163,20 +163,20 @@ static int move(enum onward_collective_kind kind, const struct ow_side *in,
     return error;
 }
 
-int ow_call_moving(const char *call, enum onward_collective_kind kind, const struct ow_side *in,
-                   const struct ow_side *out, int root, MPI_Comm handle, MPI_Request *request)
+int om_call_moving(const char *call, enum onward_collective_kind kind, const struct om_side *in,
+                   const struct om_side *out, int root, MPI_Comm handle, MPI_Request *request)
 {
-    struct ow_comm *comm;
+    struct om_comm *comm;
     int error = begin(kind, root, handle, request, &comm);
-    return ow_raise(handle, call, error ? error : move(kind, in, out, root, comm, request));
+    return om_raise(handle, call, error ? error : move(kind, in, out, root, comm, request));
 }
 
 /* Reducing */
 
 /* `total` elements go in, and out->count come out. */
 static inline int reduce(enum onward_collective_kind kind, const void *in, MPI_Count total,
-                         const struct ow_side *out, const size_t *lengths, MPI_Op op, int root,
-                         const struct ow_comm *comm, MPI_Request *request)
+                         const struct om_side *out, const size_t *lengths, MPI_Op op, int root,
+                         const struct om_comm *comm, MPI_Request *request)
 {
     bool has_root_role = kind != ONWARD_REDUCE || comm->rank == root;
     bool in_place = in == MPI_IN_PLACE && has_root_role;
@@ -191,48 +191,48 @@ static inline int reduce(enum onward_collective_kind kind, const void *in, MPI_C
     collective.ins = collective.outs = NULL;
     collective.lengths = lengths;
 
-    struct ow_type *type = ow_type_peek(out->type);
+    struct om_type *type = om_type_peek(out->type);
     size_t in_length, out_length;
-    bool plain = ow_is_plain(in, in_count, out->type, &in_length) &&
-                 ow_is_plain(out->data, out_count, out->type, &out_length);
+    bool plain = om_is_plain(in, in_count, out->type, &in_length) &&
+                 om_is_plain(out->data, out_count, out->type, &out_length);
     int error = 0;
-    if (!plain && ((error = ow_check_data(out->data, out_count, out->type, &type)) ||
-                   (error = ow_check_data(in, in_count, out->type, &type))))
+    if (!plain && ((error = om_check_data(out->data, out_count, out->type, &type)) ||
+                   (error = om_check_data(in, in_count, out->type, &type))))
         return error;
     if (in == out->data && out_count > 0 && type->size > 0)
         return aliased();
-    if ((error = ow_reduction_make(op, type, total, &collective.reduction)))
+    if ((error = om_reduction_make(op, type, total, &collective.reduction)))
         return error;
     if (plain) {
         collective.in = (struct onward_buffer){(void *)in, in_length};
         collective.out = (struct onward_buffer){(void *)out->data, out_length};
     } else {
-        collective.in = ow_buffer_of(in, in_count, type);
-        collective.out = ow_buffer_of(out->data, out_count, type);
+        collective.in = om_buffer_of(in, in_count, type);
+        collective.out = om_buffer_of(out->data, out_count, type);
     }
     return launch(comm, &collective, request);
 }
 
-static int reduce_scatter(const void *in, const struct ow_side *out, MPI_Op op,
-                          const struct ow_comm *comm, MPI_Request *request)
+static int reduce_scatter(const void *in, const struct om_side *out, MPI_Op op,
+                          const struct om_comm *comm, MPI_Request *request)
 {
-    struct ow_side own = *out;
-    struct ow_type *type;
+    struct om_side own = *out;
+    struct om_type *type;
     bool listed = out->counts.width > 0;
     if (listed && !out->counts.values)
-        return OW_FAIL(MPI_ERR_ARG, "the array of counts is NULL");
-    int error = ow_type_get(out->type, &type);
+        return OM_FAIL(MPI_ERR_ARG, "the array of counts is NULL");
+    int error = om_type_get(out->type, &type);
     if (error)
         return error;
     size_t *lengths = listed ? malloc((size_t)comm->size * sizeof *lengths) : NULL;
     if (listed && !lengths)
-        return ow_no_memory();
+        return om_no_memory();
 
     MPI_Count total = 0;
     for (int i = 0; i < comm->size && !error; i++) {
         MPI_Count count = listed ? number_at(out->counts, i) : out->count;
         if (count < 0)
-            error = OW_FAIL(MPI_ERR_COUNT, "a count is negative: %jd", (intmax_t)count);
+            error = OM_FAIL(MPI_ERR_COUNT, "a count is negative: %jd", (intmax_t)count);
         else if (__builtin_add_overflow(total, count, &total))
             error = too_many();
         else if (listed)
@@ -245,44 +245,44 @@ static int reduce_scatter(const void *in, const struct ow_side *out, MPI_Op op,
     return error;
 }
 
-int ow_call_reducing(const char *call, enum onward_collective_kind kind, const void *in,
-                     const struct ow_side *out, MPI_Op op, int root, MPI_Comm handle,
+int om_call_reducing(const char *call, enum onward_collective_kind kind, const void *in,
+                     const struct om_side *out, MPI_Op op, int root, MPI_Comm handle,
                      MPI_Request *request)
 {
-    struct ow_comm *comm;
+    struct om_comm *comm;
     int error = begin(kind, root, handle, request, &comm);
     if (!error)
         error = kind == ONWARD_REDUCE_SCATTER
                     ? reduce_scatter(in, out, op, comm, request)
                     : reduce(kind, in, out->count, out, NULL, op, root, comm, request);
-    return ow_raise(handle, call, error);
+    return om_raise(handle, call, error);
 }
 
 static int reduce_locally(const void *in, void *inout, MPI_Count count, MPI_Datatype handle,
                           MPI_Op op)
 {
-    struct ow_type *type;
+    struct om_type *type;
     const struct onward_reduction *reduction;
-    int error = ow_check_data(in, count, handle, &type);
-    if (error || (error = ow_check_data(inout, count, handle, &type)))
+    int error = om_check_data(in, count, handle, &type);
+    if (error || (error = om_check_data(inout, count, handle, &type)))
         return error;
     if (in == inout && count > 0)
-        return OW_FAIL(MPI_ERR_BUFFER, "the two buffers are the same");
-    if ((error = ow_reduction_make(op, type, count, &reduction)))
+        return OM_FAIL(MPI_ERR_BUFFER, "the two buffers are the same");
+    if ((error = om_reduction_make(op, type, count, &reduction)))
         return error;
-    struct onward_buffer left = ow_buffer_of(in, count, type);
-    struct onward_buffer right = ow_buffer_of(inout, count, type);
+    struct onward_buffer left = om_buffer_of(in, count, type);
+    struct onward_buffer right = om_buffer_of(inout, count, type);
     return onward_combine(reduction, &left, &right);
 }
 
 int PMPI_Reduce_local(const void *inbuf, void *inoutbuf, int count, MPI_Datatype datatype,
                       MPI_Op op)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, reduce_locally(inbuf, inoutbuf, count, datatype, op));
+    return om_raise(MPI_COMM_NULL, __func__, reduce_locally(inbuf, inoutbuf, count, datatype, op));
 }
 
 int PMPI_Reduce_local_c(const void *inbuf, void *inoutbuf, MPI_Count count, MPI_Datatype datatype,
                         MPI_Op op)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, reduce_locally(inbuf, inoutbuf, count, datatype, op));
+    return om_raise(MPI_COMM_NULL, __func__, reduce_locally(inbuf, inoutbuf, count, datatype, op));
 }

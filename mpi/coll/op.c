@@ -111,7 +111,7 @@ static const struct onward_reduction *find_reduction(const struct predefined *op
         if (operands[i].handle == basic && operands[i].families & op->family)
             return onward_reduction_of(operands[i].type, op->op);
     if (op->handle == MPI_MINLOC || op->handle == MPI_MAXLOC)
-        return ow_pair_reduction(op->handle, basic);
+        return om_pair_reduction(op->handle, basic);
     return NULL;
 }
 
@@ -131,7 +131,7 @@ struct op {
 struct use {
     struct onward_reduction reduction;
     struct op op;
-    struct ow_type *type;
+    struct om_type *type;
     size_t batch;
     char *left, *right;
     max_align_t room[];
@@ -149,7 +149,7 @@ static void call(const struct use *use, const void *left, void *right, size_t co
 static void combine(const void *left, const void *right, void *out, size_t count, void *state)
 {
     const struct use *use = state;
-    const struct ow_type *type = use->type;
+    const struct om_type *type = use->type;
     bool direct = type->plain && out != left;
     size_t batch = direct && out == right ? INT_MAX : use->batch;
     for (size_t done = 0; done < count; done += batch) {
@@ -164,21 +164,21 @@ static void combine(const void *left, const void *right, void *out, size_t count
             continue;
         }
         if (!type->plain)
-            ow_type_unpack(type, use->left, 0, a, length);
-        ow_type_unpack(type, use->right, 0, b, length);
+            om_type_unpack(type, use->left, 0, a, length);
+        om_type_unpack(type, use->right, 0, b, length);
         call(use, type->plain ? a : use->left, use->right, part);
-        ow_type_pack(type, use->right, 0, to, length);
+        om_type_pack(type, use->right, 0, to, length);
     }
 }
 
 static void end_use(void *state)
 {
     struct use *use = state;
-    ow_type_release(use->type);
+    om_type_release(use->type);
     free(use);
 }
 
-static int begin_use(const struct op *op, struct ow_type *type, MPI_Count count,
+static int begin_use(const struct op *op, struct om_type *type, MPI_Count count,
                      const struct onward_reduction **reduction)
 {
     /* A function may touch an element's padding too, as it does when it assigns a struct. */
@@ -195,7 +195,7 @@ static int begin_use(const struct op *op, struct ow_type *type, MPI_Count count,
 
     struct use *use = malloc(sizeof *use + 2 * span);
     if (!use)
-        return ow_no_memory();
+        return om_no_memory();
     use->reduction = (struct onward_reduction){combine, type->size, op->commutative, .state = use,
                                                .release = end_use};
     use->op = *op;
@@ -203,7 +203,7 @@ static int begin_use(const struct op *op, struct ow_type *type, MPI_Count count,
     use->batch = (size_t)batch;
     use->left = (char *)((uintptr_t)use->room - (uintptr_t)low);
     use->right = (char *)((uintptr_t)use->left + span);
-    ow_type_hold(type);
+    om_type_hold(type);
     *reduction = &use->reduction;
     return 0;
 }
@@ -211,16 +211,16 @@ static int begin_use(const struct op *op, struct ow_type *type, MPI_Count count,
 static struct op *peek(MPI_Op handle)
 {
     struct op *op = (struct op *)handle;
-    return ow_is_object(handle) && op->magic == OP_MAGIC ? op : NULL;
+    return om_is_object(handle) && op->magic == OP_MAGIC ? op : NULL;
 }
 
 static int no_such_op(MPI_Op handle)
 {
-    return OW_FAIL(MPI_ERR_OP, "the operation is %s",
+    return OM_FAIL(MPI_ERR_OP, "the operation is %s",
                    handle == MPI_OP_NULL ? "MPI_OP_NULL" : "freed, or was never made");
 }
 
-int ow_reduction_make(MPI_Op op, struct ow_type *type, MPI_Count count,
+int om_reduction_make(MPI_Op op, struct om_type *type, MPI_Count count,
                       const struct onward_reduction **reduction)
 {
     const struct op *own = peek(op);
@@ -232,24 +232,24 @@ int ow_reduction_make(MPI_Op op, struct ow_type *type, MPI_Count count,
     else if (own)
         return begin_use(own, type, count, reduction);
     else if (!(*reduction = find_reduction(known, type->basic)))
-        return OW_FAIL(MPI_ERR_OP,
+        return OM_FAIL(MPI_ERR_OP,
                        "%s does not reduce %s; MPI_Op_create can make an operation for it",
                        known->name,
                        type->basic == MPI_DATATYPE_NULL ? "a mixture of types"
-                                                        : ow_type_peek(type->basic)->name);
+                                                        : om_type_peek(type->basic)->name);
     return 0;
 }
 
 static int create(struct op made, MPI_Op *op)
 {
-    int error = OW_CHECK_POINTER(op);
+    int error = OM_CHECK_POINTER(op);
     if (error)
         return error;
     if (!made.function && !made.large_function)
-        return OW_FAIL(MPI_ERR_ARG, "the operation's function is NULL");
+        return OM_FAIL(MPI_ERR_ARG, "the operation's function is NULL");
     struct op *kept = malloc(sizeof *kept);
     if (!kept)
-        return ow_no_memory();
+        return om_no_memory();
     *kept = made;
     *op = (MPI_Op)kept;
     return 0;
@@ -257,33 +257,33 @@ static int create(struct op made, MPI_Op *op)
 
 int PMPI_Op_create(MPI_User_function *user_fn, int commute, MPI_Op *op)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, create((struct op){OP_MAGIC, commute, user_fn}, op));
+    return om_raise(MPI_COMM_NULL, __func__, create((struct op){OP_MAGIC, commute, user_fn}, op));
 }
 
 int PMPI_Op_create_c(MPI_User_function_c *user_fn, int commute, MPI_Op *op)
 {
-    return ow_raise(MPI_COMM_NULL, __func__,
+    return om_raise(MPI_COMM_NULL, __func__,
                     create((struct op){OP_MAGIC, commute, NULL, user_fn}, op));
 }
 
 int PMPI_Op_free(MPI_Op *op)
 {
-    int error = OW_CHECK_POINTER(op);
+    int error = OM_CHECK_POINTER(op);
     if (!error && !peek(*op))
-        error = find_predefined(*op) ? OW_FAIL(MPI_ERR_OP, "a predefined operation cannot be freed")
+        error = find_predefined(*op) ? OM_FAIL(MPI_ERR_OP, "a predefined operation cannot be freed")
                                      : no_such_op(*op);
     if (!error) {
         *(volatile int *)*op = 0; /* the magic; the compiler would drop a plain store */
         free(*op);
         *op = MPI_OP_NULL;
     }
-    return ow_raise(MPI_COMM_NULL, __func__, error);
+    return om_raise(MPI_COMM_NULL, __func__, error);
 }
 
 int PMPI_Op_commutative(MPI_Op op, int *commute)
 {
-    int error = peek(op) || find_predefined(op) ? OW_CHECK_POINTER(commute) : no_such_op(op);
+    int error = peek(op) || find_predefined(op) ? OM_CHECK_POINTER(commute) : no_such_op(op);
     if (!error)
         *commute = peek(op) ? peek(op)->commutative : op != MPI_REPLACE && op != MPI_NO_OP;
-    return ow_raise(MPI_COMM_NULL, __func__, error);
+    return om_raise(MPI_COMM_NULL, __func__, error);
 }

@@ -61,7 +61,7 @@ static const struct {
     {MPI_2DOUBLE_PRECISION, LOCATORS(double_double)},
 };
 
-const struct onward_reduction *ow_pair_reduction(MPI_Op op, MPI_Datatype pair)
+const struct onward_reduction *om_pair_reduction(MPI_Op op, MPI_Datatype pair)
 {
     for (size_t i = 0; i < sizeof pairs / sizeof *pairs; i++)
         if (pairs[i].handle == pair)

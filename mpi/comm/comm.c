@@ -8,12 +8,12 @@
 
 #include <stdlib.h>
 
-struct ow_comm ow_comm_world = {.handle = MPI_COMM_WORLD, .name = "MPI_COMM_WORLD"};
-struct ow_comm ow_comm_self = {.handle = MPI_COMM_SELF, .name = "MPI_COMM_SELF"};
+struct om_comm om_comm_world = {.handle = MPI_COMM_WORLD, .name = "MPI_COMM_WORLD"};
+struct om_comm om_comm_self = {.handle = MPI_COMM_SELF, .name = "MPI_COMM_SELF"};
 
 static struct onward_list comms = {&comms, &comms};
 
-static void enlist(struct ow_comm *comm, onward_group *group, const struct ow_comm *parent)
+static void enlist(struct om_comm *comm, onward_group *group, const struct om_comm *parent)
 {
     comm->group = group;
     comm->rank = onward_group_rank(group);
@@ -21,51 +21,51 @@ static void enlist(struct ow_comm *comm, onward_group *group, const struct ow_co
     comm->inter = onward_group_remote_size(group) > 0;
     comm->peer_count = comm->inter ? onward_group_remote_size(group) : comm->size;
     comm->references = 1;
-    comm->magic = OW_COMM_MAGIC;
-    ow_lock();
+    comm->magic = OM_COMM_MAGIC;
+    om_lock();
     comm->errhandler = parent ? parent->errhandler : MPI_ERRORS_ARE_FATAL;
-    ow_errhandler_hold(comm->errhandler);
+    om_errhandler_hold(comm->errhandler);
     onward_list_append(&comms, &comm->link);
-    ow_unlock();
+    om_unlock();
 }
 
-static void delist(struct ow_comm *comm)
+static void delist(struct om_comm *comm)
 {
-    ow_lock();
+    om_lock();
     onward_list_remove(&comm->link);
-    ow_unlock();
+    om_unlock();
     *(volatile int *)&comm->magic = 0; /* or the compiler drops a store before free() */
-    ow_attributes_discard(&comm->attributes);
-    ow_errhandler_release(comm->errhandler);
-    ow_attached_drop(comm->attached);
+    om_attributes_discard(&comm->attributes);
+    om_errhandler_release(comm->errhandler);
+    om_attached_drop(comm->attached);
     free(comm->grid);
-    if (ow_is_object(comm->handle))
+    if (om_is_object(comm->handle))
         free(comm);
 }
 
-int ow_comms_open(onward_group *world)
+int om_comms_open(onward_group *world)
 {
     onward_group *self;
     int error = onward_group_create(world, 1, &(int){onward_group_rank(world)}, 0, &self);
     if (error)
         return error;
-    enlist(&ow_comm_world, world, NULL);
-    enlist(&ow_comm_self, self, NULL);
+    enlist(&om_comm_world, world, NULL);
+    enlist(&om_comm_self, self, NULL);
     return 0;
 }
 
-void ow_comms_close(void)
+void om_comms_close(void)
 {
     ONWARD_LIST_EACH (node, &comms)
-        delist(ONWARD_CONTAINER(node, struct ow_comm, link));
+        delist(ONWARD_CONTAINER(node, struct om_comm, link));
 }
 
-int ow_comm_adopt(const struct ow_comm *parent, onward_group *group, struct ow_grid *grid,
+int om_comm_adopt(const struct om_comm *parent, onward_group *group, struct om_grid *grid,
                   MPI_Comm *handle)
 {
-    struct ow_comm *comm = group ? calloc(1, sizeof *comm) : NULL;
+    struct om_comm *comm = group ? calloc(1, sizeof *comm) : NULL;
     if (!comm) {
-        int error = group ? ow_no_memory() : 0;
+        int error = group ? om_no_memory() : 0;
         onward_group_free(group);
         free(grid);
         *handle = MPI_COMM_NULL;
@@ -77,12 +77,12 @@ int ow_comm_adopt(const struct ow_comm *parent, onward_group *group, struct ow_g
     return 0;
 }
 
-void ow_comm_hold(struct ow_comm *comm)
+void om_comm_hold(struct om_comm *comm)
 {
     comm->references++;
 }
 
-void ow_comm_release(struct ow_comm *comm)
+void om_comm_release(struct om_comm *comm)
 {
     if (--comm->references > 0)
         return;
@@ -91,101 +91,101 @@ void ow_comm_release(struct ow_comm *comm)
     onward_group_free(group);
 }
 
-int ow_comm_get_kind(MPI_Comm handle, bool inter, struct ow_comm **comm)
+int om_comm_get_kind(MPI_Comm handle, bool inter, struct om_comm **comm)
 {
-    int error = ow_comm_get(handle, comm);
+    int error = om_comm_get(handle, comm);
     if (!error && (*comm)->inter != inter)
-        return OW_FAIL(MPI_ERR_COMM, inter ? "this needs an intercommunicator"
+        return OM_FAIL(MPI_ERR_COMM, inter ? "this needs an intercommunicator"
                                            : "this does not take an intercommunicator");
     return error;
 }
 
-void ow_comm_explain(MPI_Comm handle)
+void om_comm_explain(MPI_Comm handle)
 {
-    if (ow_check_running() == 0)
+    if (om_check_running() == 0)
         onward_fail(MPI_ERR_COMM, "the communicator is %s",
                     handle == MPI_COMM_NULL ? "MPI_COMM_NULL" : "freed, or was never made");
 }
 
-MPI_Comm ow_comm_with_id(uint64_t group_id)
+MPI_Comm om_comm_with_id(uint64_t group_id)
 {
     MPI_Comm found = MPI_COMM_NULL;
-    ow_lock();
+    om_lock();
     ONWARD_LIST_EACH (node, &comms) {
-        struct ow_comm *comm = ONWARD_CONTAINER(node, struct ow_comm, link);
+        struct om_comm *comm = ONWARD_CONTAINER(node, struct om_comm, link);
         if (onward_group_id(comm->group) == group_id)
             found = comm->handle;
     }
-    ow_unlock();
+    om_unlock();
     return found;
 }
 
 int PMPI_Comm_free(MPI_Comm *comm)
 {
-    struct ow_comm *self;
-    int error = OW_CHECK_POINTER(comm);
-    if (error || (error = ow_comm_get(*comm, &self)))
-        return ow_raise(MPI_COMM_NULL, __func__, error);
-    if (!ow_is_object(*comm))
-        error = OW_FAIL(MPI_ERR_COMM, "a predefined communicator cannot be freed");
-    if (error || (error = ow_attributes_clear(&self->attributes, *comm)))
-        return ow_raise(*comm, __func__, error);
-    ow_comm_release(self);
+    struct om_comm *self;
+    int error = OM_CHECK_POINTER(comm);
+    if (error || (error = om_comm_get(*comm, &self)))
+        return om_raise(MPI_COMM_NULL, __func__, error);
+    if (!om_is_object(*comm))
+        error = OM_FAIL(MPI_ERR_COMM, "a predefined communicator cannot be freed");
+    if (error || (error = om_attributes_clear(&self->attributes, *comm)))
+        return om_raise(*comm, __func__, error);
+    om_comm_release(self);
     *comm = MPI_COMM_NULL;
     return MPI_SUCCESS;
 }
 
 int PMPI_Comm_rank(MPI_Comm comm, int *rank)
 {
-    struct ow_comm *self;
-    int error = ow_comm_get(comm, &self);
-    if (!error && !(error = OW_CHECK_POINTER(rank)))
+    struct om_comm *self;
+    int error = om_comm_get(comm, &self);
+    if (!error && !(error = OM_CHECK_POINTER(rank)))
         *rank = self->rank;
-    return ow_raise(comm, __func__, error);
+    return om_raise(comm, __func__, error);
 }
 
 int PMPI_Comm_size(MPI_Comm comm, int *size)
 {
-    struct ow_comm *self;
-    int error = ow_comm_get(comm, &self);
-    if (!error && !(error = OW_CHECK_POINTER(size)))
+    struct om_comm *self;
+    int error = om_comm_get(comm, &self);
+    if (!error && !(error = OM_CHECK_POINTER(size)))
         *size = self->size;
-    return ow_raise(comm, __func__, error);
+    return om_raise(comm, __func__, error);
 }
 
 int PMPI_Comm_remote_size(MPI_Comm comm, int *size)
 {
-    struct ow_comm *self;
-    int error = ow_comm_get_kind(comm, true, &self);
-    if (!error && !(error = OW_CHECK_POINTER(size)))
+    struct om_comm *self;
+    int error = om_comm_get_kind(comm, true, &self);
+    if (!error && !(error = OM_CHECK_POINTER(size)))
         *size = self->peer_count;
-    return ow_raise(comm, __func__, error);
+    return om_raise(comm, __func__, error);
 }
 
 int PMPI_Comm_test_inter(MPI_Comm comm, int *flag)
 {
-    struct ow_comm *self;
-    int error = ow_comm_get(comm, &self);
-    if (!error && !(error = OW_CHECK_POINTER(flag)))
+    struct om_comm *self;
+    int error = om_comm_get(comm, &self);
+    if (!error && !(error = OM_CHECK_POINTER(flag)))
         *flag = self->inter;
-    return ow_raise(comm, __func__, error);
+    return om_raise(comm, __func__, error);
 }
 
 /* With no spawning, no process has a parent. Libraries ask as a matter of course. */
 int PMPI_Comm_get_parent(MPI_Comm *parent)
 {
-    int error = OW_CHECK_POINTER(parent);
+    int error = OM_CHECK_POINTER(parent);
     if (!error)
         *parent = MPI_COMM_NULL;
-    return ow_raise(MPI_COMM_NULL, __func__, error);
+    return om_raise(MPI_COMM_NULL, __func__, error);
 }
 
 /* Makes *result no better than the likeness of one side of each. */
-static int compare_side(const struct ow_comm *a, const struct ow_comm *b, bool remote, int *result)
+static int compare_side(const struct om_comm *a, const struct om_comm *b, bool remote, int *result)
 {
-    struct ow_ranks *first = ow_ranks_of(a, remote), *second = ow_ranks_of(b, remote);
+    struct om_ranks *first = om_ranks_of(a, remote), *second = om_ranks_of(b, remote);
     int likeness,
-        error = first && second ? ow_ranks_compare(first, second, &likeness) : ow_no_memory();
+        error = first && second ? om_ranks_compare(first, second, &likeness) : om_no_memory();
     if (!error && likeness != MPI_IDENT && *result != MPI_UNEQUAL)
         *result = likeness;
     free(first);
@@ -195,59 +195,59 @@ static int compare_side(const struct ow_comm *a, const struct ow_comm *b, bool r
 
 int PMPI_Comm_compare(MPI_Comm comm1, MPI_Comm comm2, int *result)
 {
-    struct ow_comm *a, *b;
-    int error = ow_comm_get(comm1, &a);
-    if (error || (error = ow_comm_get(comm2, &b)) || (error = OW_CHECK_POINTER(result)))
-        return ow_raise(comm1, __func__, error);
+    struct om_comm *a, *b;
+    int error = om_comm_get(comm1, &a);
+    if (error || (error = om_comm_get(comm2, &b)) || (error = OM_CHECK_POINTER(result)))
+        return om_raise(comm1, __func__, error);
     *result = a == b ? MPI_IDENT : a->inter == b->inter ? MPI_CONGRUENT : MPI_UNEQUAL;
     if (*result == MPI_CONGRUENT && !(error = compare_side(a, b, false, result)) && a->inter)
         error = compare_side(a, b, true, result);
-    return ow_raise(comm1, __func__, error);
+    return om_raise(comm1, __func__, error);
 }
 
 int PMPI_Comm_set_name(MPI_Comm comm, const char *comm_name)
 {
-    struct ow_comm *self;
-    int error = ow_comm_get(comm, &self);
-    if (!error && !(error = OW_CHECK_POINTER(comm_name))) {
-        ow_lock();
-        int length = ow_copy_text(self->name, sizeof self->name, comm_name);
+    struct om_comm *self;
+    int error = om_comm_get(comm, &self);
+    if (!error && !(error = OM_CHECK_POINTER(comm_name))) {
+        om_lock();
+        int length = om_copy_text(self->name, sizeof self->name, comm_name);
         while (length > 0 &&
                self->name[length - 1] == ' ') /* the standard says they do not count */
             self->name[--length] = '\0';
-        ow_unlock();
+        om_unlock();
     }
-    return ow_raise(comm, __func__, error);
+    return om_raise(comm, __func__, error);
 }
 
 int PMPI_Comm_get_name(MPI_Comm comm, char *comm_name, int *resultlen)
 {
-    struct ow_comm *self = NULL;
-    int error = comm == MPI_COMM_NULL ? 0 : ow_comm_get(comm, &self);
-    if (!error && !(error = OW_CHECK_POINTER(comm_name)) &&
-        !(error = OW_CHECK_POINTER(resultlen))) {
-        ow_lock();
+    struct om_comm *self = NULL;
+    int error = comm == MPI_COMM_NULL ? 0 : om_comm_get(comm, &self);
+    if (!error && !(error = OM_CHECK_POINTER(comm_name)) &&
+        !(error = OM_CHECK_POINTER(resultlen))) {
+        om_lock();
         *resultlen =
-            ow_copy_text(comm_name, MPI_MAX_OBJECT_NAME, self ? self->name : "MPI_COMM_NULL");
-        ow_unlock();
+            om_copy_text(comm_name, MPI_MAX_OBJECT_NAME, self ? self->name : "MPI_COMM_NULL");
+        om_unlock();
     }
-    return ow_raise(comm, __func__, error);
+    return om_raise(comm, __func__, error);
 }
 
 /* No hint changes what Onward does, and MPI_Comm_get_info gives only the hints that are in use. */
 int PMPI_Comm_set_info(MPI_Comm comm, MPI_Info info)
 {
-    struct ow_comm *self;
-    int error = ow_comm_get(comm, &self);
-    return ow_raise(comm, __func__, error ? error : ow_info_check(info));
+    struct om_comm *self;
+    int error = om_comm_get(comm, &self);
+    return om_raise(comm, __func__, error ? error : om_info_check(info));
 }
 
 int PMPI_Comm_get_info(MPI_Comm comm, MPI_Info *info_used)
 {
-    struct ow_comm *self;
-    int error = ow_comm_get(comm, &self);
-    if (error || (error = OW_CHECK_POINTER(info_used)))
-        return ow_raise(comm, __func__, error);
+    struct om_comm *self;
+    int error = om_comm_get(comm, &self);
+    if (error || (error = OM_CHECK_POINTER(info_used)))
+        return om_raise(comm, __func__, error);
     error = PMPI_Info_create(info_used);
     return error ? error : PMPI_Info_set(*info_used, "mpi_memory_alloc_kinds", "mpi,system");
 }

@@ -7,84 +7,84 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int copy_extras(struct ow_comm *from, struct ow_comm *to)
+static int copy_extras(struct om_comm *from, struct om_comm *to)
 {
     if (from->grid) {
-        size_t size = ow_grid_size(from->grid->dimensions);
+        size_t size = om_grid_size(from->grid->dimensions);
         if (!(to->grid = malloc(size)))
-            return ow_no_memory();
+            return om_no_memory();
         memcpy(to->grid, from->grid, size);
     }
-    int error = ow_attributes_copy(&from->attributes, from->handle, &to->attributes);
+    int error = om_attributes_copy(&from->attributes, from->handle, &to->attributes);
     if (error)
-        ow_attributes_clear(&to->attributes, to->handle);
+        om_attributes_clear(&to->attributes, to->handle);
     return error;
 }
 
 /* Without a request it blocks. */
 static int duplicate(MPI_Comm handle, MPI_Info info, MPI_Comm *newcomm, MPI_Request *request)
 {
-    struct ow_comm *comm;
-    int error = ow_comm_get(handle, &comm);
-    if (error || (error = ow_info_check(info)) || (error = OW_CHECK_POINTER(newcomm)))
+    struct om_comm *comm;
+    int error = om_comm_get(handle, &comm);
+    if (error || (error = om_info_check(info)) || (error = OM_CHECK_POINTER(newcomm)))
         return error;
     onward_group *group;
     onward_request *schedule = NULL;
     *newcomm = MPI_COMM_NULL;
     error = request ? onward_group_idup(comm->group, &group, &schedule)
                     : onward_group_dup(comm->group, &group);
-    if (!error && !(error = ow_comm_adopt(comm, group, NULL, newcomm)) &&
-        (error = copy_extras(comm, (struct ow_comm *)*newcomm))) {
-        ow_comm_release((struct ow_comm *)*newcomm);
+    if (!error && !(error = om_comm_adopt(comm, group, NULL, newcomm)) &&
+        (error = copy_extras(comm, (struct om_comm *)*newcomm))) {
+        om_comm_release((struct om_comm *)*newcomm);
         *newcomm = MPI_COMM_NULL;
     }
     if (error)
         onward_wait(&schedule, NULL);
     else if (request)
-        *request = ow_request_plain(schedule);
+        *request = om_request_plain(schedule);
     return error;
 }
 
 int PMPI_Comm_dup(MPI_Comm comm, MPI_Comm *newcomm)
 {
-    return ow_raise(comm, __func__, duplicate(comm, MPI_INFO_NULL, newcomm, NULL));
+    return om_raise(comm, __func__, duplicate(comm, MPI_INFO_NULL, newcomm, NULL));
 }
 
 int PMPI_Comm_dup_with_info(MPI_Comm comm, MPI_Info info, MPI_Comm *newcomm)
 {
-    return ow_raise(comm, __func__, duplicate(comm, info, newcomm, NULL));
+    return om_raise(comm, __func__, duplicate(comm, info, newcomm, NULL));
 }
 
 int PMPI_Comm_idup(MPI_Comm comm, MPI_Comm *newcomm, MPI_Request *request)
 {
-    int error = OW_CHECK_POINTER(request);
-    return ow_raise(comm, __func__,
+    int error = OM_CHECK_POINTER(request);
+    return om_raise(comm, __func__,
                     error ? error : duplicate(comm, MPI_INFO_NULL, newcomm, request));
 }
 
 int PMPI_Comm_idup_with_info(MPI_Comm comm, MPI_Info info, MPI_Comm *newcomm, MPI_Request *request)
 {
-    int error = OW_CHECK_POINTER(request);
-    return ow_raise(comm, __func__, error ? error : duplicate(comm, info, newcomm, request));
+    int error = OM_CHECK_POINTER(request);
+    return om_raise(comm, __func__, error ? error : duplicate(comm, info, newcomm, request));
 }
 
 /* MPI_UNDEFINED is negative, which is what Onward takes for no colour. */
-static int split(const struct ow_comm *comm, int colour, int key, MPI_Comm *newcomm)
+static int split(const struct om_comm *comm, int colour, int key, MPI_Comm *newcomm)
 {
     onward_group *part;
-    int error = OW_CHECK_POINTER(newcomm);
+    int error = OM_CHECK_POINTER(newcomm);
     if (error || (error = onward_group_split(comm->group, colour, key, &part)))
         return error;
-    return ow_comm_adopt(comm, part, NULL, newcomm);
+    return om_comm_adopt(comm, part, NULL, newcomm);
 }
 
 int PMPI_Comm_split(MPI_Comm comm, int color, int key, MPI_Comm *newcomm)
 {
-    struct ow_comm *parent;
-    int error = ow_comm_get(comm, &parent);
+    struct om_comm *parent;
+    int error = om_comm_get(comm, &parent);
     if (!error && color < 0 && color != MPI_UNDEFINED)
-        error = OW_FAIL(MPI_ERR_ARG, "the colour is %d; give 0 or more, or MPI_UNDEFINED", color);
-    return ow_raise(comm, __func__, error ? error : split(parent, color, key, newcomm));
+        error = OM_FAIL(MPI_ERR_ARG, "the colour is %d; give 0 or more, or MPI_UNDEFINED", color);
+    return om_raise(comm, __func__, error ? error : split(parent, color, key, newcomm));
 }
 
 /* The one resource that Onward splits by is a host's memory; any other gives MPI_COMM_NULL. */
@@ -94,34 +94,34 @@ static int colour_by_type(int split_type, MPI_Info info, int *colour)
         split_type == MPI_COMM_TYPE_HW_GUIDED || split_type == MPI_COMM_TYPE_RESOURCE_GUIDED;
     if (!guided && split_type != MPI_COMM_TYPE_SHARED && split_type != MPI_COMM_TYPE_HW_UNGUIDED &&
         split_type != MPI_UNDEFINED)
-        return OW_FAIL(MPI_ERR_ARG, "%d is no MPI_COMM_TYPE_ constant", split_type);
-    const char *resource = guided ? ow_info_value(info, "mpi_hw_resource_type") : NULL;
+        return OM_FAIL(MPI_ERR_ARG, "%d is no MPI_COMM_TYPE_ constant", split_type);
+    const char *resource = guided ? om_info_value(info, "mpi_hw_resource_type") : NULL;
     bool by_host =
         split_type == MPI_COMM_TYPE_SHARED || (resource && !strcmp(resource, "mpi_shared_memory"));
-    *colour = by_host ? onward_host_of(ow_comm_world.rank) : MPI_UNDEFINED;
+    *colour = by_host ? onward_host_of(om_comm_world.rank) : MPI_UNDEFINED;
     return 0;
 }
 
 int PMPI_Comm_split_type(MPI_Comm comm, int split_type, int key, MPI_Info info, MPI_Comm *newcomm)
 {
-    struct ow_comm *parent;
-    int colour, error = ow_comm_get(comm, &parent);
-    if (!error && !(error = ow_info_check(info)) &&
+    struct om_comm *parent;
+    int colour, error = om_comm_get(comm, &parent);
+    if (!error && !(error = om_info_check(info)) &&
         !(error = colour_by_type(split_type, info, &colour)))
         error = split(parent, colour, key, newcomm);
-    return ow_raise(comm, __func__, error);
+    return om_raise(comm, __func__, error);
 }
 
 /* The ranks in `comm` of a group's members. The caller frees *list, also after an error. */
-static int locate(const struct ow_comm *comm, const struct ow_ranks *members, int **list)
+static int locate(const struct om_comm *comm, const struct om_ranks *members, int **list)
 {
-    struct ow_ranks *all = ow_ranks_of(comm, false);
-    int *index = all ? ow_ranks_index(all) : NULL;
+    struct om_ranks *all = om_ranks_of(comm, false);
+    int *index = all ? om_ranks_index(all) : NULL;
     *list = malloc(((size_t)members->size + 1) * sizeof **list);
-    int error = index && *list ? 0 : ow_no_memory();
+    int error = index && *list ? 0 : om_no_memory();
     for (int i = 0; i < members->size && !error; i++)
         if (((*list)[i] = index[members->job_ranks[i]]) == MPI_UNDEFINED)
-            error = OW_FAIL(MPI_ERR_GROUP, "rank %d of the group is not in the communicator", i);
+            error = OM_FAIL(MPI_ERR_GROUP, "rank %d of the group is not in the communicator", i);
     free(index);
     free(all);
     return error;
@@ -130,62 +130,62 @@ static int locate(const struct ow_comm *comm, const struct ow_ranks *members, in
 /* Ranks may give different groups that share no member, so a group's colour is its first member. */
 int PMPI_Comm_create(MPI_Comm comm, MPI_Group group, MPI_Comm *newcomm)
 {
-    struct ow_comm *parent;
-    const struct ow_ranks *members;
-    int *list = NULL, error = ow_comm_get(comm, &parent);
-    if (!error && !(error = ow_ranks_get(group, &members)) &&
+    struct om_comm *parent;
+    const struct om_ranks *members;
+    int *list = NULL, error = om_comm_get(comm, &parent);
+    if (!error && !(error = om_ranks_get(group, &members)) &&
         !(error = locate(parent, members, &list))) {
-        int key = ow_ranks_own(members);
+        int key = om_ranks_own(members);
         int colour = key == MPI_UNDEFINED ? MPI_UNDEFINED
                      : parent->inter      ? 0
                                           : members->job_ranks[0];
         error = split(parent, colour, key, newcomm);
     }
     free(list);
-    return ow_raise(comm, __func__, error);
+    return om_raise(comm, __func__, error);
 }
 
 static int check_tag(int tag)
 {
-    return tag >= 0 ? 0 : OW_FAIL(MPI_ERR_TAG, "the tag is negative: %d", tag);
+    return tag >= 0 ? 0 : OM_FAIL(MPI_ERR_TAG, "the tag is negative: %d", tag);
 }
 
 int PMPI_Comm_create_group(MPI_Comm comm, MPI_Group group, int tag, MPI_Comm *newcomm)
 {
-    struct ow_comm *parent;
-    const struct ow_ranks *members;
+    struct om_comm *parent;
+    const struct om_ranks *members;
     onward_group *made;
-    int *list = NULL, error = ow_comm_get_kind(comm, false, &parent);
-    if (!error && !(error = ow_ranks_get(group, &members)) && !(error = check_tag(tag)) &&
-        !(error = OW_CHECK_POINTER(newcomm)) && !(error = locate(parent, members, &list)) &&
+    int *list = NULL, error = om_comm_get_kind(comm, false, &parent);
+    if (!error && !(error = om_ranks_get(group, &members)) && !(error = check_tag(tag)) &&
+        !(error = OM_CHECK_POINTER(newcomm)) && !(error = locate(parent, members, &list)) &&
         !(error = onward_group_create(parent->group, members->size, list, tag, &made)))
-        error = ow_comm_adopt(parent, made, NULL, newcomm);
+        error = om_comm_adopt(parent, made, NULL, newcomm);
     free(list);
-    return ow_raise(comm, __func__, error);
+    return om_raise(comm, __func__, error);
 }
 
 int PMPI_Intercomm_create(MPI_Comm local_comm, int local_leader, MPI_Comm peer_comm,
                           int remote_leader, int tag, MPI_Comm *newintercomm)
 {
-    struct ow_comm *side, *bridge = NULL;
+    struct om_comm *side, *bridge = NULL;
     onward_group *inter;
-    int error = ow_comm_get_kind(local_comm, false, &side);
-    if (!error && side->rank == local_leader && !(error = ow_comm_get(peer_comm, &bridge)))
+    int error = om_comm_get_kind(local_comm, false, &side);
+    if (!error && side->rank == local_leader && !(error = om_comm_get(peer_comm, &bridge)))
         error = check_tag(tag);
-    if (!error && !(error = OW_CHECK_POINTER(newintercomm)) &&
+    if (!error && !(error = OM_CHECK_POINTER(newintercomm)) &&
         !(error = onward_group_connect(side->group, local_leader, bridge ? bridge->group : NULL,
                                        remote_leader, tag, &inter)))
-        error = ow_comm_adopt(side, inter, NULL, newintercomm);
-    return ow_raise(local_comm, __func__, error);
+        error = om_comm_adopt(side, inter, NULL, newintercomm);
+    return om_raise(local_comm, __func__, error);
 }
 
 int PMPI_Intercomm_merge(MPI_Comm intercomm, int high, MPI_Comm *newintracomm)
 {
-    struct ow_comm *inter;
+    struct om_comm *inter;
     onward_group *merged;
-    int error = ow_comm_get_kind(intercomm, true, &inter);
-    if (!error && !(error = OW_CHECK_POINTER(newintracomm)) &&
+    int error = om_comm_get_kind(intercomm, true, &inter);
+    if (!error && !(error = OM_CHECK_POINTER(newintracomm)) &&
         !(error = onward_group_merge(inter->group, high, &merged)))
-        error = ow_comm_adopt(inter, merged, NULL, newintracomm);
-    return ow_raise(intercomm, __func__, error);
+        error = om_comm_adopt(inter, merged, NULL, newintracomm);
+    return om_raise(intercomm, __func__, error);
 }

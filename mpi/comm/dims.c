@@ -60,22 +60,22 @@ static void try_factors(struct search *search, int place, int rest, int limit)
 static int fill_in(int nnodes, int ndims, int dims[])
 {
     if (nnodes < 1 || ndims < 0)
-        return OW_FAIL(ndims < 0 ? MPI_ERR_DIMS : MPI_ERR_ARG,
+        return OM_FAIL(ndims < 0 ? MPI_ERR_DIMS : MPI_ERR_ARG,
                        "there is no grid of %d cells in %d dimensions", nnodes, ndims);
     if (ndims > 0 && !dims)
-        return OW_FAIL(MPI_ERR_ARG, "the array of dimensions is NULL");
+        return OM_FAIL(MPI_ERR_ARG, "the array of dimensions is NULL");
     struct search search = {.spread = INT_MAX};
     int rest = nnodes;
     for (int i = 0; i < ndims; i++) {
         if (dims[i] < 0 || (dims[i] > 0 && rest % dims[i] != 0))
-            return OW_FAIL(MPI_ERR_DIMS, "a size of %d in dimension %d fits no grid of %d cells",
+            return OM_FAIL(MPI_ERR_DIMS, "a size of %d in dimension %d fits no grid of %d cells",
                            dims[i], i, nnodes);
         rest /= dims[i] ? dims[i] : 1;
         search.wanted += dims[i] == 0 && search.wanted < MAX_FACTORS;
     }
     if (search.wanted == 0)
         return rest == 1 ? 0
-                         : OW_FAIL(MPI_ERR_DIMS, "the sizes given make %d cells, not %d",
+                         : OM_FAIL(MPI_ERR_DIMS, "the sizes given make %d cells, not %d",
                                    nnodes / rest, nnodes);
     find_divisors(&search, rest);
     try_factors(&search, 0, rest, rest);
@@ -87,5 +87,5 @@ static int fill_in(int nnodes, int ndims, int dims[])
 
 int PMPI_Dims_create(int nnodes, int ndims, int dims[])
 {
-    return ow_raise(MPI_COMM_NULL, __func__, fill_in(nnodes, ndims, dims));
+    return om_raise(MPI_COMM_NULL, __func__, fill_in(nnodes, ndims, dims));
 }

@@ -5,72 +5,72 @@
 
 enum { GROUP_MAGIC = 0x47727570 };
 
-static const struct ow_ranks empty = {GROUP_MAGIC};
+static const struct om_ranks empty = {GROUP_MAGIC};
 
-int ow_ranks_get(MPI_Group handle, const struct ow_ranks **ranks)
+int om_ranks_get(MPI_Group handle, const struct om_ranks **ranks)
 {
-    int error = ow_check_running();
+    int error = om_check_running();
     if (error)
         return error;
-    *ranks = handle == MPI_GROUP_EMPTY ? &empty : (const struct ow_ranks *)handle;
-    if (ow_is_object(*ranks) && (*ranks)->magic == GROUP_MAGIC)
+    *ranks = handle == MPI_GROUP_EMPTY ? &empty : (const struct om_ranks *)handle;
+    if (om_is_object(*ranks) && (*ranks)->magic == GROUP_MAGIC)
         return 0;
-    return OW_FAIL(MPI_ERR_GROUP, "the group is %s",
+    return OM_FAIL(MPI_ERR_GROUP, "the group is %s",
                    handle == MPI_GROUP_NULL ? "MPI_GROUP_NULL" : "freed, or was never made");
 }
 
 /* An empty list with room for this many. */
-static struct ow_ranks *allocate(size_t room)
+static struct om_ranks *allocate(size_t room)
 {
-    struct ow_ranks *ranks = malloc(sizeof *ranks + room * sizeof(int));
+    struct om_ranks *ranks = malloc(sizeof *ranks + room * sizeof(int));
     if (ranks)
         *ranks = empty;
     return ranks;
 }
 
 /* Gives a list to the program, unless there was an error. */
-static int hand_over(struct ow_ranks *ranks, int error, MPI_Group *handle)
+static int hand_over(struct om_ranks *ranks, int error, MPI_Group *handle)
 {
-    if (!error && !(error = OW_CHECK_POINTER(handle)))
+    if (!error && !(error = OM_CHECK_POINTER(handle)))
         *handle = ranks->size > 0 ? (MPI_Group)ranks : MPI_GROUP_EMPTY;
     if (error || ranks->size == 0)
         free(ranks);
     return error;
 }
 
-struct ow_ranks *ow_ranks_of(const struct ow_comm *comm, bool remote)
+struct om_ranks *om_ranks_of(const struct om_comm *comm, bool remote)
 {
     int size = remote ? comm->peer_count : comm->size;
-    struct ow_ranks *ranks = allocate((size_t)size);
+    struct om_ranks *ranks = allocate((size_t)size);
     for (int i = 0; ranks && i < size; i++)
         ranks->job_ranks[ranks->size++] = remote ? onward_group_remote_job_rank(comm->group, i)
                                                  : onward_group_job_rank(comm->group, i);
     return ranks;
 }
 
-int *ow_ranks_index(const struct ow_ranks *ranks)
+int *om_ranks_index(const struct om_ranks *ranks)
 {
-    int *index = calloc((size_t)ow_comm_world.size, sizeof *index);
-    for (int i = 0; index && i < ow_comm_world.size; i++)
+    int *index = calloc((size_t)om_comm_world.size, sizeof *index);
+    for (int i = 0; index && i < om_comm_world.size; i++)
         index[i] = MPI_UNDEFINED;
     for (int i = 0; index && i < ranks->size; i++)
         index[ranks->job_ranks[i]] = i;
     return index;
 }
 
-int ow_ranks_own(const struct ow_ranks *ranks)
+int om_ranks_own(const struct om_ranks *ranks)
 {
     for (int i = 0; i < ranks->size; i++)
-        if (ranks->job_ranks[i] == ow_comm_world.rank)
+        if (ranks->job_ranks[i] == om_comm_world.rank)
             return i;
     return MPI_UNDEFINED;
 }
 
-int ow_ranks_compare(const struct ow_ranks *a, const struct ow_ranks *b, int *result)
+int om_ranks_compare(const struct om_ranks *a, const struct om_ranks *b, int *result)
 {
-    int *in_b = ow_ranks_index(b);
+    int *in_b = om_ranks_index(b);
     if (!in_b)
-        return ow_no_memory();
+        return om_no_memory();
     *result = a->size == b->size ? MPI_IDENT : MPI_UNEQUAL;
     for (int i = 0; i < a->size && *result != MPI_UNEQUAL; i++)
         if (in_b[a->job_ranks[i]] != i)
@@ -81,31 +81,31 @@ int ow_ranks_compare(const struct ow_ranks *a, const struct ow_ranks *b, int *re
 
 static int group_of(MPI_Comm handle, bool remote, MPI_Group *group)
 {
-    struct ow_comm *comm;
-    int error = remote ? ow_comm_get_kind(handle, true, &comm) : ow_comm_get(handle, &comm);
+    struct om_comm *comm;
+    int error = remote ? om_comm_get_kind(handle, true, &comm) : om_comm_get(handle, &comm);
     if (error)
         return error;
-    struct ow_ranks *ranks = ow_ranks_of(comm, remote);
-    return ranks ? hand_over(ranks, 0, group) : ow_no_memory();
+    struct om_ranks *ranks = om_ranks_of(comm, remote);
+    return ranks ? hand_over(ranks, 0, group) : om_no_memory();
 }
 
 int PMPI_Comm_group(MPI_Comm comm, MPI_Group *group)
 {
-    return ow_raise(comm, __func__, group_of(comm, false, group));
+    return om_raise(comm, __func__, group_of(comm, false, group));
 }
 
 int PMPI_Comm_remote_group(MPI_Comm comm, MPI_Group *group)
 {
-    return ow_raise(comm, __func__, group_of(comm, true, group));
+    return om_raise(comm, __func__, group_of(comm, true, group));
 }
 
 int PMPI_Group_free(MPI_Group *group)
 {
-    const struct ow_ranks *ranks;
-    int error = OW_CHECK_POINTER(group);
-    if (error || (error = ow_ranks_get(*group, &ranks)))
-        return ow_raise(MPI_COMM_NULL, __func__, error);
-    if (ow_is_object(*group)) {
+    const struct om_ranks *ranks;
+    int error = OM_CHECK_POINTER(group);
+    if (error || (error = om_ranks_get(*group, &ranks)))
+        return om_raise(MPI_COMM_NULL, __func__, error);
+    if (om_is_object(*group)) {
         *(volatile int *)*group = 0; /* the magic; the compiler would drop a plain store */
         free(*group);
     }
@@ -115,56 +115,56 @@ int PMPI_Group_free(MPI_Group *group)
 
 int PMPI_Group_size(MPI_Group group, int *size)
 {
-    const struct ow_ranks *ranks;
-    int error = ow_ranks_get(group, &ranks);
-    if (!error && !(error = OW_CHECK_POINTER(size)))
+    const struct om_ranks *ranks;
+    int error = om_ranks_get(group, &ranks);
+    if (!error && !(error = OM_CHECK_POINTER(size)))
         *size = ranks->size;
-    return ow_raise(MPI_COMM_NULL, __func__, error);
+    return om_raise(MPI_COMM_NULL, __func__, error);
 }
 
 int PMPI_Group_rank(MPI_Group group, int *rank)
 {
-    const struct ow_ranks *ranks;
-    int error = ow_ranks_get(group, &ranks);
-    if (!error && !(error = OW_CHECK_POINTER(rank)))
-        *rank = ow_ranks_own(ranks);
-    return ow_raise(MPI_COMM_NULL, __func__, error);
+    const struct om_ranks *ranks;
+    int error = om_ranks_get(group, &ranks);
+    if (!error && !(error = OM_CHECK_POINTER(rank)))
+        *rank = om_ranks_own(ranks);
+    return om_raise(MPI_COMM_NULL, __func__, error);
 }
 
 int PMPI_Group_compare(MPI_Group group1, MPI_Group group2, int *result)
 {
-    const struct ow_ranks *a, *b;
-    int error = ow_ranks_get(group1, &a);
-    if (!error && !(error = ow_ranks_get(group2, &b)) && !(error = OW_CHECK_POINTER(result)))
-        error = ow_ranks_compare(a, b, result);
-    return ow_raise(MPI_COMM_NULL, __func__, error);
+    const struct om_ranks *a, *b;
+    int error = om_ranks_get(group1, &a);
+    if (!error && !(error = om_ranks_get(group2, &b)) && !(error = OM_CHECK_POINTER(result)))
+        error = om_ranks_compare(a, b, result);
+    return om_raise(MPI_COMM_NULL, __func__, error);
 }
 
 static int check_array(int count, const void *array)
 {
     if (count < 0)
-        return OW_FAIL(MPI_ERR_ARG, "the number of ranks or ranges is negative: %d", count);
-    return count == 0 || array ? 0 : OW_FAIL(MPI_ERR_ARG, "an array of ranks or ranges is NULL");
+        return OM_FAIL(MPI_ERR_ARG, "the number of ranks or ranges is negative: %d", count);
+    return count == 0 || array ? 0 : OM_FAIL(MPI_ERR_ARG, "an array of ranks or ranges is NULL");
 }
 
-static int check_rank(const struct ow_ranks *ranks, int64_t rank)
+static int check_rank(const struct om_ranks *ranks, int64_t rank)
 {
     if (rank >= 0 && rank < ranks->size)
         return 0;
-    return OW_FAIL(MPI_ERR_RANK, "there is no rank %jd in a group of %d", (intmax_t)rank,
+    return OM_FAIL(MPI_ERR_RANK, "there is no rank %jd in a group of %d", (intmax_t)rank,
                    ranks->size);
 }
 
 int PMPI_Group_translate_ranks(MPI_Group group1, int n, const int ranks1[], MPI_Group group2,
                                int ranks2[])
 {
-    const struct ow_ranks *from, *to;
-    int error = ow_ranks_get(group1, &from);
-    if (error || (error = ow_ranks_get(group2, &to)) || (error = check_array(n, ranks1)) ||
+    const struct om_ranks *from, *to;
+    int error = om_ranks_get(group1, &from);
+    if (error || (error = om_ranks_get(group2, &to)) || (error = check_array(n, ranks1)) ||
         (error = check_array(n, ranks2)))
-        return ow_raise(MPI_COMM_NULL, __func__, error);
-    int *index = ow_ranks_index(to);
-    error = index ? 0 : ow_no_memory();
+        return om_raise(MPI_COMM_NULL, __func__, error);
+    int *index = om_ranks_index(to);
+    error = index ? 0 : om_no_memory();
     for (int i = 0; i < n && !error; i++) {
         if (ranks1[i] == MPI_PROC_NULL)
             ranks2[i] = MPI_PROC_NULL;
@@ -172,16 +172,16 @@ int PMPI_Group_translate_ranks(MPI_Group group1, int n, const int ranks1[], MPI_
             ranks2[i] = index[from->job_ranks[ranks1[i]]];
     }
     free(index);
-    return ow_raise(MPI_COMM_NULL, __func__, error);
+    return om_raise(MPI_COMM_NULL, __func__, error);
 }
 
 /* Appends the ranks of `from` that are in `other`, or those that are not. */
-static int append_filtered(struct ow_ranks *to, const struct ow_ranks *from,
-                           const struct ow_ranks *other, bool present)
+static int append_filtered(struct om_ranks *to, const struct om_ranks *from,
+                           const struct om_ranks *other, bool present)
 {
-    int *index = ow_ranks_index(other);
+    int *index = om_ranks_index(other);
     if (!index)
-        return ow_no_memory();
+        return om_no_memory();
     for (int i = 0; i < from->size; i++)
         if ((index[from->job_ranks[i]] != MPI_UNDEFINED) == present)
             to->job_ranks[to->size++] = from->job_ranks[i];
@@ -194,13 +194,13 @@ enum set_operation { UNION, INTERSECTION, DIFFERENCE };
 static int combine(enum set_operation operation, MPI_Group group1, MPI_Group group2,
                    MPI_Group *made)
 {
-    const struct ow_ranks *a, *b;
-    int error = ow_ranks_get(group1, &a);
-    if (error || (error = ow_ranks_get(group2, &b)))
+    const struct om_ranks *a, *b;
+    int error = om_ranks_get(group1, &a);
+    if (error || (error = om_ranks_get(group2, &b)))
         return error;
-    struct ow_ranks *ranks = allocate((size_t)a->size + (operation == UNION ? (size_t)b->size : 0));
+    struct om_ranks *ranks = allocate((size_t)a->size + (operation == UNION ? (size_t)b->size : 0));
     if (!ranks)
-        return ow_no_memory();
+        return om_no_memory();
     if (operation != UNION)
         return hand_over(ranks, append_filtered(ranks, a, b, operation == INTERSECTION), made);
     ranks->size = a->size;
@@ -210,33 +210,33 @@ static int combine(enum set_operation operation, MPI_Group group1, MPI_Group gro
 
 int PMPI_Group_union(MPI_Group group1, MPI_Group group2, MPI_Group *newgroup)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, combine(UNION, group1, group2, newgroup));
+    return om_raise(MPI_COMM_NULL, __func__, combine(UNION, group1, group2, newgroup));
 }
 
 int PMPI_Group_intersection(MPI_Group group1, MPI_Group group2, MPI_Group *newgroup)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, combine(INTERSECTION, group1, group2, newgroup));
+    return om_raise(MPI_COMM_NULL, __func__, combine(INTERSECTION, group1, group2, newgroup));
 }
 
 int PMPI_Group_difference(MPI_Group group1, MPI_Group group2, MPI_Group *newgroup)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, combine(DIFFERENCE, group1, group2, newgroup));
+    return om_raise(MPI_COMM_NULL, __func__, combine(DIFFERENCE, group1, group2, newgroup));
 }
 
 /* Appends the ranks of a range of `from`: first, last and stride. Marks each as `taken`. */
-static int append_range(struct ow_ranks *to, const struct ow_ranks *from, const int range[3],
+static int append_range(struct om_ranks *to, const struct om_ranks *from, const int range[3],
                         bool *taken)
 {
     int64_t first = range[0], last = range[1], stride = range[2];
     if (stride == 0 || (stride > 0 ? last < first : last > first))
-        return OW_FAIL(MPI_ERR_ARG, "a stride of %d does not lead from rank %d to rank %d",
+        return OM_FAIL(MPI_ERR_ARG, "a stride of %d does not lead from rank %d to rank %d",
                        range[2], range[0], range[1]);
     for (int64_t rank = first; stride > 0 ? rank <= last : rank >= last; rank += stride) {
         int error = check_rank(from, rank);
         if (error)
             return error;
         if (taken[rank])
-            return OW_FAIL(MPI_ERR_RANK, "rank %d is given twice", (int)rank);
+            return OM_FAIL(MPI_ERR_RANK, "rank %d is given twice", (int)rank);
         taken[rank] = true;
         to->job_ranks[to->size++] = from->job_ranks[rank];
     }
@@ -247,13 +247,13 @@ static int append_range(struct ow_ranks *to, const struct ow_ranks *from, const 
 static int select_ranks(MPI_Group group, int count, const int *numbers, bool ranges, bool exclude,
                         MPI_Group *made)
 {
-    const struct ow_ranks *from;
-    int error = ow_ranks_get(group, &from);
+    const struct om_ranks *from;
+    int error = om_ranks_get(group, &from);
     if (error || (error = check_array(count, numbers)))
         return error;
-    struct ow_ranks *ranks = allocate((size_t)from->size);
+    struct om_ranks *ranks = allocate((size_t)from->size);
     bool *taken = calloc((size_t)from->size + 1, sizeof *taken);
-    error = ranks && taken ? 0 : ow_no_memory();
+    error = ranks && taken ? 0 : om_no_memory();
     for (size_t i = 0; i < (size_t)count && !error; i++)
         error = append_range(ranks, from,
                              ranges ? &numbers[3 * i] : (int[]){numbers[i], numbers[i], 1}, taken);
@@ -269,22 +269,22 @@ static int select_ranks(MPI_Group group, int count, const int *numbers, bool ran
 
 int PMPI_Group_incl(MPI_Group group, int n, const int ranks[], MPI_Group *newgroup)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, select_ranks(group, n, ranks, false, false, newgroup));
+    return om_raise(MPI_COMM_NULL, __func__, select_ranks(group, n, ranks, false, false, newgroup));
 }
 
 int PMPI_Group_excl(MPI_Group group, int n, const int ranks[], MPI_Group *newgroup)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, select_ranks(group, n, ranks, false, true, newgroup));
+    return om_raise(MPI_COMM_NULL, __func__, select_ranks(group, n, ranks, false, true, newgroup));
 }
 
 int PMPI_Group_range_incl(MPI_Group group, int n, int ranges[][3], MPI_Group *newgroup)
 {
-    return ow_raise(MPI_COMM_NULL, __func__,
+    return om_raise(MPI_COMM_NULL, __func__,
                     select_ranks(group, n, (const int *)ranges, true, false, newgroup));
 }
 
 int PMPI_Group_range_excl(MPI_Group group, int n, int ranges[][3], MPI_Group *newgroup)
 {
-    return ow_raise(MPI_COMM_NULL, __func__,
+    return om_raise(MPI_COMM_NULL, __func__,
                     select_ranks(group, n, (const int *)ranges, true, true, newgroup));
 }

@@ -1,4 +1,4 @@
-/* Attributes of communicators and datatypes, and their keys. All of it is under ow_lock(). */
+/* Attributes of communicators and datatypes, and their keys. All of it is under om_lock(). */
 #include "mpi/core/attribute.h"
 
 #include "mpi/comm/comm.h"
@@ -25,8 +25,8 @@ struct key {
     bool freed;
 };
 
-struct ow_attribute {
-    struct ow_attribute *next; /* an older one */
+struct om_attribute {
+    struct om_attribute *next; /* an older one */
     struct key *key;
     void *value;
 };
@@ -38,13 +38,13 @@ static size_t key_count;
 
 static int key_create(struct key model, int *keyval)
 {
-    int error = OW_CHECK_POINTER(keyval);
+    int error = OM_CHECK_POINTER(keyval);
     if (error)
         return error;
     struct key *key = malloc(sizeof *key);
     if (!key)
-        return ow_no_memory();
-    ow_lock();
+        return om_no_memory();
+    om_lock();
     size_t slot = 0;
     while (slot < key_count && keys[slot])
         slot++;
@@ -58,46 +58,46 @@ static int key_create(struct key model, int *keyval)
         keys[slot] = key;
     } else {
         free(key);
-        error = ow_no_memory();
+        error = om_no_memory();
     }
-    ow_unlock();
+    om_unlock();
     return error;
 }
 
 static int key_hold(enum owner_kind kind, int id, struct key **key)
 {
-    ow_lock();
+    om_lock();
     *key = id >= FIRST_KEY && (size_t)(id - FIRST_KEY) < key_count ? keys[id - FIRST_KEY] : NULL;
     bool found = *key && (*key)->kind == kind;
     if (found)
         (*key)->references++;
-    ow_unlock();
+    om_unlock();
     return found ? 0
-                 : OW_FAIL(MPI_ERR_KEYVAL, "%d is not a key that the program made for a %s", id,
+                 : OM_FAIL(MPI_ERR_KEYVAL, "%d is not a key that the program made for a %s", id,
                            kind == COMM ? "communicator" : "datatype");
 }
 
 static void key_release(struct key *key)
 {
-    ow_lock();
+    om_lock();
     if (--key->references == 0) {
         keys[key->id - FIRST_KEY] = NULL;
         free(key);
     }
-    ow_unlock();
+    om_unlock();
 }
 
 static int key_free(enum owner_kind kind, int *keyval)
 {
     struct key *key;
-    int error = OW_CHECK_POINTER(keyval);
+    int error = OM_CHECK_POINTER(keyval);
     if (error || (error = key_hold(kind, *keyval, &key)))
         return error;
     /* Some libraries free a key in its own delete callback, and so once for each attribute. */
-    ow_lock();
+    om_lock();
     key->references -= !key->freed;
     key->freed = true;
-    ow_unlock();
+    om_unlock();
     key_release(key);
     *keyval = MPI_KEYVAL_INVALID;
     return 0;
@@ -105,53 +105,53 @@ static int key_free(enum owner_kind kind, int *keyval)
 
 static int callback_error(int code, const char *which, const struct key *key)
 {
-    return code ? OW_FAIL(code < 0 ? MPI_ERR_OTHER : code,
+    return code ? OM_FAIL(code < 0 ? MPI_ERR_OTHER : code,
                           "the %s callback of attribute key %d returned %d", which, key->id, code)
                 : 0;
 }
 
-static struct ow_attribute **find(struct ow_attribute **list, const struct key *key)
+static struct om_attribute **find(struct om_attribute **list, const struct key *key)
 {
     while (*list && (*list)->key != key)
         list = &(*list)->next;
     return list;
 }
 
-static bool lookup(struct ow_attribute **list, const struct key *key, void **value)
+static bool lookup(struct om_attribute **list, const struct key *key, void **value)
 {
-    ow_lock();
-    const struct ow_attribute *attribute = *find(list, key);
+    om_lock();
+    const struct om_attribute *attribute = *find(list, key);
     if (attribute)
         *value = attribute->value;
-    ow_unlock();
+    om_unlock();
     return attribute;
 }
 
-static int add(struct ow_attribute **list, struct key *key, void *value)
+static int add(struct om_attribute **list, struct key *key, void *value)
 {
-    struct ow_attribute *attribute = malloc(sizeof *attribute);
+    struct om_attribute *attribute = malloc(sizeof *attribute);
     if (!attribute)
-        return ow_no_memory();
-    ow_lock();
-    *attribute = (struct ow_attribute){*list, key, value};
+        return om_no_memory();
+    om_lock();
+    *attribute = (struct om_attribute){*list, key, value};
     key->references++;
     *list = attribute;
-    ow_unlock();
+    om_unlock();
     return 0;
 }
 
 /* The attribute is off the list during its callback, which may change the list. */
-static int drop(struct ow_attribute **list, void *owner, struct ow_attribute *attribute)
+static int drop(struct om_attribute **list, void *owner, struct om_attribute *attribute)
 {
     struct key *key = attribute->key;
     int code = !key->delete.comm   ? 0
                : key->kind == COMM ? key->delete.comm(owner, key->id, attribute->value, key->state)
                                    : key->delete.type(owner, key->id, attribute->value, key->state);
     if (code) {
-        ow_lock();
+        om_lock();
         attribute->next = *list;
         *list = attribute;
-        ow_unlock();
+        om_unlock();
         return callback_error(code, "delete", key);
     }
     key_release(key);
@@ -160,33 +160,33 @@ static int drop(struct ow_attribute **list, void *owner, struct ow_attribute *at
 }
 
 /* Unlinks the attribute with this key, or the newest if `key` is NULL. */
-static struct ow_attribute *take(struct ow_attribute **list, const struct key *key)
+static struct om_attribute *take(struct om_attribute **list, const struct key *key)
 {
-    ow_lock();
-    struct ow_attribute **link = key ? find(list, key) : list, *attribute = *link;
+    om_lock();
+    struct om_attribute **link = key ? find(list, key) : list, *attribute = *link;
     if (attribute)
         *link = attribute->next;
-    ow_unlock();
+    om_unlock();
     return attribute;
 }
 
-int ow_attributes_clear(struct ow_attribute **list, void *owner)
+int om_attributes_clear(struct om_attribute **list, void *owner)
 {
     int error = 0;
-    for (struct ow_attribute *attribute; !error && (attribute = take(list, NULL));)
+    for (struct om_attribute *attribute; !error && (attribute = take(list, NULL));)
         error = drop(list, owner, attribute);
     return error;
 }
 
-void ow_attributes_discard(struct ow_attribute **list)
+void om_attributes_discard(struct om_attribute **list)
 {
-    for (struct ow_attribute *attribute; (attribute = take(list, NULL));) {
+    for (struct om_attribute *attribute; (attribute = take(list, NULL));) {
         key_release(attribute->key);
         free(attribute);
     }
 }
 
-static int copy_one(const struct ow_attribute *from, void *owner, struct ow_attribute **to)
+static int copy_one(const struct om_attribute *from, void *owner, struct om_attribute **to)
 {
     struct key *key = from->key;
     void *value = from->value;
@@ -198,20 +198,20 @@ static int copy_one(const struct ow_attribute *from, void *owner, struct ow_attr
     return code ? callback_error(code, "copy", key) : keep ? add(to, key, value) : 0;
 }
 
-int ow_attributes_copy(struct ow_attribute *const *from, void *owner, struct ow_attribute **to)
+int om_attributes_copy(struct om_attribute *const *from, void *owner, struct om_attribute **to)
 {
     /* Callbacks may change the list, so they run on a snapshot, oldest first. */
     size_t count = 0;
-    ow_lock();
-    for (const struct ow_attribute *each = *from; each; each = each->next)
+    om_lock();
+    for (const struct om_attribute *each = *from; each; each = each->next)
         count++;
-    struct ow_attribute *snapshot = calloc(count + 1, sizeof *snapshot), *end = snapshot;
-    for (const struct ow_attribute *each = *from; each && snapshot; each = each->next) {
+    struct om_attribute *snapshot = calloc(count + 1, sizeof *snapshot), *end = snapshot;
+    for (const struct om_attribute *each = *from; each && snapshot; each = each->next) {
         *end++ = *each;
         each->key->references++;
     }
-    ow_unlock();
-    int error = snapshot ? 0 : ow_no_memory();
+    om_unlock();
+    int error = snapshot ? 0 : om_no_memory();
     while (end != snapshot) {
         end--;
         if (!error)
@@ -223,12 +223,12 @@ int ow_attributes_copy(struct ow_attribute *const *from, void *owner, struct ow_
 }
 
 /* Finds an object's list, and holds the key. */
-static int open_list(enum owner_kind kind, void *owner, int id, struct ow_attribute ***list,
+static int open_list(enum owner_kind kind, void *owner, int id, struct om_attribute ***list,
                      struct key **key)
 {
-    struct ow_comm *comm;
-    struct ow_type *type;
-    int error = kind == COMM ? ow_comm_get(owner, &comm) : ow_type_get(owner, &type);
+    struct om_comm *comm;
+    struct om_type *type;
+    int error = kind == COMM ? om_comm_get(owner, &comm) : om_type_get(owner, &type);
     if (error)
         return error;
     *list = kind == COMM ? &comm->attributes : &type->attributes;
@@ -238,12 +238,12 @@ static int open_list(enum owner_kind kind, void *owner, int id, struct ow_attrib
 /* Deletes the attribute, then sets it again if there is a value. */
 static int replace(enum owner_kind kind, void *owner, int id, void *const *value)
 {
-    struct ow_attribute **list;
+    struct om_attribute **list;
     struct key *key;
     int error = open_list(kind, owner, id, &list, &key);
     if (error)
         return error;
-    struct ow_attribute *old = take(list, key);
+    struct om_attribute *old = take(list, key);
     if (old)
         error = drop(list, owner, old);
     if (!error && value)
@@ -263,9 +263,9 @@ static int *predefined_value(int id)
     case MPI_HOST:
         return &host;
     case MPI_LASTUSEDCODE:
-        return &ow_last_error_code;
+        return &om_last_error_code;
     case MPI_UNIVERSE_SIZE:
-        return &ow_comm_world.size;
+        return &om_comm_world.size;
     case MPI_WTIME_IS_GLOBAL:
     case MPI_APPNUM:
         return &zero;
@@ -276,12 +276,12 @@ static int *predefined_value(int id)
 
 static int get(enum owner_kind kind, void *owner, int id, void **attribute_val, int *flag)
 {
-    struct ow_attribute **list;
+    struct om_attribute **list;
     struct key *key;
-    int error = OW_CHECK_POINTER(attribute_val);
-    if (error || (error = OW_CHECK_POINTER(flag)))
+    int error = OM_CHECK_POINTER(attribute_val);
+    if (error || (error = OM_CHECK_POINTER(flag)))
         return error;
-    if (kind == COMM && ow_comm_peek(owner) && predefined_value(id)) {
+    if (kind == COMM && om_comm_peek(owner) && predefined_value(id)) {
         *attribute_val = predefined_value(id);
         *flag = true;
     } else if (!(error = open_list(kind, owner, id, &list, &key))) {
@@ -296,14 +296,14 @@ int PMPI_Comm_create_keyval(MPI_Comm_copy_attr_function *comm_copy_attr_fn,
                             void *extra_state)
 {
     struct key key = {COMM, {comm_copy_attr_fn}, {comm_delete_attr_fn}, extra_state};
-    return ow_raise(MPI_COMM_NULL, __func__, key_create(key, comm_keyval));
+    return om_raise(MPI_COMM_NULL, __func__, key_create(key, comm_keyval));
 }
 
 int PMPI_Keyval_create(MPI_Copy_function *copy_fn, MPI_Delete_function *delete_fn, int *keyval,
                        void *extra_state)
 {
     struct key key = {COMM, {copy_fn}, {delete_fn}, extra_state};
-    return ow_raise(MPI_COMM_NULL, __func__, key_create(key, keyval));
+    return om_raise(MPI_COMM_NULL, __func__, key_create(key, keyval));
 }
 
 int PMPI_Type_create_keyval(MPI_Type_copy_attr_function *type_copy_attr_fn,
@@ -312,65 +312,65 @@ int PMPI_Type_create_keyval(MPI_Type_copy_attr_function *type_copy_attr_fn,
 {
     struct key key = {
         TYPE, {.type = type_copy_attr_fn}, {.type = type_delete_attr_fn}, extra_state};
-    return ow_raise(MPI_COMM_NULL, __func__, key_create(key, type_keyval));
+    return om_raise(MPI_COMM_NULL, __func__, key_create(key, type_keyval));
 }
 
 int PMPI_Comm_free_keyval(int *comm_keyval)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, key_free(COMM, comm_keyval));
+    return om_raise(MPI_COMM_NULL, __func__, key_free(COMM, comm_keyval));
 }
 
 int PMPI_Keyval_free(int *keyval)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, key_free(COMM, keyval));
+    return om_raise(MPI_COMM_NULL, __func__, key_free(COMM, keyval));
 }
 
 int PMPI_Type_free_keyval(int *type_keyval)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, key_free(TYPE, type_keyval));
+    return om_raise(MPI_COMM_NULL, __func__, key_free(TYPE, type_keyval));
 }
 
 int PMPI_Comm_set_attr(MPI_Comm comm, int comm_keyval, void *attribute_val)
 {
-    return ow_raise(comm, __func__, replace(COMM, comm, comm_keyval, &attribute_val));
+    return om_raise(comm, __func__, replace(COMM, comm, comm_keyval, &attribute_val));
 }
 
 int PMPI_Attr_put(MPI_Comm comm, int keyval, void *attribute_val)
 {
-    return ow_raise(comm, __func__, replace(COMM, comm, keyval, &attribute_val));
+    return om_raise(comm, __func__, replace(COMM, comm, keyval, &attribute_val));
 }
 
 int PMPI_Type_set_attr(MPI_Datatype datatype, int type_keyval, void *attribute_val)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, replace(TYPE, datatype, type_keyval, &attribute_val));
+    return om_raise(MPI_COMM_NULL, __func__, replace(TYPE, datatype, type_keyval, &attribute_val));
 }
 
 int PMPI_Comm_get_attr(MPI_Comm comm, int comm_keyval, void *attribute_val, int *flag)
 {
-    return ow_raise(comm, __func__, get(COMM, comm, comm_keyval, attribute_val, flag));
+    return om_raise(comm, __func__, get(COMM, comm, comm_keyval, attribute_val, flag));
 }
 
 int PMPI_Attr_get(MPI_Comm comm, int keyval, void *attribute_val, int *flag)
 {
-    return ow_raise(comm, __func__, get(COMM, comm, keyval, attribute_val, flag));
+    return om_raise(comm, __func__, get(COMM, comm, keyval, attribute_val, flag));
 }
 
 int PMPI_Type_get_attr(MPI_Datatype datatype, int type_keyval, void *attribute_val, int *flag)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, get(TYPE, datatype, type_keyval, attribute_val, flag));
+    return om_raise(MPI_COMM_NULL, __func__, get(TYPE, datatype, type_keyval, attribute_val, flag));
 }
 
 int PMPI_Comm_delete_attr(MPI_Comm comm, int comm_keyval)
 {
-    return ow_raise(comm, __func__, replace(COMM, comm, comm_keyval, NULL));
+    return om_raise(comm, __func__, replace(COMM, comm, comm_keyval, NULL));
 }
 
 int PMPI_Attr_delete(MPI_Comm comm, int keyval)
 {
-    return ow_raise(comm, __func__, replace(COMM, comm, keyval, NULL));
+    return om_raise(comm, __func__, replace(COMM, comm, keyval, NULL));
 }
 
 int PMPI_Type_delete_attr(MPI_Datatype datatype, int type_keyval)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, replace(TYPE, datatype, type_keyval, NULL));
+    return om_raise(MPI_COMM_NULL, __func__, replace(TYPE, datatype, type_keyval, NULL));
 }

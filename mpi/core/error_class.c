@@ -74,13 +74,13 @@ static const struct {
     CLASS(MPI_ERR_ABI, "the ABI does not allow this"),
 };
 
-/* Under ow_lock(). Entry i is code FIRST_ADDED + i; its class is 0 once it is removed. */
+/* Under om_lock(). Entry i is code FIRST_ADDED + i; its class is 0 once it is removed. */
 enum { FIRST_ADDED = MPI_ERR_LASTCODE + 1 };
 static struct added {
     int class;
     char *text;
 } * added;
-int ow_last_error_code = MPI_ERR_LASTCODE;
+int om_last_error_code = MPI_ERR_LASTCODE;
 
 static bool is_standard(int code)
 {
@@ -89,133 +89,133 @@ static bool is_standard(int code)
 
 static struct added *find_added(int code)
 {
-    return code >= FIRST_ADDED && code <= ow_last_error_code && added[code - FIRST_ADDED].class
+    return code >= FIRST_ADDED && code <= om_last_error_code && added[code - FIRST_ADDED].class
                ? &added[code - FIRST_ADDED]
                : NULL;
 }
 
 static int no_such(int code)
 {
-    return OW_FAIL(MPI_ERR_ARG, "%d is not an error code that this call can take", code);
+    return OM_FAIL(MPI_ERR_ARG, "%d is not an error code that this call can take", code);
 }
 
-int ow_error_class(int code)
+int om_error_class(int code)
 {
     if (is_standard(code))
         return code;
-    ow_lock();
+    om_lock();
     const struct added *entry = find_added(code);
     int class = entry ? entry->class : MPI_ERR_UNKNOWN;
-    ow_unlock();
+    om_unlock();
     return class;
 }
 
-const char *ow_error_name(int code)
+const char *om_error_name(int code)
 {
-    int class = ow_error_class(code);
+    int class = om_error_class(code);
     return is_standard(class) ? classes[class].name : "a class of the program's own";
 }
 
-int ow_error_text(int code, char *text)
+int om_error_text(int code, char *text)
 {
-    ow_lock();
+    om_lock();
     const struct added *entry = find_added(code);
     if (entry)
-        ow_copy_text(text, MPI_MAX_ERROR_STRING, entry->text ? entry->text : "");
+        om_copy_text(text, MPI_MAX_ERROR_STRING, entry->text ? entry->text : "");
     else if (is_standard(code))
-        ow_copy_text(text, MPI_MAX_ERROR_STRING, classes[code].text);
-    ow_unlock();
+        om_copy_text(text, MPI_MAX_ERROR_STRING, classes[code].text);
+    om_unlock();
     return entry || is_standard(code) ? 0 : no_such(code);
 }
 
 int PMPI_Error_class(int errorcode, int *errorclass)
 {
-    int error = errorcode < 0 ? no_such(errorcode) : OW_CHECK_POINTER(errorclass);
+    int error = errorcode < 0 ? no_such(errorcode) : OM_CHECK_POINTER(errorclass);
     if (!error)
-        *errorclass = ow_error_class(errorcode);
-    return ow_raise(MPI_COMM_NULL, __func__, error);
+        *errorclass = om_error_class(errorcode);
+    return om_raise(MPI_COMM_NULL, __func__, error);
 }
 
 /* Class 0 asks for a new class. */
 static int add(int class, int *code)
 {
-    int error = OW_CHECK_POINTER(code);
+    int error = OM_CHECK_POINTER(code);
     if (error)
         return error;
-    ow_lock();
-    size_t count = (size_t)(ow_last_error_code - MPI_ERR_LASTCODE);
+    om_lock();
+    size_t count = (size_t)(om_last_error_code - MPI_ERR_LASTCODE);
     struct added *grown = reallocarray(added, count + 1, sizeof *added);
     if (grown) {
         added = grown;
-        *code = ++ow_last_error_code;
+        *code = ++om_last_error_code;
         added[count] = (struct added){class ? class : *code};
     }
-    ow_unlock();
-    return grown ? 0 : ow_no_memory();
+    om_unlock();
+    return grown ? 0 : om_no_memory();
 }
 
 int PMPI_Add_error_class(int *errorclass)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, add(0, errorclass));
+    return om_raise(MPI_COMM_NULL, __func__, add(0, errorclass));
 }
 
 int PMPI_Add_error_code(int errorclass, int *errorcode)
 {
-    bool is_class = errorclass != MPI_SUCCESS && ow_error_class(errorclass) == errorclass;
-    return ow_raise(MPI_COMM_NULL, __func__,
+    bool is_class = errorclass != MPI_SUCCESS && om_error_class(errorclass) == errorclass;
+    return om_raise(MPI_COMM_NULL, __func__,
                     is_class ? add(errorclass, errorcode) : no_such(errorclass));
 }
 
 /* Takes over `text`, which may be NULL. */
 static int set_text(int code, char *text)
 {
-    ow_lock();
+    om_lock();
     struct added *entry = find_added(code);
     free(entry ? entry->text : text);
     if (entry)
         entry->text = text;
-    ow_unlock();
+    om_unlock();
     return entry ? 0 : no_such(code);
 }
 
 int PMPI_Add_error_string(int errorcode, const char *string)
 {
-    int error = OW_CHECK_POINTER(string);
+    int error = OM_CHECK_POINTER(string);
     if (!error) {
         char *text = strdup(string);
-        error = text ? set_text(errorcode, text) : ow_no_memory();
+        error = text ? set_text(errorcode, text) : om_no_memory();
     }
-    return ow_raise(MPI_COMM_NULL, __func__, error);
+    return om_raise(MPI_COMM_NULL, __func__, error);
 }
 
 int PMPI_Remove_error_string(int errorcode)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, set_text(errorcode, NULL));
+    return om_raise(MPI_COMM_NULL, __func__, set_text(errorcode, NULL));
 }
 
 static int remove_added(int code, bool is_class)
 {
-    ow_lock();
+    om_lock();
     struct added *entry = find_added(code);
     int error = entry && (entry->class == code) == is_class ? 0 : no_such(code);
     if (!error && entry->text)
-        error = OW_FAIL(MPI_ERR_ARG, "error code %d has a string; remove that first", code);
-    for (int other = code + 1; !error && other <= ow_last_error_code; other++)
+        error = OM_FAIL(MPI_ERR_ARG, "error code %d has a string; remove that first", code);
+    for (int other = code + 1; !error && other <= om_last_error_code; other++)
         if (added[other - FIRST_ADDED].class == code)
             error =
-                OW_FAIL(MPI_ERR_ARG, "error class %d has code %d; remove that first", code, other);
+                OM_FAIL(MPI_ERR_ARG, "error class %d has code %d; remove that first", code, other);
     if (!error)
         entry->class = 0;
-    ow_unlock();
+    om_unlock();
     return error;
 }
 
 int PMPI_Remove_error_class(int errorclass)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, remove_added(errorclass, true));
+    return om_raise(MPI_COMM_NULL, __func__, remove_added(errorclass, true));
 }
 
 int PMPI_Remove_error_code(int errorcode)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, remove_added(errorcode, false));
+    return om_raise(MPI_COMM_NULL, __func__, remove_added(errorcode, false));
 }

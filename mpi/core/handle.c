@@ -13,7 +13,7 @@ struct pairing {
     int number;
 };
 
-/* Under ow_lock(). Both trees have all the entries. */
+/* Under om_lock(). Both trees have all the entries. */
 static void *by_handle, *by_number;
 static int next_number = FIRST_NUMBER;
 
@@ -43,12 +43,12 @@ static int add(void *handle)
 
 static int to_int(void *handle)
 {
-    if (!ow_is_object(handle))
+    if (!om_is_object(handle))
         return (int)(intptr_t)handle;
-    ow_lock();
+    om_lock();
     struct pairing **found = tfind(&(struct pairing){handle}, &by_handle, compare_handles);
     int number = found ? (*found)->number : add(handle);
-    ow_unlock();
+    om_unlock();
     return number;
 }
 
@@ -57,11 +57,11 @@ static void *from_int(int number)
 {
     if (number < FIRST_NUMBER)
         return (void *)(intptr_t)(number < 0 ? 0 : number);
-    ow_lock();
+    om_lock();
     struct pairing **found =
         tfind(&(struct pairing){.number = number}, &by_number, compare_numbers);
     void *handle = found ? (*found)->handle : NULL;
-    ow_unlock();
+    om_unlock();
     return handle;
 }
 

@@ -2,21 +2,21 @@
 
 #include <stdlib.h>
 
-MPI_Aint ow_build_sum(struct ow_builder *builder, MPI_Count a, MPI_Count b)
+MPI_Aint om_build_sum(struct om_builder *builder, MPI_Count a, MPI_Count b)
 {
     MPI_Aint sum;
     builder->overflow |= __builtin_add_overflow(a, b, &sum);
     return sum;
 }
 
-MPI_Aint ow_build_product(struct ow_builder *builder, MPI_Count a, MPI_Count b)
+MPI_Aint om_build_product(struct om_builder *builder, MPI_Count a, MPI_Count b)
 {
     MPI_Aint product;
     builder->overflow |= __builtin_mul_overflow(a, b, &product);
     return product;
 }
 
-static MPI_Aint extent_of(struct ow_builder *builder, struct ow_bounds bounds)
+static MPI_Aint extent_of(struct om_builder *builder, struct om_bounds bounds)
 {
     MPI_Aint extent;
     builder->overflow |= __builtin_sub_overflow(bounds.high, bounds.low, &extent);
@@ -24,20 +24,20 @@ static MPI_Aint extent_of(struct ow_builder *builder, struct ow_bounds bounds)
 }
 
 /* Makes bounds cover `count` copies of themselves, `stride` apart. */
-static void stretch(struct ow_builder *builder, struct ow_bounds *bounds, MPI_Count count,
+static void stretch(struct om_builder *builder, struct om_bounds *bounds, MPI_Count count,
                     MPI_Count stride)
 {
     MPI_Aint *end = stride < 0 ? &bounds->low : &bounds->high;
     if (bounds->set)
-        *end = ow_build_sum(builder, *end, ow_build_product(builder, count - 1, stride));
+        *end = om_build_sum(builder, *end, om_build_product(builder, count - 1, stride));
 }
 
 /* Makes bounds cover a block, each of whose elements spans `extent` bytes from `lb`. */
-static void cover(struct ow_builder *builder, struct ow_bounds *bounds,
-                  const struct ow_block *block, MPI_Aint lb, MPI_Aint extent)
+static void cover(struct om_builder *builder, struct om_bounds *bounds,
+                  const struct om_block *block, MPI_Aint lb, MPI_Aint extent)
 {
-    MPI_Aint low = ow_build_sum(builder, block->displacement, lb);
-    struct ow_bounds more = {true, low, ow_build_sum(builder, low, extent)};
+    MPI_Aint low = om_build_sum(builder, block->displacement, lb);
+    struct om_bounds more = {true, low, om_build_sum(builder, low, extent)};
     stretch(builder, &more, (MPI_Count)block->length, block->type->extent);
     if (!bounds->set || more.low < bounds->low)
         bounds->low = more.low;
@@ -46,30 +46,30 @@ static void cover(struct ow_builder *builder, struct ow_bounds *bounds,
     bounds->set = true;
 }
 
-int ow_build_begin(struct ow_builder *builder, size_t blocks)
+int om_build_begin(struct om_builder *builder, size_t blocks)
 {
-    struct ow_type *type = malloc(sizeof *type + blocks * sizeof(struct ow_block));
+    struct om_type *type = malloc(sizeof *type + blocks * sizeof(struct om_block));
     if (!type)
-        return ow_no_memory();
-    *type = (struct ow_type){
-        .magic = OW_TYPE_MAGIC,
+        return om_no_memory();
+    *type = (struct om_type){
+        .magic = OM_TYPE_MAGIC,
         .dense = true,
         .handle = (MPI_Datatype)type,
         .basic = MPI_DATATYPE_NULL,
         .alignment = 1,
         .repeats = 1,
-        .blocks = (struct ow_block *)(type + 1),
+        .blocks = (struct om_block *)(type + 1),
         .references = 1,
     };
-    *builder = (struct ow_builder){type, builder->overflow};
+    *builder = (struct om_builder){type, builder->overflow};
     return 0;
 }
 
-void ow_build_add(struct ow_builder *builder, MPI_Count displacement, MPI_Count length,
-                  struct ow_type *part)
+void om_build_add(struct om_builder *builder, MPI_Count displacement, MPI_Count length,
+                  struct om_type *part)
 {
-    struct ow_type *type = builder->type;
-    struct ow_block block = {ow_build_sum(builder, displacement, 0), (size_t)length, part,
+    struct om_type *type = builder->type;
+    struct om_block block = {om_build_sum(builder, displacement, 0), (size_t)length, part,
                              type->size};
     if (length == 0)
         return;
@@ -81,60 +81,60 @@ void ow_build_add(struct ow_builder *builder, MPI_Count displacement, MPI_Count 
 
     bool first = type->block_count == 0;
     bool adjoins =
-        first || ow_build_sum(builder, displacement, part->true_lb) == builder->data.high;
-    type->dense = type->dense && adjoins && ow_is_run(part, block.length);
+        first || om_build_sum(builder, displacement, part->true_lb) == builder->data.high;
+    type->dense = type->dense && adjoins && om_is_run(part, block.length);
     cover(builder, &builder->data, &block, part->true_lb, part->true_extent);
     type->basic = first || type->basic == part->basic ? part->basic : MPI_DATATYPE_NULL;
     if (part->alignment > type->alignment)
         type->alignment = part->alignment;
-    MPI_Aint bytes = ow_build_product(builder, length, (MPI_Count)part->size);
-    type->size = (size_t)ow_build_sum(builder, (MPI_Count)type->size, bytes);
+    MPI_Aint bytes = om_build_product(builder, length, (MPI_Count)part->size);
+    type->size = (size_t)om_build_sum(builder, (MPI_Count)type->size, bytes);
     type->elements += block.length * part->elements;
     type->blocks[type->block_count++] = block;
-    ow_type_hold(part);
+    om_type_hold(part);
 }
 
-void ow_build_repeat(struct ow_builder *builder, MPI_Count repeats, MPI_Count stride)
+void om_build_repeat(struct om_builder *builder, MPI_Count repeats, MPI_Count stride)
 {
-    struct ow_type *type = builder->type;
+    struct om_type *type = builder->type;
     if (repeats <= 1 || (type->size == 0 && !builder->marked.set))
         return;
     type->dense = type->dense && (type->size == 0 || stride == (MPI_Count)type->size);
     type->repeats = (size_t)repeats;
-    type->stride = ow_build_sum(builder, stride, 0);
-    type->size = (size_t)ow_build_product(builder, (MPI_Count)type->size, repeats);
+    type->stride = om_build_sum(builder, stride, 0);
+    type->size = (size_t)om_build_product(builder, (MPI_Count)type->size, repeats);
     type->elements *= type->repeats;
     stretch(builder, &builder->data, repeats, stride);
     stretch(builder, &builder->natural, repeats, stride);
     stretch(builder, &builder->marked, repeats, stride);
 }
 
-void ow_build_resize(struct ow_builder *builder, MPI_Count lb, MPI_Count extent)
+void om_build_resize(struct om_builder *builder, MPI_Count lb, MPI_Count extent)
 {
     builder->marked =
-        (struct ow_bounds){true, ow_build_sum(builder, lb, 0), ow_build_sum(builder, lb, extent)};
+        (struct om_bounds){true, om_build_sum(builder, lb, 0), om_build_sum(builder, lb, extent)};
 }
 
-void ow_build_pad(struct ow_builder *builder)
+void om_build_pad(struct om_builder *builder)
 {
     MPI_Aint alignment = (MPI_Aint)builder->type->alignment;
     MPI_Aint excess = extent_of(builder, builder->natural) % alignment;
     if (excess)
-        builder->natural.high = ow_build_sum(builder, builder->natural.high, alignment - excess);
+        builder->natural.high = om_build_sum(builder, builder->natural.high, alignment - excess);
 }
 
-int ow_build_end(struct ow_builder *builder, struct ow_type **result)
+int om_build_end(struct om_builder *builder, struct om_type **result)
 {
-    struct ow_type *type = builder->type;
-    struct ow_bounds bounds = builder->marked.set ? builder->marked : builder->natural;
+    struct om_type *type = builder->type;
+    struct om_bounds bounds = builder->marked.set ? builder->marked : builder->natural;
     type->resized = builder->marked.set;
     type->lb = bounds.low;
     type->extent = extent_of(builder, bounds);
     type->true_lb = builder->data.low;
     type->true_extent = extent_of(builder, builder->data);
     if (builder->overflow) {
-        ow_type_release(type);
-        return OW_FAIL(MPI_ERR_VALUE_TOO_LARGE,
+        om_type_release(type);
+        return OM_FAIL(MPI_ERR_VALUE_TOO_LARGE,
                        "the datatype's size or extent does not fit in an MPI_Aint");
     }
     *result = type;

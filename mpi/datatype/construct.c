@@ -39,19 +39,19 @@ static int check_lengths(struct argument lengths)
 {
     for (MPI_Count i = 0; i < lengths.count; i++)
         if (at(lengths, i) < 0)
-            return OW_FAIL(MPI_ERR_COUNT, "a count or length is negative: %jd",
+            return OM_FAIL(MPI_ERR_COUNT, "a count or length is negative: %jd",
                            (intmax_t)at(lengths, i));
     return 0;
 }
 
-static void recipe_free(struct ow_recipe *recipe)
+static void recipe_free(struct om_recipe *recipe)
 {
     for (size_t i = 0; i < recipe->type_count; i++)
-        ow_type_release(recipe->types[i]);
+        om_type_release(recipe->types[i]);
     free(recipe);
 }
 
-static void recipe_append(struct ow_recipe *recipe, struct argument argument)
+static void recipe_append(struct om_recipe *recipe, struct argument argument)
 {
     for (MPI_Count i = 0; i < argument.count; i++) {
         if (argument.kind == INTEGER)
@@ -64,35 +64,35 @@ static void recipe_append(struct ow_recipe *recipe, struct argument argument)
 }
 
 static int recipe_make(int combiner, const struct argument *arguments, const MPI_Datatype *types,
-                       MPI_Count type_count, struct ow_recipe **result)
+                       MPI_Count type_count, struct om_recipe **result)
 {
     size_t counts[LARGE + 1] = {0};
     for (const struct argument *each = arguments; each->kind != END; each++) {
         if (each->count < 0 || each->count > PTRDIFF_MAX / 256)
-            return OW_FAIL(MPI_ERR_COUNT, "no array can have a count of %jd",
+            return OM_FAIL(MPI_ERR_COUNT, "no array can have a count of %jd",
                            (intmax_t)each->count);
         if (each->count && (!each->values || (type_count && !types)))
-            return OW_FAIL(MPI_ERR_ARG, "an array is NULL");
+            return OM_FAIL(MPI_ERR_ARG, "an array is NULL");
         counts[each->kind] += (size_t)each->count;
     }
-    struct ow_recipe *recipe = malloc(
+    struct om_recipe *recipe = malloc(
         sizeof *recipe + counts[LARGE] * sizeof(MPI_Count) + counts[ADDRESS] * sizeof(MPI_Aint) +
         (size_t)type_count * sizeof(void *) + counts[INTEGER] * sizeof(int));
     if (!recipe)
-        return ow_no_memory();
-    *recipe = (struct ow_recipe){combiner, .larges = (MPI_Count *)(recipe + 1)};
+        return om_no_memory();
+    *recipe = (struct om_recipe){combiner, .larges = (MPI_Count *)(recipe + 1)};
     recipe->addresses = (MPI_Aint *)(recipe->larges + counts[LARGE]);
-    recipe->types = (struct ow_type **)(recipe->addresses + counts[ADDRESS]);
+    recipe->types = (struct om_type **)(recipe->addresses + counts[ADDRESS]);
     recipe->integers = (int *)(recipe->types + type_count);
     for (const struct argument *each = arguments; each->kind != END; each++)
         recipe_append(recipe, *each);
     for (MPI_Count i = 0; i < type_count; i++, recipe->type_count++) {
-        int error = ow_type_get(types[i], &recipe->types[i]);
+        int error = om_type_get(types[i], &recipe->types[i]);
         if (error) {
             recipe_free(recipe);
             return error;
         }
-        ow_type_hold(recipe->types[i]);
+        om_type_hold(recipe->types[i]);
     }
     *result = recipe;
     return 0;
@@ -100,39 +100,39 @@ static int recipe_make(int combiner, const struct argument *arguments, const MPI
 
 /* Each of these begins a builder and fills it. */
 
-static int build_vector(struct ow_builder *builder, MPI_Count count, MPI_Count length,
-                        MPI_Count stride, struct ow_type *old)
+static int build_vector(struct om_builder *builder, MPI_Count count, MPI_Count length,
+                        MPI_Count stride, struct om_type *old)
 {
     int error = check_lengths((struct argument)LARGES(((MPI_Count[]){count, length}), 2));
-    if (error || (error = ow_build_begin(builder, 1)))
+    if (error || (error = om_build_begin(builder, 1)))
         return error;
-    ow_build_add(builder, 0, count ? length : 0, old);
-    ow_build_repeat(builder, count, stride);
+    om_build_add(builder, 0, count ? length : 0, old);
+    om_build_repeat(builder, count, stride);
     return 0;
 }
 
-static int build_resized(struct ow_builder *builder, MPI_Count lb, MPI_Count extent,
-                         struct ow_type *old)
+static int build_resized(struct om_builder *builder, MPI_Count lb, MPI_Count extent,
+                         struct om_type *old)
 {
     int error = build_vector(builder, 1, 1, 0, old);
     if (!error)
-        ow_build_resize(builder, lb, extent);
+        om_build_resize(builder, lb, extent);
     return error;
 }
 
 /* The arguments are the count, the lengths and the displacements, which are in `unit` bytes. */
-static int build_indexed(struct ow_builder *builder, const struct argument *arguments,
-                         MPI_Aint unit, const struct ow_recipe *recipe)
+static int build_indexed(struct om_builder *builder, const struct argument *arguments,
+                         MPI_Aint unit, const struct om_recipe *recipe)
 {
     MPI_Count count = at(arguments[0], 0);
     int error = check_lengths(arguments[1]);
-    if (error || (error = ow_build_begin(builder, (size_t)count)))
+    if (error || (error = om_build_begin(builder, (size_t)count)))
         return error;
     for (MPI_Count i = 0; i < count; i++)
-        ow_build_add(builder, ow_build_product(builder, at(arguments[2], i), unit),
+        om_build_add(builder, om_build_product(builder, at(arguments[2], i), unit),
                      at(arguments[1], i), recipe->types[recipe->type_count == 1 ? 0 : i]);
     if (recipe->combiner == MPI_COMBINER_STRUCT)
-        ow_build_pad(builder);
+        om_build_pad(builder);
     return 0;
 }
 
@@ -140,14 +140,14 @@ static int check_subarray(const struct argument *arguments)
 {
     MPI_Count dimensions = at(arguments[0], 0), order = at(arguments[4], 0);
     if (dimensions == 0)
-        return OW_FAIL(MPI_ERR_ARG, "a subarray needs at least one dimension");
+        return OM_FAIL(MPI_ERR_ARG, "a subarray needs at least one dimension");
     if (order != MPI_ORDER_C && order != MPI_ORDER_FORTRAN)
-        return OW_FAIL(MPI_ERR_ARG, "the order must be MPI_ORDER_C or MPI_ORDER_FORTRAN");
+        return OM_FAIL(MPI_ERR_ARG, "the order must be MPI_ORDER_C or MPI_ORDER_FORTRAN");
     for (MPI_Count d = 0; d < dimensions; d++) {
         intmax_t size = at(arguments[1], d), part = at(arguments[2], d),
                  start = at(arguments[3], d);
         if (part < 0 || start < 0 || part > size || start > size - part)
-            return OW_FAIL(MPI_ERR_ARG,
+            return OM_FAIL(MPI_ERR_ARG,
                            "%jd elements from %jd do not fit in dimension %jd, which has %jd", part,
                            start, (intmax_t)d, size);
     }
@@ -155,45 +155,45 @@ static int check_subarray(const struct argument *arguments)
 }
 
 /* Vectors of vectors, from the dimension that varies fastest. */
-static int build_subarray(struct ow_builder *builder, const struct argument *arguments,
-                          struct ow_type *old)
+static int build_subarray(struct om_builder *builder, const struct argument *arguments,
+                          struct om_type *old)
 {
     int error = check_subarray(arguments);
     MPI_Count dimensions = at(arguments[0], 0), stride = old->extent, start = 0;
-    struct ow_type *inner = old;
-    ow_type_hold(inner);
+    struct om_type *inner = old;
+    om_type_hold(inner);
     for (MPI_Count i = 0; i < dimensions && !error; i++) {
         MPI_Count d = at(arguments[4], 0) == MPI_ORDER_C ? dimensions - 1 - i : i;
-        struct ow_type *outer;
+        struct om_type *outer;
         if ((error = build_vector(builder, at(arguments[2], d), 1, stride, inner)) ||
-            (error = ow_build_end(builder, &outer)))
+            (error = om_build_end(builder, &outer)))
             break;
-        ow_type_release(inner);
+        om_type_release(inner);
         inner = outer;
         start =
-            ow_build_sum(builder, start, ow_build_product(builder, at(arguments[3], d), stride));
-        stride = ow_build_product(builder, stride, at(arguments[1], d));
+            om_build_sum(builder, start, om_build_product(builder, at(arguments[3], d), stride));
+        stride = om_build_product(builder, stride, at(arguments[1], d));
     }
-    if (!error && !(error = ow_build_begin(builder, 1))) {
-        ow_build_add(builder, start, 1, inner);
-        ow_build_resize(builder, 0, stride);
+    if (!error && !(error = om_build_begin(builder, 1))) {
+        om_build_add(builder, start, 1, inner);
+        om_build_resize(builder, 0, stride);
     }
-    ow_type_release(inner);
+    om_type_release(inner);
     return error;
 }
 
-static int build(struct ow_builder *builder, int combiner, const struct ow_recipe *recipe,
+static int build(struct om_builder *builder, int combiner, const struct om_recipe *recipe,
                  const struct argument *arguments)
 {
     if (combiner == MPI_COMBINER_STRUCT)
         return build_indexed(builder, arguments, 1, recipe);
-    struct ow_type *old = recipe->types[0];
+    struct om_type *old = recipe->types[0];
     switch (combiner) {
     case MPI_COMBINER_CONTIGUOUS:
         return build_vector(builder, 1, at(arguments[0], 0), 0, old);
     case MPI_COMBINER_VECTOR:
         return build_vector(builder, at(arguments[0], 0), at(arguments[1], 0),
-                            ow_build_product(builder, at(arguments[2], 0), old->extent), old);
+                            om_build_product(builder, at(arguments[2], 0), old->extent), old);
     case MPI_COMBINER_HVECTOR:
         return build_vector(builder, at(arguments[0], 0), at(arguments[1], 0), at(arguments[2], 0),
                             old);
@@ -215,15 +215,15 @@ static int build(struct ow_builder *builder, int combiner, const struct ow_recip
 static int construct(int combiner, const struct argument *arguments, const MPI_Datatype *types,
                      MPI_Datatype *newtype)
 {
-    struct ow_builder builder = {0};
-    struct ow_recipe *recipe;
-    struct ow_type *type;
+    struct om_builder builder = {0};
+    struct om_recipe *recipe;
+    struct om_type *type;
     MPI_Count type_count = combiner == MPI_COMBINER_STRUCT ? at(arguments[0], 0) : 1;
-    int error = OW_CHECK_POINTER(newtype);
+    int error = OM_CHECK_POINTER(newtype);
     if (error || (error = recipe_make(combiner, arguments, types, type_count, &recipe)))
         return error;
     if ((error = build(&builder, combiner, recipe, arguments)) ||
-        (error = ow_build_end(&builder, &type))) {
+        (error = om_build_end(&builder, &type))) {
         recipe_free(recipe);
         return error;
     }
@@ -237,31 +237,31 @@ int PMPI_Type_dup(MPI_Datatype oldtype, MPI_Datatype *newtype)
 {
     int error = construct(MPI_COMBINER_DUP, &(struct argument){END}, &oldtype, newtype);
     if (error)
-        return ow_raise(MPI_COMM_NULL, __func__, error);
-    struct ow_type *old = ow_type_peek(oldtype), *type = (struct ow_type *)*newtype;
+        return om_raise(MPI_COMM_NULL, __func__, error);
+    struct om_type *old = om_type_peek(oldtype), *type = (struct om_type *)*newtype;
     type->committed = old->committed;
     type->plain = old->plain;
-    error = ow_attributes_copy(&old->attributes, oldtype, &type->attributes);
+    error = om_attributes_copy(&old->attributes, oldtype, &type->attributes);
     if (error) {
-        ow_attributes_clear(&type->attributes, *newtype);
-        ow_attributes_discard(&type->attributes);
-        ow_type_release(type);
+        om_attributes_clear(&type->attributes, *newtype);
+        om_attributes_discard(&type->attributes);
+        om_type_release(type);
         *newtype = MPI_DATATYPE_NULL;
     }
-    return ow_raise(MPI_COMM_NULL, __func__, error);
+    return om_raise(MPI_COMM_NULL, __func__, error);
 }
 
 int PMPI_Type_contiguous(int count, MPI_Datatype oldtype, MPI_Datatype *newtype)
 {
     const struct argument *arguments = ARGUMENTS(INTEGERS(&count, 1));
-    return ow_raise(MPI_COMM_NULL, __func__,
+    return om_raise(MPI_COMM_NULL, __func__,
                     construct(MPI_COMBINER_CONTIGUOUS, arguments, &oldtype, newtype));
 }
 
 int PMPI_Type_contiguous_c(MPI_Count count, MPI_Datatype oldtype, MPI_Datatype *newtype)
 {
     const struct argument *arguments = ARGUMENTS(LARGES(&count, 1));
-    return ow_raise(MPI_COMM_NULL, __func__,
+    return om_raise(MPI_COMM_NULL, __func__,
                     construct(MPI_COMBINER_CONTIGUOUS, arguments, &oldtype, newtype));
 }
 
@@ -270,7 +270,7 @@ int PMPI_Type_vector(int count, int blocklength, int stride, MPI_Datatype oldtyp
 {
     const struct argument *arguments =
         ARGUMENTS(INTEGERS(&count, 1), INTEGERS(&blocklength, 1), INTEGERS(&stride, 1));
-    return ow_raise(MPI_COMM_NULL, __func__,
+    return om_raise(MPI_COMM_NULL, __func__,
                     construct(MPI_COMBINER_VECTOR, arguments, &oldtype, newtype));
 }
 
@@ -279,7 +279,7 @@ int PMPI_Type_vector_c(MPI_Count count, MPI_Count blocklength, MPI_Count stride,
 {
     const struct argument *arguments =
         ARGUMENTS(LARGES(&count, 1), LARGES(&blocklength, 1), LARGES(&stride, 1));
-    return ow_raise(MPI_COMM_NULL, __func__,
+    return om_raise(MPI_COMM_NULL, __func__,
                     construct(MPI_COMBINER_VECTOR, arguments, &oldtype, newtype));
 }
 
@@ -288,7 +288,7 @@ int PMPI_Type_create_hvector(int count, int blocklength, MPI_Aint stride, MPI_Da
 {
     const struct argument *arguments =
         ARGUMENTS(INTEGERS(&count, 1), INTEGERS(&blocklength, 1), ADDRESSES(&stride, 1));
-    return ow_raise(MPI_COMM_NULL, __func__,
+    return om_raise(MPI_COMM_NULL, __func__,
                     construct(MPI_COMBINER_HVECTOR, arguments, &oldtype, newtype));
 }
 
@@ -297,7 +297,7 @@ int PMPI_Type_create_hvector_c(MPI_Count count, MPI_Count blocklength, MPI_Count
 {
     const struct argument *arguments =
         ARGUMENTS(LARGES(&count, 1), LARGES(&blocklength, 1), LARGES(&stride, 1));
-    return ow_raise(MPI_COMM_NULL, __func__,
+    return om_raise(MPI_COMM_NULL, __func__,
                     construct(MPI_COMBINER_HVECTOR, arguments, &oldtype, newtype));
 }
 
@@ -308,7 +308,7 @@ int PMPI_Type_indexed(int count, const int array_of_blocklengths[],
     const struct argument *arguments =
         ARGUMENTS(INTEGERS(&count, 1), INTEGERS(array_of_blocklengths, count),
                   INTEGERS(array_of_displacements, count));
-    return ow_raise(MPI_COMM_NULL, __func__,
+    return om_raise(MPI_COMM_NULL, __func__,
                     construct(MPI_COMBINER_INDEXED, arguments, &oldtype, newtype));
 }
 
@@ -319,7 +319,7 @@ int PMPI_Type_indexed_c(MPI_Count count, const MPI_Count array_of_blocklengths[]
     const struct argument *arguments =
         ARGUMENTS(LARGES(&count, 1), LARGES(array_of_blocklengths, count),
                   LARGES(array_of_displacements, count));
-    return ow_raise(MPI_COMM_NULL, __func__,
+    return om_raise(MPI_COMM_NULL, __func__,
                     construct(MPI_COMBINER_INDEXED, arguments, &oldtype, newtype));
 }
 
@@ -330,7 +330,7 @@ int PMPI_Type_create_hindexed(int count, const int array_of_blocklengths[],
     const struct argument *arguments =
         ARGUMENTS(INTEGERS(&count, 1), INTEGERS(array_of_blocklengths, count),
                   ADDRESSES(array_of_displacements, count));
-    return ow_raise(MPI_COMM_NULL, __func__,
+    return om_raise(MPI_COMM_NULL, __func__,
                     construct(MPI_COMBINER_HINDEXED, arguments, &oldtype, newtype));
 }
 
@@ -341,7 +341,7 @@ int PMPI_Type_create_hindexed_c(MPI_Count count, const MPI_Count array_of_blockl
     const struct argument *arguments =
         ARGUMENTS(LARGES(&count, 1), LARGES(array_of_blocklengths, count),
                   LARGES(array_of_displacements, count));
-    return ow_raise(MPI_COMM_NULL, __func__,
+    return om_raise(MPI_COMM_NULL, __func__,
                     construct(MPI_COMBINER_HINDEXED, arguments, &oldtype, newtype));
 }
 
@@ -350,7 +350,7 @@ int PMPI_Type_create_indexed_block(int count, int blocklength, const int array_o
 {
     const struct argument *arguments = ARGUMENTS(INTEGERS(&count, 1), INTEGERS(&blocklength, 1),
                                                  INTEGERS(array_of_displacements, count));
-    return ow_raise(MPI_COMM_NULL, __func__,
+    return om_raise(MPI_COMM_NULL, __func__,
                     construct(MPI_COMBINER_INDEXED_BLOCK, arguments, &oldtype, newtype));
 }
 
@@ -360,7 +360,7 @@ int PMPI_Type_create_indexed_block_c(MPI_Count count, MPI_Count blocklength,
 {
     const struct argument *arguments = ARGUMENTS(LARGES(&count, 1), LARGES(&blocklength, 1),
                                                  LARGES(array_of_displacements, count));
-    return ow_raise(MPI_COMM_NULL, __func__,
+    return om_raise(MPI_COMM_NULL, __func__,
                     construct(MPI_COMBINER_INDEXED_BLOCK, arguments, &oldtype, newtype));
 }
 
@@ -370,7 +370,7 @@ int PMPI_Type_create_hindexed_block(int count, int blocklength,
 {
     const struct argument *arguments = ARGUMENTS(INTEGERS(&count, 1), INTEGERS(&blocklength, 1),
                                                  ADDRESSES(array_of_displacements, count));
-    return ow_raise(MPI_COMM_NULL, __func__,
+    return om_raise(MPI_COMM_NULL, __func__,
                     construct(MPI_COMBINER_HINDEXED_BLOCK, arguments, &oldtype, newtype));
 }
 
@@ -380,7 +380,7 @@ int PMPI_Type_create_hindexed_block_c(MPI_Count count, MPI_Count blocklength,
 {
     const struct argument *arguments = ARGUMENTS(LARGES(&count, 1), LARGES(&blocklength, 1),
                                                  LARGES(array_of_displacements, count));
-    return ow_raise(MPI_COMM_NULL, __func__,
+    return om_raise(MPI_COMM_NULL, __func__,
                     construct(MPI_COMBINER_HINDEXED_BLOCK, arguments, &oldtype, newtype));
 }
 
@@ -391,7 +391,7 @@ int PMPI_Type_create_struct(int count, const int array_of_blocklengths[],
     const struct argument *arguments =
         ARGUMENTS(INTEGERS(&count, 1), INTEGERS(array_of_blocklengths, count),
                   ADDRESSES(array_of_displacements, count));
-    return ow_raise(MPI_COMM_NULL, __func__,
+    return om_raise(MPI_COMM_NULL, __func__,
                     construct(MPI_COMBINER_STRUCT, arguments, array_of_types, newtype));
 }
 
@@ -402,7 +402,7 @@ int PMPI_Type_create_struct_c(MPI_Count count, const MPI_Count array_of_blocklen
     const struct argument *arguments =
         ARGUMENTS(LARGES(&count, 1), LARGES(array_of_blocklengths, count),
                   LARGES(array_of_displacements, count));
-    return ow_raise(MPI_COMM_NULL, __func__,
+    return om_raise(MPI_COMM_NULL, __func__,
                     construct(MPI_COMBINER_STRUCT, arguments, array_of_types, newtype));
 }
 
@@ -413,7 +413,7 @@ int PMPI_Type_create_subarray(int ndims, const int array_of_sizes[], const int a
     const struct argument *arguments = ARGUMENTS(
         INTEGERS(&ndims, 1), INTEGERS(array_of_sizes, ndims), INTEGERS(array_of_subsizes, ndims),
         INTEGERS(array_of_starts, ndims), INTEGERS(&order, 1));
-    return ow_raise(MPI_COMM_NULL, __func__,
+    return om_raise(MPI_COMM_NULL, __func__,
                     construct(MPI_COMBINER_SUBARRAY, arguments, &oldtype, newtype));
 }
 
@@ -425,7 +425,7 @@ int PMPI_Type_create_subarray_c(int ndims, const MPI_Count array_of_sizes[],
     const struct argument *arguments = ARGUMENTS(
         INTEGERS(&ndims, 1), LARGES(array_of_sizes, ndims), LARGES(array_of_subsizes, ndims),
         LARGES(array_of_starts, ndims), INTEGERS(&order, 1));
-    return ow_raise(MPI_COMM_NULL, __func__,
+    return om_raise(MPI_COMM_NULL, __func__,
                     construct(MPI_COMBINER_SUBARRAY, arguments, &oldtype, newtype));
 }
 
@@ -433,7 +433,7 @@ int PMPI_Type_create_resized(MPI_Datatype oldtype, MPI_Aint lb, MPI_Aint extent,
                              MPI_Datatype *newtype)
 {
     const struct argument *arguments = ARGUMENTS(ADDRESSES(&lb, 1), ADDRESSES(&extent, 1));
-    return ow_raise(MPI_COMM_NULL, __func__,
+    return om_raise(MPI_COMM_NULL, __func__,
                     construct(MPI_COMBINER_RESIZED, arguments, &oldtype, newtype));
 }
 
@@ -441,6 +441,6 @@ int PMPI_Type_create_resized_c(MPI_Datatype oldtype, MPI_Count lb, MPI_Count ext
                                MPI_Datatype *newtype)
 {
     const struct argument *arguments = ARGUMENTS(LARGES(&lb, 1), LARGES(&extent, 1));
-    return ow_raise(MPI_COMM_NULL, __func__,
+    return om_raise(MPI_COMM_NULL, __func__,
                     construct(MPI_COMBINER_RESIZED, arguments, &oldtype, newtype));
 }

@@ -6,29 +6,29 @@
 #include <stdlib.h>
 #include <string.h>
 
-int ow_type_get(MPI_Datatype handle, struct ow_type **type)
+int om_type_get(MPI_Datatype handle, struct om_type **type)
 {
-    *type = ow_type_peek(handle);
+    *type = om_type_peek(handle);
     if (*type)
         return 0;
-    return OW_FAIL(MPI_ERR_TYPE, "the datatype is %s",
+    return OM_FAIL(MPI_ERR_TYPE, "the datatype is %s",
                    handle == MPI_DATATYPE_NULL ? "MPI_DATATYPE_NULL" : "freed, or was never made");
 }
 
-void ow_type_hold(struct ow_type *type)
+void om_type_hold(struct om_type *type)
 {
-    if (ow_is_object(type->handle))
+    if (om_is_object(type->handle))
         type->references++;
 }
 
-void ow_type_release(struct ow_type *type)
+void om_type_release(struct om_type *type)
 {
-    if (!ow_is_object(type->handle) || --type->references > 0)
+    if (!om_is_object(type->handle) || --type->references > 0)
         return;
     for (size_t i = 0; i < type->block_count; i++)
-        ow_type_release(type->blocks[i].type);
+        om_type_release(type->blocks[i].type);
     for (size_t i = 0; type->recipe && i < type->recipe->type_count; i++)
-        ow_type_release(type->recipe->types[i]);
+        om_type_release(type->recipe->types[i]);
     *(volatile int *)&type->magic = 0; /* or the compiler drops a store before free() */
     free(type->recipe);
     free(type);
@@ -36,170 +36,170 @@ void ow_type_release(struct ow_type *type)
 
 int PMPI_Type_commit(MPI_Datatype *datatype)
 {
-    struct ow_type *type;
-    int error = OW_CHECK_POINTER(datatype);
-    if (!error && !(error = ow_type_get(*datatype, &type)) && !type->committed) {
+    struct om_type *type;
+    int error = OM_CHECK_POINTER(datatype);
+    if (!error && !(error = om_type_get(*datatype, &type)) && !type->committed) {
         type->committed = true;
-        type->plain = ow_is_run(type, SIZE_MAX) && type->true_lb == 0;
+        type->plain = om_is_run(type, SIZE_MAX) && type->true_lb == 0;
     }
-    return ow_raise(MPI_COMM_NULL, __func__, error);
+    return om_raise(MPI_COMM_NULL, __func__, error);
 }
 
 static int free_handle(MPI_Datatype *datatype)
 {
-    struct ow_type *type;
-    int error = OW_CHECK_POINTER(datatype);
-    if (error || (error = ow_type_get(*datatype, &type)))
+    struct om_type *type;
+    int error = OM_CHECK_POINTER(datatype);
+    if (error || (error = om_type_get(*datatype, &type)))
         return error;
-    if (!ow_is_object(*datatype))
-        return OW_FAIL(MPI_ERR_TYPE, "%s is predefined, and cannot be freed", type->name);
+    if (!om_is_object(*datatype))
+        return OM_FAIL(MPI_ERR_TYPE, "%s is predefined, and cannot be freed", type->name);
     if (type->handles == 0)
-        return OW_FAIL(MPI_ERR_TYPE, "the datatype has been freed already");
-    if (--type->handles == 0 && (error = ow_attributes_clear(&type->attributes, *datatype))) {
+        return OM_FAIL(MPI_ERR_TYPE, "the datatype has been freed already");
+    if (--type->handles == 0 && (error = om_attributes_clear(&type->attributes, *datatype))) {
         type->handles++;
         return error;
     }
-    ow_type_release(type);
+    om_type_release(type);
     *datatype = MPI_DATATYPE_NULL;
     return 0;
 }
 
 int PMPI_Type_free(MPI_Datatype *datatype)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, free_handle(datatype));
+    return om_raise(MPI_COMM_NULL, __func__, free_handle(datatype));
 }
 
 int PMPI_Type_set_name(MPI_Datatype datatype, const char *type_name)
 {
-    struct ow_type *type;
-    int error = ow_type_get(datatype, &type);
-    if (!error && !(error = OW_CHECK_POINTER(type_name)))
-        ow_copy_text(type->name, sizeof type->name, type_name);
-    return ow_raise(MPI_COMM_NULL, __func__, error);
+    struct om_type *type;
+    int error = om_type_get(datatype, &type);
+    if (!error && !(error = OM_CHECK_POINTER(type_name)))
+        om_copy_text(type->name, sizeof type->name, type_name);
+    return om_raise(MPI_COMM_NULL, __func__, error);
 }
 
 int PMPI_Type_get_name(MPI_Datatype datatype, char *type_name, int *resultlen)
 {
-    struct ow_type *type = NULL;
-    int error = datatype == MPI_DATATYPE_NULL ? 0 : ow_type_get(datatype, &type);
-    if (!error && !(error = OW_CHECK_POINTER(type_name)) && !(error = OW_CHECK_POINTER(resultlen)))
+    struct om_type *type = NULL;
+    int error = datatype == MPI_DATATYPE_NULL ? 0 : om_type_get(datatype, &type);
+    if (!error && !(error = OM_CHECK_POINTER(type_name)) && !(error = OM_CHECK_POINTER(resultlen)))
         *resultlen =
-            ow_copy_text(type_name, MPI_MAX_OBJECT_NAME, type ? type->name : "MPI_DATATYPE_NULL");
-    return ow_raise(MPI_COMM_NULL, __func__, error);
+            om_copy_text(type_name, MPI_MAX_OBJECT_NAME, type ? type->name : "MPI_DATATYPE_NULL");
+    return om_raise(MPI_COMM_NULL, __func__, error);
 }
 
-static int get_size(MPI_Datatype datatype, struct ow_output size)
+static int get_size(MPI_Datatype datatype, struct om_output size)
 {
-    struct ow_type *type;
-    int error = ow_type_get(datatype, &type);
-    return error ? error : ow_output(size, (MPI_Count)type->size);
+    struct om_type *type;
+    int error = om_type_get(datatype, &type);
+    return error ? error : om_output(size, (MPI_Count)type->size);
 }
 
-static int get_bounds(MPI_Datatype datatype, bool of_data, struct ow_output lb,
-                      struct ow_output extent)
+static int get_bounds(MPI_Datatype datatype, bool of_data, struct om_output lb,
+                      struct om_output extent)
 {
-    struct ow_type *type;
-    int error = ow_type_get(datatype, &type);
-    if (error || (error = ow_output(lb, of_data ? type->true_lb : type->lb)))
+    struct om_type *type;
+    int error = om_type_get(datatype, &type);
+    if (error || (error = om_output(lb, of_data ? type->true_lb : type->lb)))
         return error;
-    return ow_output(extent, of_data ? type->true_extent : type->extent);
+    return om_output(extent, of_data ? type->true_extent : type->extent);
 }
 
 int PMPI_Type_size(MPI_Datatype datatype, int *size)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, get_size(datatype, OW_OUTPUT(size)));
+    return om_raise(MPI_COMM_NULL, __func__, get_size(datatype, OM_OUTPUT(size)));
 }
 
 int PMPI_Type_size_c(MPI_Datatype datatype, MPI_Count *size)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, get_size(datatype, OW_OUTPUT(size)));
+    return om_raise(MPI_COMM_NULL, __func__, get_size(datatype, OM_OUTPUT(size)));
 }
 
 int PMPI_Type_size_x(MPI_Datatype datatype, MPI_Count *size)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, get_size(datatype, OW_OUTPUT(size)));
+    return om_raise(MPI_COMM_NULL, __func__, get_size(datatype, OM_OUTPUT(size)));
 }
 
 int PMPI_Type_get_extent(MPI_Datatype datatype, MPI_Aint *lb, MPI_Aint *extent)
 {
-    return ow_raise(MPI_COMM_NULL, __func__,
-                    get_bounds(datatype, false, OW_OUTPUT(lb), OW_OUTPUT(extent)));
+    return om_raise(MPI_COMM_NULL, __func__,
+                    get_bounds(datatype, false, OM_OUTPUT(lb), OM_OUTPUT(extent)));
 }
 
 int PMPI_Type_get_extent_c(MPI_Datatype datatype, MPI_Count *lb, MPI_Count *extent)
 {
-    return ow_raise(MPI_COMM_NULL, __func__,
-                    get_bounds(datatype, false, OW_OUTPUT(lb), OW_OUTPUT(extent)));
+    return om_raise(MPI_COMM_NULL, __func__,
+                    get_bounds(datatype, false, OM_OUTPUT(lb), OM_OUTPUT(extent)));
 }
 
 int PMPI_Type_get_extent_x(MPI_Datatype datatype, MPI_Count *lb, MPI_Count *extent)
 {
-    return ow_raise(MPI_COMM_NULL, __func__,
-                    get_bounds(datatype, false, OW_OUTPUT(lb), OW_OUTPUT(extent)));
+    return om_raise(MPI_COMM_NULL, __func__,
+                    get_bounds(datatype, false, OM_OUTPUT(lb), OM_OUTPUT(extent)));
 }
 
 int PMPI_Type_get_true_extent(MPI_Datatype datatype, MPI_Aint *true_lb, MPI_Aint *true_extent)
 {
-    return ow_raise(MPI_COMM_NULL, __func__,
-                    get_bounds(datatype, true, OW_OUTPUT(true_lb), OW_OUTPUT(true_extent)));
+    return om_raise(MPI_COMM_NULL, __func__,
+                    get_bounds(datatype, true, OM_OUTPUT(true_lb), OM_OUTPUT(true_extent)));
 }
 
 int PMPI_Type_get_true_extent_c(MPI_Datatype datatype, MPI_Count *true_lb, MPI_Count *true_extent)
 {
-    return ow_raise(MPI_COMM_NULL, __func__,
-                    get_bounds(datatype, true, OW_OUTPUT(true_lb), OW_OUTPUT(true_extent)));
+    return om_raise(MPI_COMM_NULL, __func__,
+                    get_bounds(datatype, true, OM_OUTPUT(true_lb), OM_OUTPUT(true_extent)));
 }
 
 int PMPI_Type_get_true_extent_x(MPI_Datatype datatype, MPI_Count *true_lb, MPI_Count *true_extent)
 {
-    return ow_raise(MPI_COMM_NULL, __func__,
-                    get_bounds(datatype, true, OW_OUTPUT(true_lb), OW_OUTPUT(true_extent)));
+    return om_raise(MPI_COMM_NULL, __func__,
+                    get_bounds(datatype, true, OM_OUTPUT(true_lb), OM_OUTPUT(true_extent)));
 }
 
-static int get_recipe(MPI_Datatype datatype, bool large, const struct ow_recipe **recipe)
+static int get_recipe(MPI_Datatype datatype, bool large, const struct om_recipe **recipe)
 {
-    static const struct ow_recipe named = {MPI_COMBINER_NAMED};
-    struct ow_type *type;
-    int error = ow_type_get(datatype, &type);
+    static const struct om_recipe named = {MPI_COMBINER_NAMED};
+    struct om_type *type;
+    int error = om_type_get(datatype, &type);
     if (error)
         return error;
     *recipe = type->recipe ? type->recipe : &named;
     if ((*recipe)->large_count && !large)
-        return OW_FAIL(MPI_ERR_TYPE,
+        return OM_FAIL(MPI_ERR_TYPE,
                        "a _c constructor made this datatype; use the _c form here too");
     return 0;
 }
 
 /* `larges` is NULL in the plain form. */
-static int get_envelope(MPI_Datatype datatype, struct ow_output integers,
-                        struct ow_output addresses, const struct ow_output *larges,
-                        struct ow_output types, int *combiner)
+static int get_envelope(MPI_Datatype datatype, struct om_output integers,
+                        struct om_output addresses, const struct om_output *larges,
+                        struct om_output types, int *combiner)
 {
-    const struct ow_recipe *recipe;
+    const struct om_recipe *recipe;
     int error = get_recipe(datatype, larges, &recipe);
-    if (error || (error = ow_output(integers, (MPI_Count)recipe->integer_count)) ||
-        (error = ow_output(addresses, (MPI_Count)recipe->address_count)) ||
-        (larges && (error = ow_output(*larges, (MPI_Count)recipe->large_count))) ||
-        (error = ow_output(types, (MPI_Count)recipe->type_count)))
+    if (error || (error = om_output(integers, (MPI_Count)recipe->integer_count)) ||
+        (error = om_output(addresses, (MPI_Count)recipe->address_count)) ||
+        (larges && (error = om_output(*larges, (MPI_Count)recipe->large_count))) ||
+        (error = om_output(types, (MPI_Count)recipe->type_count)))
         return error;
-    return ow_output(OW_OUTPUT(combiner), recipe->combiner);
+    return om_output(OM_OUTPUT(combiner), recipe->combiner);
 }
 
 int PMPI_Type_get_envelope(MPI_Datatype datatype, int *num_integers, int *num_addresses,
                            int *num_datatypes, int *combiner)
 {
-    return ow_raise(MPI_COMM_NULL, __func__,
-                    get_envelope(datatype, OW_OUTPUT(num_integers), OW_OUTPUT(num_addresses), NULL,
-                                 OW_OUTPUT(num_datatypes), combiner));
+    return om_raise(MPI_COMM_NULL, __func__,
+                    get_envelope(datatype, OM_OUTPUT(num_integers), OM_OUTPUT(num_addresses), NULL,
+                                 OM_OUTPUT(num_datatypes), combiner));
 }
 
 int PMPI_Type_get_envelope_c(MPI_Datatype datatype, MPI_Count *num_integers,
                              MPI_Count *num_addresses, MPI_Count *num_large_counts,
                              MPI_Count *num_datatypes, int *combiner)
 {
-    return ow_raise(MPI_COMM_NULL, __func__,
-                    get_envelope(datatype, OW_OUTPUT(num_integers), OW_OUTPUT(num_addresses),
-                                 &OW_OUTPUT(num_large_counts), OW_OUTPUT(num_datatypes), combiner));
+    return om_raise(MPI_COMM_NULL, __func__,
+                    get_envelope(datatype, OM_OUTPUT(num_integers), OM_OUTPUT(num_addresses),
+                                 &OM_OUTPUT(num_large_counts), OM_OUTPUT(num_datatypes), combiner));
 }
 
 /* An array of the program's. */
@@ -211,7 +211,7 @@ struct room {
 static int fill(struct room room, const void *from, size_t count, size_t each)
 {
     if (count && (!room.array || room.capacity < (MPI_Count)count))
-        return OW_FAIL(MPI_ERR_ARG,
+        return OM_FAIL(MPI_ERR_ARG,
                        "an array is too short; MPI_Type_get_envelope gives the lengths");
     if (count && from)
         memcpy(room.array, from, count * each);
@@ -221,12 +221,12 @@ static int fill(struct room room, const void *from, size_t count, size_t each)
 static int get_contents(MPI_Datatype datatype, struct room integers, struct room addresses,
                         const struct room *larges, struct room types)
 {
-    const struct ow_recipe *recipe;
+    const struct om_recipe *recipe;
     int error = get_recipe(datatype, larges, &recipe);
     if (error)
         return error;
     if (recipe->combiner == MPI_COMBINER_NAMED)
-        return OW_FAIL(MPI_ERR_TYPE, "a predefined datatype has no contents");
+        return OM_FAIL(MPI_ERR_TYPE, "a predefined datatype has no contents");
     if ((error = fill(integers, recipe->integers, recipe->integer_count, sizeof(int))) ||
         (error = fill(addresses, recipe->addresses, recipe->address_count, sizeof(MPI_Aint))) ||
         (larges &&
@@ -234,9 +234,9 @@ static int get_contents(MPI_Datatype datatype, struct room integers, struct room
         (error = fill(types, NULL, recipe->type_count, 0)))
         return error;
     for (size_t i = 0; i < recipe->type_count; i++) {
-        struct ow_type *part = recipe->types[i];
-        ow_type_hold(part);
-        part->handles += ow_is_object(part->handle);
+        struct om_type *part = recipe->types[i];
+        om_type_hold(part);
+        part->handles += om_is_object(part->handle);
         ((MPI_Datatype *)types.array)[i] = part->handle;
     }
     return 0;
@@ -246,7 +246,7 @@ int PMPI_Type_get_contents(MPI_Datatype datatype, int max_integers, int max_addr
                            int max_datatypes, int array_of_integers[],
                            MPI_Aint array_of_addresses[], MPI_Datatype array_of_datatypes[])
 {
-    return ow_raise(MPI_COMM_NULL, __func__,
+    return om_raise(MPI_COMM_NULL, __func__,
                     get_contents(datatype, (struct room){array_of_integers, max_integers},
                                  (struct room){array_of_addresses, max_addresses}, NULL,
                                  (struct room){array_of_datatypes, max_datatypes}));
@@ -257,7 +257,7 @@ int PMPI_Type_get_contents_c(MPI_Datatype datatype, MPI_Count max_integers, MPI_
                              int array_of_integers[], MPI_Aint array_of_addresses[],
                              MPI_Count array_of_large_counts[], MPI_Datatype array_of_datatypes[])
 {
-    return ow_raise(MPI_COMM_NULL, __func__,
+    return om_raise(MPI_COMM_NULL, __func__,
                     get_contents(datatype, (struct room){array_of_integers, max_integers},
                                  (struct room){array_of_addresses, max_addresses},
                                  &(struct room){array_of_large_counts, max_large_counts},
@@ -271,31 +271,31 @@ int PMPI_Type_match_size(int typeclass, int size, MPI_Datatype *datatype)
         {MPI_REAL2, MPI_REAL4, MPI_REAL8, MPI_REAL16},
         {MPI_COMPLEX4, MPI_COMPLEX8, MPI_COMPLEX16, MPI_COMPLEX32},
     };
-    int error = OW_CHECK_POINTER(datatype);
+    int error = OM_CHECK_POINTER(datatype);
     bool known = typeclass >= MPI_TYPECLASS_INTEGER && typeclass <= MPI_TYPECLASS_COMPLEX;
     for (int i = 0; !error && known && i < 5; i++) {
-        const struct ow_type *type = ow_type_peek(candidates[typeclass - MPI_TYPECLASS_INTEGER][i]);
+        const struct om_type *type = om_type_peek(candidates[typeclass - MPI_TYPECLASS_INTEGER][i]);
         if (type && type->size == (size_t)size) {
             *datatype = type->handle;
             return MPI_SUCCESS;
         }
     }
-    return ow_raise(
+    return om_raise(
         MPI_COMM_NULL, __func__,
-        error ? error : OW_FAIL(MPI_ERR_ARG, "class %d has no type of %d bytes", typeclass, size));
+        error ? error : OM_FAIL(MPI_ERR_ARG, "class %d has no type of %d bytes", typeclass, size));
 }
 
 int PMPI_Type_get_value_index(MPI_Datatype value_type, MPI_Datatype index_type,
                               MPI_Datatype *pair_type)
 {
-    struct ow_type *unused;
-    int error = OW_CHECK_POINTER(pair_type);
-    if (error || (error = ow_type_get(value_type, &unused)) ||
-        (error = ow_type_get(index_type, &unused)))
-        return ow_raise(MPI_COMM_NULL, __func__, error);
+    struct om_type *unused;
+    int error = OM_CHECK_POINTER(pair_type);
+    if (error || (error = om_type_get(value_type, &unused)) ||
+        (error = om_type_get(index_type, &unused)))
+        return om_raise(MPI_COMM_NULL, __func__, error);
     *pair_type = MPI_DATATYPE_NULL;
-    for (size_t i = 0; i < OW_PREDEFINED_TYPES; i++) {
-        const struct ow_type *pair = ow_predefined_types[i];
+    for (size_t i = 0; i < OM_PREDEFINED_TYPES; i++) {
+        const struct om_type *pair = om_predefined_types[i];
         if (pair && pair->block_count && pair->blocks[0].type->handle == value_type &&
             pair->blocks[1].type->handle == index_type)
             *pair_type = pair->handle;
@@ -305,7 +305,7 @@ int PMPI_Type_get_value_index(MPI_Datatype value_type, MPI_Datatype index_type,
 
 int PMPI_Get_address(const void *location, MPI_Aint *address)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, ow_output(OW_OUTPUT(address), (MPI_Aint)location));
+    return om_raise(MPI_COMM_NULL, __func__, om_output(OM_OUTPUT(address), (MPI_Aint)location));
 }
 
 MPI_Aint PMPI_Aint_add(MPI_Aint base, MPI_Aint disp)

@@ -6,7 +6,7 @@
 #include <string.h>
 
 /* In external32 a number is big-endian, and these have the same size on every machine. */
-static size_t external_size(const struct ow_type *type)
+static size_t external_size(const struct om_type *type)
 {
     if (type->handle == MPI_LONG || type->handle == MPI_UNSIGNED_LONG)
         return 4;
@@ -58,7 +58,7 @@ static void convert_long_double(unsigned char *number, unsigned char *outside, b
 }
 
 /* Converts `count` elements, and returns the place behind them in the packed data. */
-static unsigned char *convert(const struct ow_type *type, uintptr_t memory, size_t count,
+static unsigned char *convert(const struct om_type *type, uintptr_t memory, size_t count,
                               unsigned char *outside, bool packing)
 {
     MPI_Datatype basic = type->handle;
@@ -67,7 +67,7 @@ static unsigned char *convert(const struct ow_type *type, uintptr_t memory, size
     size_t outside_size = type->block_count ? 0 : external_size(type) / parts;
     for (; count && type->size; count--, memory += (uintptr_t)type->extent) {
         for (size_t r = 0; r < type->repeats; r++)
-            for (const struct ow_block *b = type->blocks; b < type->blocks + type->block_count; b++)
+            for (const struct om_block *b = type->blocks; b < type->blocks + type->block_count; b++)
                 outside =
                     convert(b->type, memory + r * (size_t)type->stride + (size_t)b->displacement,
                             b->length, outside, packing);
@@ -95,137 +95,137 @@ struct format {
 static int packed_length(struct format format, MPI_Count count, MPI_Datatype datatype,
                          MPI_Count *length)
 {
-    struct ow_comm *comm;
-    struct ow_type *type;
-    int error = format.external ? 0 : ow_comm_get(format.comm, &comm);
-    if (error || (error = ow_type_get(datatype, &type)))
+    struct om_comm *comm;
+    struct om_type *type;
+    int error = format.external ? 0 : om_comm_get(format.comm, &comm);
+    if (error || (error = om_type_get(datatype, &type)))
         return error;
     if (format.external && (!format.datarep || strcmp(format.datarep, "external32") != 0))
-        return OW_FAIL(MPI_ERR_UNSUPPORTED_DATAREP, "the representation must be \"external32\"");
+        return OM_FAIL(MPI_ERR_UNSUPPORTED_DATAREP, "the representation must be \"external32\"");
     if (count < 0 ||
         __builtin_mul_overflow(count, format.external ? external_size(type) : type->size, length))
-        return OW_FAIL(MPI_ERR_COUNT, "the count is negative or too large: %jd", (intmax_t)count);
+        return OM_FAIL(MPI_ERR_COUNT, "the count is negative or too large: %jd", (intmax_t)count);
     return 0;
 }
 
 static int pack_size(const char *call, struct format format, MPI_Count count, MPI_Datatype datatype,
-                     struct ow_output size)
+                     struct om_output size)
 {
     MPI_Count length;
     int error = packed_length(format, count, datatype, &length);
-    return ow_raise(format.comm, call, error ? error : ow_output(size, length));
+    return om_raise(format.comm, call, error ? error : om_output(size, length));
 }
 
 static int move(bool packing, struct format format, const void *data, MPI_Count count,
                 MPI_Datatype datatype, const void *packed, MPI_Count size,
-                struct ow_output position)
+                struct om_output position)
 {
-    struct ow_type *type;
+    struct om_type *type;
     MPI_Count length;
-    int error = ow_check_data(data, count, datatype, &type);
+    int error = om_check_data(data, count, datatype, &type);
     if (error || (error = packed_length(format, count, datatype, &length)))
         return error;
     if (!position.place || (length && !packed))
-        return OW_FAIL(MPI_ERR_ARG, "the position or the packed buffer is NULL");
+        return OM_FAIL(MPI_ERR_ARG, "the position or the packed buffer is NULL");
     MPI_Count start =
         position.size == sizeof(int) ? *(int *)position.place : *(MPI_Count *)position.place;
     if (start < 0 || size < 0 || length > size - start)
-        return OW_FAIL(start < 0 || size < 0 ? MPI_ERR_ARG : MPI_ERR_TRUNCATE,
+        return OM_FAIL(start < 0 || size < 0 ? MPI_ERR_ARG : MPI_ERR_TRUNCATE,
                        "%jd bytes at position %jd do not fit in a packed buffer of %jd",
                        (intmax_t)length, (intmax_t)start, (intmax_t)size);
     void *piece = (void *)((uintptr_t)packed + (size_t)start);
     if (format.external)
         convert(type, (uintptr_t)data, (size_t)count, piece, packing);
     else if (packing)
-        ow_type_pack(type, data, 0, piece, (size_t)length);
+        om_type_pack(type, data, 0, piece, (size_t)length);
     else
-        ow_type_unpack(type, (void *)data, 0, piece, (size_t)length);
-    return ow_output(position, start + length);
+        om_type_unpack(type, (void *)data, 0, piece, (size_t)length);
+    return om_output(position, start + length);
 }
 
 int PMPI_Pack_size(int incount, MPI_Datatype datatype, MPI_Comm comm, int *size)
 {
-    return pack_size(__func__, NATIVE(comm), incount, datatype, OW_OUTPUT(size));
+    return pack_size(__func__, NATIVE(comm), incount, datatype, OM_OUTPUT(size));
 }
 
 int PMPI_Pack_size_c(MPI_Count incount, MPI_Datatype datatype, MPI_Comm comm, MPI_Count *size)
 {
-    return pack_size(__func__, NATIVE(comm), incount, datatype, OW_OUTPUT(size));
+    return pack_size(__func__, NATIVE(comm), incount, datatype, OM_OUTPUT(size));
 }
 
 int PMPI_Pack(const void *inbuf, int incount, MPI_Datatype datatype, void *outbuf, int outsize,
               int *position, MPI_Comm comm)
 {
-    return ow_raise(
+    return om_raise(
         comm, __func__,
-        move(true, NATIVE(comm), inbuf, incount, datatype, outbuf, outsize, OW_OUTPUT(position)));
+        move(true, NATIVE(comm), inbuf, incount, datatype, outbuf, outsize, OM_OUTPUT(position)));
 }
 
 int PMPI_Pack_c(const void *inbuf, MPI_Count incount, MPI_Datatype datatype, void *outbuf,
                 MPI_Count outsize, MPI_Count *position, MPI_Comm comm)
 {
-    return ow_raise(
+    return om_raise(
         comm, __func__,
-        move(true, NATIVE(comm), inbuf, incount, datatype, outbuf, outsize, OW_OUTPUT(position)));
+        move(true, NATIVE(comm), inbuf, incount, datatype, outbuf, outsize, OM_OUTPUT(position)));
 }
 
 int PMPI_Unpack(const void *inbuf, int insize, int *position, void *outbuf, int outcount,
                 MPI_Datatype datatype, MPI_Comm comm)
 {
-    return ow_raise(
+    return om_raise(
         comm, __func__,
-        move(false, NATIVE(comm), outbuf, outcount, datatype, inbuf, insize, OW_OUTPUT(position)));
+        move(false, NATIVE(comm), outbuf, outcount, datatype, inbuf, insize, OM_OUTPUT(position)));
 }
 
 int PMPI_Unpack_c(const void *inbuf, MPI_Count insize, MPI_Count *position, void *outbuf,
                   MPI_Count outcount, MPI_Datatype datatype, MPI_Comm comm)
 {
-    return ow_raise(
+    return om_raise(
         comm, __func__,
-        move(false, NATIVE(comm), outbuf, outcount, datatype, inbuf, insize, OW_OUTPUT(position)));
+        move(false, NATIVE(comm), outbuf, outcount, datatype, inbuf, insize, OM_OUTPUT(position)));
 }
 
 int PMPI_Pack_external_size(const char *datarep, int incount, MPI_Datatype datatype, MPI_Aint *size)
 {
-    return pack_size(__func__, EXTERNAL(datarep), incount, datatype, OW_OUTPUT(size));
+    return pack_size(__func__, EXTERNAL(datarep), incount, datatype, OM_OUTPUT(size));
 }
 
 int PMPI_Pack_external_size_c(const char *datarep, MPI_Count incount, MPI_Datatype datatype,
                               MPI_Count *size)
 {
-    return pack_size(__func__, EXTERNAL(datarep), incount, datatype, OW_OUTPUT(size));
+    return pack_size(__func__, EXTERNAL(datarep), incount, datatype, OM_OUTPUT(size));
 }
 
 int PMPI_Pack_external(const char *datarep, const void *inbuf, int incount, MPI_Datatype datatype,
                        void *outbuf, MPI_Aint outsize, MPI_Aint *position)
 {
-    return ow_raise(MPI_COMM_NULL, __func__,
+    return om_raise(MPI_COMM_NULL, __func__,
                     move(true, EXTERNAL(datarep), inbuf, incount, datatype, outbuf, outsize,
-                         OW_OUTPUT(position)));
+                         OM_OUTPUT(position)));
 }
 
 int PMPI_Pack_external_c(const char *datarep, const void *inbuf, MPI_Count incount,
                          MPI_Datatype datatype, void *outbuf, MPI_Count outsize,
                          MPI_Count *position)
 {
-    return ow_raise(MPI_COMM_NULL, __func__,
+    return om_raise(MPI_COMM_NULL, __func__,
                     move(true, EXTERNAL(datarep), inbuf, incount, datatype, outbuf, outsize,
-                         OW_OUTPUT(position)));
+                         OM_OUTPUT(position)));
 }
 
 int PMPI_Unpack_external(const char datarep[], const void *inbuf, MPI_Aint insize,
                          MPI_Aint *position, void *outbuf, int outcount, MPI_Datatype datatype)
 {
-    return ow_raise(MPI_COMM_NULL, __func__,
+    return om_raise(MPI_COMM_NULL, __func__,
                     move(false, EXTERNAL(datarep), outbuf, outcount, datatype, inbuf, insize,
-                         OW_OUTPUT(position)));
+                         OM_OUTPUT(position)));
 }
 
 int PMPI_Unpack_external_c(const char datarep[], const void *inbuf, MPI_Count insize,
                            MPI_Count *position, void *outbuf, MPI_Count outcount,
                            MPI_Datatype datatype)
 {
-    return ow_raise(MPI_COMM_NULL, __func__,
+    return om_raise(MPI_COMM_NULL, __func__,
                     move(false, EXTERNAL(datarep), outbuf, outcount, datatype, inbuf, insize,
-                         OW_OUTPUT(position)));
+                         OM_OUTPUT(position)));
 }

@@ -7,9 +7,9 @@
 #define SLOT(number) [(number)-512]
 
 #define SIZED(mpi, bytes, align) \
-    &(struct ow_type) \
+    &(struct om_type) \
     { \
-        .magic = OW_TYPE_MAGIC, .committed = true, .dense = true, .plain = true, .size = (bytes), \
+        .magic = OM_TYPE_MAGIC, .committed = true, .dense = true, .plain = true, .size = (bytes), \
         .extent = (bytes), .true_extent = (bytes), .handle = MPI_##mpi, .basic = MPI_##mpi, \
         .elements = 1, .alignment = (align), .name = "MPI_" #mpi \
     }
@@ -20,9 +20,9 @@
 #define ROUND_UP(size, c) (((size) + _Alignof(c) - 1) / _Alignof(c) * _Alignof(c))
 #define PAIR_END(first, second) (ROUND_UP(sizeof(first), second) + sizeof(second))
 #define PAIR(mpi, first_mpi, first, second_mpi, second) \
-    &(struct ow_type) \
+    &(struct om_type) \
     { \
-        .magic = OW_TYPE_MAGIC, .committed = true, \
+        .magic = OM_TYPE_MAGIC, .committed = true, \
         .dense = PAIR_END(first, second) == sizeof(first) + sizeof(second), \
         .plain = ROUND_UP(PAIR_END(first, second), first) == sizeof(first) + sizeof(second), \
         .size = sizeof(first) + sizeof(second), \
@@ -33,13 +33,13 @@
                            second index; \
                        }), \
         .block_count = 2, .repeats = 1, \
-        .blocks = (struct ow_block[]){{0, 1, BASIC(first_mpi, first), 0}, \
+        .blocks = (struct om_block[]){{0, 1, BASIC(first_mpi, first), 0}, \
                                       {ROUND_UP(sizeof(first), second), 1, \
                                        BASIC(second_mpi, second), sizeof(first)}}, \
         .name = "MPI_" #mpi \
     }
 
-struct ow_type *const ow_predefined_types[OW_PREDEFINED_TYPES] = {
+struct om_type *const om_predefined_types[OM_PREDEFINED_TYPES] = {
     SLOT(513) = BASIC(AINT, MPI_Aint),
     SLOT(514) = BASIC(COUNT, MPI_Count),
     SLOT(515) = BASIC(OFFSET, MPI_Offset),

@@ -67,10 +67,10 @@ static void move_strided(struct cursor *cursor, uintptr_t memory, size_t run, si
         move(cursor, memory + count * stride, length % run);
 }
 
-static void move_elements(struct cursor *cursor, const struct ow_type *type, uintptr_t memory,
+static void move_elements(struct cursor *cursor, const struct om_type *type, uintptr_t memory,
                           size_t offset, size_t length);
 
-static const struct ow_block *block_at(const struct ow_type *type, size_t offset)
+static const struct om_block *block_at(const struct om_type *type, size_t offset)
 {
     size_t low = 0, high = type->block_count;
     while (offset && high - low > 1) {
@@ -84,14 +84,14 @@ static const struct ow_block *block_at(const struct ow_type *type, size_t offset
 }
 
 /* Within one repeat of the blocks. */
-static void move_blocks(struct cursor *cursor, const struct ow_type *type, uintptr_t memory,
+static void move_blocks(struct cursor *cursor, const struct om_type *type, uintptr_t memory,
                         size_t offset, size_t length)
 {
-    const struct ow_block *block = block_at(type, offset);
+    const struct om_block *block = block_at(type, offset);
     for (offset -= block->offset; length; block++, offset = 0) {
         size_t part = smaller(block->length * block->type->size - offset, length);
         uintptr_t start = memory + (uintptr_t)block->displacement;
-        if (ow_is_run(block->type, block->length))
+        if (om_is_run(block->type, block->length))
             move(cursor, start + (uintptr_t)block->type->true_lb + offset, part);
         else
             move_elements(cursor, block->type, start, offset, part);
@@ -100,7 +100,7 @@ static void move_blocks(struct cursor *cursor, const struct ow_type *type, uintp
 }
 
 /* The stream is units of `unit` bytes, which lie `stride` apart and are moved by `each`. */
-static inline void move_units(struct cursor *cursor, const struct ow_type *type, uintptr_t memory,
+static inline void move_units(struct cursor *cursor, const struct om_type *type, uintptr_t memory,
                               size_t unit, size_t stride, size_t offset, size_t length,
                               __typeof__(move_blocks) *each)
 {
@@ -113,13 +113,13 @@ static inline void move_units(struct cursor *cursor, const struct ow_type *type,
 }
 
 /* Within one element. */
-static void move_repeats(struct cursor *cursor, const struct ow_type *type, uintptr_t memory,
+static void move_repeats(struct cursor *cursor, const struct om_type *type, uintptr_t memory,
                          size_t offset, size_t length)
 {
-    const struct ow_block *block = type->blocks;
+    const struct om_block *block = type->blocks;
     if (type->repeats == 1)
         move_blocks(cursor, type, memory, offset, length);
-    else if (type->block_count == 1 && ow_is_run(block->type, block->length))
+    else if (type->block_count == 1 && om_is_run(block->type, block->length))
         move_strided(cursor, memory + (uintptr_t)(block->displacement + block->type->true_lb),
                      block->length * block->type->size, (size_t)type->stride, offset, length);
     else
@@ -127,12 +127,12 @@ static void move_repeats(struct cursor *cursor, const struct ow_type *type, uint
                    length, move_blocks);
 }
 
-static void move_elements(struct cursor *cursor, const struct ow_type *type, uintptr_t memory,
+static void move_elements(struct cursor *cursor, const struct om_type *type, uintptr_t memory,
                           size_t offset, size_t length)
 {
     if (length == 0)
         return;
-    if (ow_is_run(type, SIZE_MAX))
+    if (om_is_run(type, SIZE_MAX))
         move(cursor, memory + (uintptr_t)type->true_lb + offset, length);
     else if (type->dense)
         move_strided(cursor, memory + (uintptr_t)type->true_lb, type->size, (size_t)type->extent,
@@ -142,13 +142,13 @@ static void move_elements(struct cursor *cursor, const struct ow_type *type, uin
                    move_repeats);
 }
 
-void ow_type_pack(const struct ow_type *type, const void *data, size_t offset, void *piece,
+void om_type_pack(const struct om_type *type, const void *data, size_t offset, void *piece,
                   size_t length)
 {
     move_elements(&(struct cursor){piece, true}, type, (uintptr_t)data, offset, length);
 }
 
-void ow_type_unpack(const struct ow_type *type, void *data, size_t offset, const void *piece,
+void om_type_unpack(const struct om_type *type, void *data, size_t offset, const void *piece,
                     size_t length)
 {
     move_elements(&(struct cursor){(char *)piece, false}, type, (uintptr_t)data, offset, length);
@@ -156,56 +156,56 @@ void ow_type_unpack(const struct ow_type *type, void *data, size_t offset, const
 
 static void pack(const struct onward_buffer *from, size_t offset, void *piece, size_t length)
 {
-    ow_type_pack(from->state, from->data, offset, piece, length);
+    om_type_pack(from->state, from->data, offset, piece, length);
 }
 
 static void unpack(const struct onward_buffer *to, size_t offset, const void *piece, size_t length)
 {
-    ow_type_unpack(to->state, to->data, offset, piece, length);
+    om_type_unpack(to->state, to->data, offset, piece, length);
 }
 
 static void release(const struct onward_buffer *buffer)
 {
-    ow_type_release(buffer->state);
+    om_type_release(buffer->state);
 }
 
-struct onward_buffer ow_buffer_of(const void *data, MPI_Count count, struct ow_type *type)
+struct onward_buffer om_buffer_of(const void *data, MPI_Count count, struct om_type *type)
 {
     static const struct onward_layout layout = {.pack = pack, .unpack = unpack, .release = release};
     size_t length = (size_t)count * type->size;
-    if (length == 0 || ow_is_run(type, (size_t)count))
+    if (length == 0 || om_is_run(type, (size_t)count))
         return (struct onward_buffer){(void *)((uintptr_t)data + (uintptr_t)type->true_lb), length};
-    ow_type_hold(type);
+    om_type_hold(type);
     return (struct onward_buffer){(void *)data, length, &layout, type};
 }
 
-int ow_check_data(const void *data, MPI_Count count, MPI_Datatype handle, struct ow_type **type)
+int om_check_data(const void *data, MPI_Count count, MPI_Datatype handle, struct om_type **type)
 {
     ptrdiff_t length;
     if (count < 0)
-        return OW_FAIL(MPI_ERR_COUNT, "the count is negative: %jd", (intmax_t)count);
+        return OM_FAIL(MPI_ERR_COUNT, "the count is negative: %jd", (intmax_t)count);
     /* Other MPIs let no data go without a type, and programs count on it. */
-    int error = ow_type_get(count == 0 && handle == MPI_DATATYPE_NULL ? MPI_BYTE : handle, type);
+    int error = om_type_get(count == 0 && handle == MPI_DATATYPE_NULL ? MPI_BYTE : handle, type);
     if (error)
         return error;
     if (!(*type)->committed)
-        return OW_FAIL(MPI_ERR_TYPE, "the datatype is not committed; call MPI_Type_commit first");
+        return OM_FAIL(MPI_ERR_TYPE, "the datatype is not committed; call MPI_Type_commit first");
     if (__builtin_mul_overflow(count, (*type)->size, &length))
-        return OW_FAIL(MPI_ERR_COUNT, "%jd elements of %zu bytes are more than memory can hold",
+        return OM_FAIL(MPI_ERR_COUNT, "%jd elements of %zu bytes are more than memory can hold",
                        (intmax_t)count, (*type)->size);
     if (length && data == MPI_IN_PLACE)
-        return OW_FAIL(MPI_ERR_BUFFER, "MPI_IN_PLACE is not allowed for this buffer");
+        return OM_FAIL(MPI_ERR_BUFFER, "MPI_IN_PLACE is not allowed for this buffer");
     if (length && !data && (*type)->true_lb == 0)
-        return OW_FAIL(MPI_ERR_BUFFER, "the buffer is NULL, but the count is %jd", (intmax_t)count);
+        return OM_FAIL(MPI_ERR_BUFFER, "the buffer is NULL, but the count is %jd", (intmax_t)count);
     return 0;
 }
 
-int ow_buffer_make(const void *data, MPI_Count count, MPI_Datatype handle,
+int om_buffer_make(const void *data, MPI_Count count, MPI_Datatype handle,
                    struct onward_buffer *buffer)
 {
-    struct ow_type *type;
-    int error = ow_check_data(data, count, handle, &type);
+    struct om_type *type;
+    int error = om_check_data(data, count, handle, &type);
     if (!error)
-        *buffer = ow_buffer_of(data, count, type);
+        *buffer = om_buffer_of(data, count, type);
     return error;
 }

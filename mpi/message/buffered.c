@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-struct ow_attached {
+struct om_attached {
     void *address;
     size_t capacity, used;
     struct onward_list entries; /* oldest first */
@@ -14,16 +14,16 @@ struct ow_attached {
 /* A message on its way, or a flush that waits for the messages before it. */
 struct entry {
     struct onward_list link;
-    struct ow_attached *attached;
+    struct om_attached *attached;
     onward_request *flush;
     size_t cost;
     char data[];
 };
 _Static_assert(sizeof(struct entry) <= MPI_BSEND_OVERHEAD, "programs reserve no more than this");
 
-struct ow_attached *ow_process_attached;
+struct om_attached *om_process_attached;
 
-static void settle(struct ow_attached *attached)
+static void settle(struct om_attached *attached)
 {
     while (!onward_list_empty(&attached->entries) &&
            ONWARD_CONTAINER(attached->entries.next, struct entry, link)->flush) {
@@ -39,7 +39,7 @@ static void settle(struct ow_attached *attached)
 static void sent(const struct onward_result *result, void *argument)
 {
     struct entry *entry = argument;
-    struct ow_attached *attached = entry->attached;
+    struct om_attached *attached = entry->attached;
     (void)result; /* only a lost peer fails a send, and that ends the job */
     attached->used -= entry->cost;
     onward_list_remove(&entry->link);
@@ -47,22 +47,22 @@ static void sent(const struct onward_result *result, void *argument)
     settle(attached);
 }
 
-static int send_copy(struct ow_attached *attached, const struct ow_transfer *transfer)
+static int send_copy(struct om_attached *attached, const struct om_transfer *transfer)
 {
     size_t length = (size_t)transfer->count * transfer->type->size;
     size_t cost = sizeof(struct entry) + length;
     if (!attached)
-        return OW_FAIL(MPI_ERR_BUFFER, "no buffer is attached; call MPI_Buffer_attach first");
+        return OM_FAIL(MPI_ERR_BUFFER, "no buffer is attached; call MPI_Buffer_attach first");
     if (cost > attached->capacity - attached->used)
-        return OW_FAIL(MPI_ERR_BUFFER,
+        return OM_FAIL(MPI_ERR_BUFFER,
                        "%zu bytes and MPI_BSEND_OVERHEAD do not fit in the attached buffer, which "
                        "has %zu of %zu free; attach more, or MPI_BUFFER_AUTOMATIC",
                        length, attached->capacity - attached->used, attached->capacity);
     struct entry *entry = malloc(cost);
     if (!entry)
-        return ow_no_memory();
+        return om_no_memory();
     *entry = (struct entry){.attached = attached, .cost = cost};
-    ow_type_pack(transfer->type, transfer->data, 0, entry->data, length);
+    om_type_pack(transfer->type, transfer->data, 0, entry->data, length);
     onward_request *request;
     int error = onward_isend(transfer->comm->group, entry->data, length, transfer->rank,
                              transfer->tag, &request);
@@ -78,75 +78,75 @@ static int send_copy(struct ow_attached *attached, const struct ow_transfer *tra
     return onward_request_free(request);
 }
 
-int ow_send_buffered(const struct ow_transfer *transfer)
+int om_send_buffered(const struct om_transfer *transfer)
 {
     /* Earlier messages may have been received by now. Passes find that out, and make room. */
     int error, events = 0;
     do {
-        onward_context_lock(ow_context);
-        struct ow_attached *own = transfer->comm->attached;
-        error = send_copy(own ? own : ow_process_attached, transfer);
-        onward_context_unlock(ow_context);
-    } while (error == MPI_ERR_BUFFER && (events = onward_progress(ow_context)) > 0);
+        onward_context_lock(om_context);
+        struct om_attached *own = transfer->comm->attached;
+        error = send_copy(own ? own : om_process_attached, transfer);
+        onward_context_unlock(om_context);
+    } while (error == MPI_ERR_BUFFER && (events = onward_progress(om_context)) > 0);
     return events < 0 ? events : error;
 }
 
-void ow_attached_drop(struct ow_attached *attached)
+void om_attached_drop(struct om_attached *attached)
 {
     if (!attached)
         return;
-    if (!ow_context) { /* finalizing has sent everything */
+    if (!om_context) { /* finalizing has sent everything */
         free(attached);
         return;
     }
-    onward_context_lock(ow_context);
+    onward_context_lock(om_context);
     attached->dropped = true;
     settle(attached);
-    onward_context_unlock(ow_context);
+    onward_context_unlock(om_context);
 }
 
 /* `comm` is NULL for the buffer of the whole process. */
-static int find(const MPI_Comm *comm, struct ow_attached ***place)
+static int find(const MPI_Comm *comm, struct om_attached ***place)
 {
-    struct ow_comm *own;
-    int error = comm ? ow_comm_get(*comm, &own) : ow_check_running();
+    struct om_comm *own;
+    int error = comm ? om_comm_get(*comm, &own) : om_check_running();
     if (!error)
-        *place = comm ? &own->attached : &ow_process_attached;
+        *place = comm ? &own->attached : &om_process_attached;
     return error;
 }
 
 static int attach(const MPI_Comm *comm, void *buffer, MPI_Count size)
 {
-    struct ow_attached **place;
+    struct om_attached **place;
     bool automatic = buffer == MPI_BUFFER_AUTOMATIC;
     int error = find(comm, &place);
     if (error)
         return error;
     if (!automatic && (size < 0 || (size && !buffer)))
-        return OW_FAIL(MPI_ERR_BUFFER, "there is no buffer of %jd bytes at %p", (intmax_t)size,
+        return OM_FAIL(MPI_ERR_BUFFER, "there is no buffer of %jd bytes at %p", (intmax_t)size,
                        buffer);
-    struct ow_attached *attached = malloc(sizeof *attached);
+    struct om_attached *attached = malloc(sizeof *attached);
     if (!attached)
-        return ow_no_memory();
-    *attached = (struct ow_attached){buffer, automatic ? SIZE_MAX : (size_t)size};
+        return om_no_memory();
+    *attached = (struct om_attached){buffer, automatic ? SIZE_MAX : (size_t)size};
     onward_list_init(&attached->entries);
-    onward_context_lock(ow_context);
+    onward_context_lock(om_context);
     if (*place) {
         free(attached);
-        error = OW_FAIL(MPI_ERR_BUFFER, "a buffer is attached already; detach that first");
+        error = OM_FAIL(MPI_ERR_BUFFER, "a buffer is attached already; detach that first");
     } else {
         *place = attached;
     }
-    onward_context_unlock(ow_context);
+    onward_context_unlock(om_context);
     return error;
 }
 
-static int add_flush(struct ow_attached *attached, onward_request **request)
+static int add_flush(struct om_attached *attached, onward_request **request)
 {
     if (!attached)
-        return ow_request_done(&(struct onward_result){0}, request);
+        return om_request_done(&(struct onward_result){0}, request);
     struct entry *entry = calloc(1, sizeof *entry);
-    int error = entry ? onward_request_create(ow_context, NULL, NULL, request) : ow_no_memory();
+    int error = entry ? onward_request_create(om_context, NULL, NULL, request) : om_no_memory();
     if (error) {
         free(entry);
         return error;
@@ -159,16 +159,16 @@ static int add_flush(struct ow_attached *attached, onward_request **request)
 
 static int start_flush(const MPI_Comm *comm, MPI_Request *request)
 {
-    struct ow_attached **place;
+    struct om_attached **place;
     onward_request *inner;
     int error = find(comm, &place);
-    if (error || (error = OW_CHECK_POINTER(request)))
+    if (error || (error = OM_CHECK_POINTER(request)))
         return error;
-    onward_context_lock(ow_context);
+    onward_context_lock(om_context);
     error = add_flush(*place, &inner);
-    onward_context_unlock(ow_context);
+    onward_context_unlock(om_context);
     if (!error)
-        *request = ow_request_plain(inner);
+        *request = om_request_plain(inner);
     return error;
 }
 
@@ -176,83 +176,83 @@ static int flush(const MPI_Comm *comm)
 {
     MPI_Request request;
     int error = start_flush(comm, &request);
-    return error ? error : ow_request_wait((onward_request *)request, MPI_STATUS_IGNORE);
+    return error ? error : om_request_wait((onward_request *)request, MPI_STATUS_IGNORE);
 }
 
-static int detach(const MPI_Comm *comm, void **buffer_addr, struct ow_output size)
+static int detach(const MPI_Comm *comm, void **buffer_addr, struct om_output size)
 {
-    struct ow_attached **place;
+    struct om_attached **place;
     int error = find(comm, &place);
-    if (error || (error = OW_CHECK_POINTER(buffer_addr)) || (error = ow_output(size, 0)) ||
+    if (error || (error = OM_CHECK_POINTER(buffer_addr)) || (error = om_output(size, 0)) ||
         (error = flush(comm)))
         return error;
-    onward_context_lock(ow_context);
-    struct ow_attached *attached = *place;
+    onward_context_lock(om_context);
+    struct om_attached *attached = *place;
     *place = NULL;
-    onward_context_unlock(ow_context);
+    onward_context_unlock(om_context);
     *buffer_addr = attached ? attached->address : NULL;
     if (attached && attached->address != MPI_BUFFER_AUTOMATIC)
-        ow_output(size, (MPI_Count)attached->capacity);
-    ow_attached_drop(attached);
+        om_output(size, (MPI_Count)attached->capacity);
+    om_attached_drop(attached);
     return 0;
 }
 
 int PMPI_Buffer_attach(void *buffer, int size)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, attach(NULL, buffer, size));
+    return om_raise(MPI_COMM_NULL, __func__, attach(NULL, buffer, size));
 }
 
 int PMPI_Buffer_attach_c(void *buffer, MPI_Count size)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, attach(NULL, buffer, size));
+    return om_raise(MPI_COMM_NULL, __func__, attach(NULL, buffer, size));
 }
 
 int PMPI_Buffer_detach(void *buffer_addr, int *size)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, detach(NULL, buffer_addr, OW_OUTPUT(size)));
+    return om_raise(MPI_COMM_NULL, __func__, detach(NULL, buffer_addr, OM_OUTPUT(size)));
 }
 
 int PMPI_Buffer_detach_c(void *buffer_addr, MPI_Count *size)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, detach(NULL, buffer_addr, OW_OUTPUT(size)));
+    return om_raise(MPI_COMM_NULL, __func__, detach(NULL, buffer_addr, OM_OUTPUT(size)));
 }
 
 int PMPI_Buffer_flush(void)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, flush(NULL));
+    return om_raise(MPI_COMM_NULL, __func__, flush(NULL));
 }
 
 int PMPI_Buffer_iflush(MPI_Request *request)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, start_flush(NULL, request));
+    return om_raise(MPI_COMM_NULL, __func__, start_flush(NULL, request));
 }
 
 int PMPI_Comm_attach_buffer(MPI_Comm comm, void *buffer, int size)
 {
-    return ow_raise(comm, __func__, attach(&comm, buffer, size));
+    return om_raise(comm, __func__, attach(&comm, buffer, size));
 }
 
 int PMPI_Comm_attach_buffer_c(MPI_Comm comm, void *buffer, MPI_Count size)
 {
-    return ow_raise(comm, __func__, attach(&comm, buffer, size));
+    return om_raise(comm, __func__, attach(&comm, buffer, size));
 }
 
 int PMPI_Comm_detach_buffer(MPI_Comm comm, void *buffer_addr, int *size)
 {
-    return ow_raise(comm, __func__, detach(&comm, buffer_addr, OW_OUTPUT(size)));
+    return om_raise(comm, __func__, detach(&comm, buffer_addr, OM_OUTPUT(size)));
 }
 
 int PMPI_Comm_detach_buffer_c(MPI_Comm comm, void *buffer_addr, MPI_Count *size)
 {
-    return ow_raise(comm, __func__, detach(&comm, buffer_addr, OW_OUTPUT(size)));
+    return om_raise(comm, __func__, detach(&comm, buffer_addr, OM_OUTPUT(size)));
 }
 
 int PMPI_Comm_flush_buffer(MPI_Comm comm)
 {
-    return ow_raise(comm, __func__, flush(&comm));
+    return om_raise(comm, __func__, flush(&comm));
 }
 
 int PMPI_Comm_iflush_buffer(MPI_Comm comm, MPI_Request *request)
 {
-    return ow_raise(comm, __func__, start_flush(&comm, request));
+    return om_raise(comm, __func__, start_flush(&comm, request));
 }

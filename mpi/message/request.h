@@ -1,88 +1,88 @@
 /* Requests. Most MPI_Requests are an onward_request, cast: the front keeps nothing for them. Those
- * that need more are a struct ow_request, and have their lowest bit set. */
-#ifndef OW_MPI_REQUEST_H
-#define OW_MPI_REQUEST_H
+ * that need more are a struct om_request, and have their lowest bit set. */
+#ifndef OM_REQUEST_H
+#define OM_REQUEST_H
 
 #include "mpi/core/error.h"
 
 #include <string.h>
 
-static inline MPI_Request ow_request_plain(onward_request *request)
+static inline MPI_Request om_request_plain(onward_request *request)
 {
     return (MPI_Request)request;
 }
 
 /* Makes a plain request that is complete already. */
-int ow_request_done(const struct onward_result *result, onward_request **request);
+int om_request_done(const struct onward_result *result, onward_request **request);
 
 /* Waits for a request that the program never saw, and returns its error. */
-int ow_request_wait(onward_request *request, MPI_Status *status);
+int om_request_wait(onward_request *request, MPI_Status *status);
 
 /* MPI_Wait, raising its error in the name of `call`. */
-int ow_wait(const char *call, MPI_Request *request, MPI_Status *status);
+int om_wait(const char *call, MPI_Request *request, MPI_Status *status);
 
 /* An error unless MPI is running and these are `count` requests, null or not. */
-int ow_check_requests(int count, const MPI_Request *requests);
+int om_check_requests(int count, const MPI_Request *requests);
 
-struct ow_request {
-    const struct ow_request_kind *kind;
+struct om_request {
+    const struct om_request_kind *kind;
     onward_request *inner; /* NULL while a persistent request is inactive */
     MPI_Comm comm;
 };
 
-struct ow_request_kind {
+struct om_request_kind {
     /* Only for persistent requests: sets `inner`. */
-    int (*start)(struct ow_request *request);
+    int (*start)(struct om_request *request);
     /* Optional: `inner` is complete, with this error and status. Returns the error to report. */
-    int (*query)(struct ow_request *request, int error, MPI_Status *status);
+    int (*query)(struct om_request *request, int error, MPI_Status *status);
     /* Optional, in place of onward_cancel(). */
-    int (*cancel)(struct ow_request *request);
+    int (*cancel)(struct om_request *request);
     /* The handle is gone. If the program freed it early, `inner` is still there. */
-    int (*free)(struct ow_request *request);
+    int (*free)(struct om_request *request);
 };
 
-static inline MPI_Request ow_request_handle(struct ow_request *request)
+static inline MPI_Request om_request_handle(struct om_request *request)
 {
     return (MPI_Request)((uintptr_t)request | 1);
 }
 
-static inline bool ow_request_is_plain(MPI_Request handle)
+static inline bool om_request_is_plain(MPI_Request handle)
 {
-    return ow_is_object(handle) && !((uintptr_t)handle & 1);
+    return om_is_object(handle) && !((uintptr_t)handle & 1);
 }
 
 /* NULL unless the handle is one of the front's own. */
-static inline struct ow_request *ow_request_peek(MPI_Request handle)
+static inline struct om_request *om_request_peek(MPI_Request handle)
 {
-    return ow_is_object(handle) && ((uintptr_t)handle & 1)
-               ? (struct ow_request *)((uintptr_t)handle - 1)
+    return om_is_object(handle) && ((uintptr_t)handle & 1)
+               ? (struct om_request *)((uintptr_t)handle - 1)
                : NULL;
 }
 
 /* A status keeps the length in bytes in its first two private ints, and then this. */
-enum { OW_STATUS_CANCELLED = 2 };
+enum { OM_STATUS_CANCELLED = 2 };
 
-static inline size_t ow_status_length(const MPI_Status *status)
+static inline size_t om_status_length(const MPI_Status *status)
 {
     size_t length;
     memcpy(&length, status->MPI_internal, sizeof length);
     return length;
 }
 
-static inline void ow_status_set_length(MPI_Status *status, size_t length)
+static inline void om_status_set_length(MPI_Status *status, size_t length)
 {
     memcpy(status->MPI_internal, &length, sizeof length);
 }
 
 /* Leaves MPI_ERROR alone, as the standard asks. `status` may be MPI_STATUS_IGNORE. */
-static inline void ow_status_set(MPI_Status *status, const struct onward_result *result)
+static inline void om_status_set(MPI_Status *status, const struct onward_result *result)
 {
     if (!status)
         return;
     status->MPI_SOURCE = result->source;
     status->MPI_TAG = result->tag;
-    ow_status_set_length(status, result->length);
-    status->MPI_internal[OW_STATUS_CANCELLED] = result->status == ONWARD_ERR_CANCELLED;
+    om_status_set_length(status, result->length);
+    status->MPI_internal[OM_STATUS_CANCELLED] = result->status == ONWARD_ERR_CANCELLED;
 }
 
 #endif

@@ -24,7 +24,7 @@ struct exchange {
 static void abandon(onward_request *receive)
 {
     char words[MPI_MAX_ERROR_STRING];
-    ow_copy_text(words, sizeof words, onward_last_error());
+    om_copy_text(words, sizeof words, onward_last_error());
     onward_cancel(receive);
     onward_wait(&receive, NULL);
     onward_fail(0, "%s", words);
@@ -34,24 +34,24 @@ static void abandon(onward_request *receive)
 static int begin(struct half out, struct half in, bool replace, MPI_Comm comm,
                  struct exchange *exchange)
 {
-    struct ow_transfer send, receive;
-    int error = ow_transfer_make(OW_STANDARD, out.data, out.count, out.datatype, out.rank, out.tag,
+    struct om_transfer send, receive;
+    int error = om_transfer_make(OM_STANDARD, out.data, out.count, out.datatype, out.rank, out.tag,
                                  comm, &send);
-    if (error || (error = ow_transfer_make(OW_RECEIVE, in.data, in.count, in.datatype, in.rank,
+    if (error || (error = om_transfer_make(OM_RECEIVE, in.data, in.count, in.datatype, in.rank,
                                            in.tag, comm, &receive)))
         return error;
     size_t length = (size_t)send.count * send.type->size;
     if (replace && length && in.rank != MPI_PROC_NULL) {
         exchange->copy = malloc(length);
         if (!exchange->copy)
-            return ow_no_memory();
-        ow_type_pack(send.type, send.data, 0, exchange->copy, length);
+            return om_no_memory();
+        om_type_pack(send.type, send.data, 0, exchange->copy, length);
         send.data = exchange->copy;
         send.count = (MPI_Count)length;
-        send.type = ow_type_peek(MPI_BYTE);
+        send.type = om_type_peek(MPI_BYTE);
     }
-    error = ow_transfer_start(&receive, &exchange->receive);
-    if (!error && (error = ow_transfer_start(&send, &exchange->send)))
+    error = om_transfer_start(&receive, &exchange->receive);
+    if (!error && (error = om_transfer_start(&send, &exchange->send)))
         abandon(exchange->receive);
     if (error)
         free(exchange->copy);
@@ -64,11 +64,11 @@ static int run(struct half out, struct half in, bool replace, MPI_Comm comm, MPI
     int error = begin(out, in, replace, comm, &exchange);
     if (error)
         return error;
-    error = ow_request_wait(exchange.send, MPI_STATUS_IGNORE);
+    error = om_request_wait(exchange.send, MPI_STATUS_IGNORE);
     if (error)
         abandon(exchange.receive);
     else
-        error = ow_request_wait(exchange.receive, status);
+        error = om_request_wait(exchange.receive, status);
     free(exchange.copy);
     return error;
 }
@@ -121,13 +121,13 @@ static void follow(onward_request *half, onward_continuation *function, struct e
 
 static int start(struct half out, struct half in, bool replace, MPI_Comm comm, MPI_Request *request)
 {
-    int error = OW_CHECK_POINTER(request);
-    if (error || (error = ow_check_running()))
+    int error = OM_CHECK_POINTER(request);
+    if (error || (error = om_check_running()))
         return error;
     struct exchange *exchange = calloc(1, sizeof *exchange);
     if (!exchange)
-        return ow_no_memory();
-    error = onward_request_create(ow_context, cancel, exchange, &exchange->whole);
+        return om_no_memory();
+    error = onward_request_create(om_context, cancel, exchange, &exchange->whole);
     if (!error && (error = begin(out, in, replace, comm, exchange))) {
         onward_request_complete(exchange->whole, &exchange->result);
         onward_request_free(exchange->whole);
@@ -136,7 +136,7 @@ static int start(struct half out, struct half in, bool replace, MPI_Comm comm, M
         free(exchange);
         return error;
     }
-    *request = ow_request_plain(exchange->whole);
+    *request = om_request_plain(exchange->whole);
     onward_request *send = exchange->send, *receive = exchange->receive;
     follow(send, sent, exchange);
     follow(receive, received, exchange);
@@ -149,7 +149,7 @@ int PMPI_Sendrecv(const void *sendbuf, int sendcount, MPI_Datatype sendtype, int
 {
     struct half out = {sendbuf, sendcount, sendtype, dest, sendtag};
     struct half in = {recvbuf, recvcount, recvtype, source, recvtag};
-    return ow_raise(comm, __func__, run(out, in, false, comm, status));
+    return om_raise(comm, __func__, run(out, in, false, comm, status));
 }
 
 int PMPI_Sendrecv_c(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, int dest,
@@ -158,7 +158,7 @@ int PMPI_Sendrecv_c(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendt
 {
     struct half out = {sendbuf, sendcount, sendtype, dest, sendtag};
     struct half in = {recvbuf, recvcount, recvtype, source, recvtag};
-    return ow_raise(comm, __func__, run(out, in, false, comm, status));
+    return om_raise(comm, __func__, run(out, in, false, comm, status));
 }
 
 int PMPI_Sendrecv_replace(void *buf, int count, MPI_Datatype datatype, int dest, int sendtag,
@@ -166,7 +166,7 @@ int PMPI_Sendrecv_replace(void *buf, int count, MPI_Datatype datatype, int dest,
 {
     struct half out = {buf, count, datatype, dest, sendtag};
     struct half in = {buf, count, datatype, source, recvtag};
-    return ow_raise(comm, __func__, run(out, in, true, comm, status));
+    return om_raise(comm, __func__, run(out, in, true, comm, status));
 }
 
 int PMPI_Sendrecv_replace_c(void *buf, MPI_Count count, MPI_Datatype datatype, int dest,
@@ -174,7 +174,7 @@ int PMPI_Sendrecv_replace_c(void *buf, MPI_Count count, MPI_Datatype datatype, i
 {
     struct half out = {buf, count, datatype, dest, sendtag};
     struct half in = {buf, count, datatype, source, recvtag};
-    return ow_raise(comm, __func__, run(out, in, true, comm, status));
+    return om_raise(comm, __func__, run(out, in, true, comm, status));
 }
 
 int PMPI_Isendrecv(const void *sendbuf, int sendcount, MPI_Datatype sendtype, int dest, int sendtag,
@@ -183,7 +183,7 @@ int PMPI_Isendrecv(const void *sendbuf, int sendcount, MPI_Datatype sendtype, in
 {
     struct half out = {sendbuf, sendcount, sendtype, dest, sendtag};
     struct half in = {recvbuf, recvcount, recvtype, source, recvtag};
-    return ow_raise(comm, __func__, start(out, in, false, comm, request));
+    return om_raise(comm, __func__, start(out, in, false, comm, request));
 }
 
 int PMPI_Isendrecv_c(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, int dest,
@@ -192,7 +192,7 @@ int PMPI_Isendrecv_c(const void *sendbuf, MPI_Count sendcount, MPI_Datatype send
 {
     struct half out = {sendbuf, sendcount, sendtype, dest, sendtag};
     struct half in = {recvbuf, recvcount, recvtype, source, recvtag};
-    return ow_raise(comm, __func__, start(out, in, false, comm, request));
+    return om_raise(comm, __func__, start(out, in, false, comm, request));
 }
 
 int PMPI_Isendrecv_replace(void *buf, int count, MPI_Datatype datatype, int dest, int sendtag,
@@ -200,7 +200,7 @@ int PMPI_Isendrecv_replace(void *buf, int count, MPI_Datatype datatype, int dest
 {
     struct half out = {buf, count, datatype, dest, sendtag};
     struct half in = {buf, count, datatype, source, recvtag};
-    return ow_raise(comm, __func__, start(out, in, true, comm, request));
+    return om_raise(comm, __func__, start(out, in, true, comm, request));
 }
 
 int PMPI_Isendrecv_replace_c(void *buf, MPI_Count count, MPI_Datatype datatype, int dest,
@@ -209,5 +209,5 @@ int PMPI_Isendrecv_replace_c(void *buf, MPI_Count count, MPI_Datatype datatype, 
 {
     struct half out = {buf, count, datatype, dest, sendtag};
     struct half in = {buf, count, datatype, source, recvtag};
-    return ow_raise(comm, __func__, start(out, in, true, comm, request));
+    return om_raise(comm, __func__, start(out, in, true, comm, request));
 }

@@ -4,7 +4,7 @@
 
 /* Follows the stream to a place that is given in bytes or, with `by_elements`, in basic elements,
  * and returns it in the other unit. MPI_UNDEFINED if it is inside a basic element. */
-static MPI_Count convert(const struct ow_type *type, size_t place, bool by_elements)
+static MPI_Count convert(const struct om_type *type, size_t place, bool by_elements)
 {
     if (type->size == 0)
         return place ? MPI_UNDEFINED : 0;
@@ -14,7 +14,7 @@ static MPI_Count convert(const struct ow_type *type, size_t place, bool by_eleme
     size_t passed = place / from * to;
     place %= from;
     for (size_t i = 0; place && i < type->block_count; i++) {
-        const struct ow_block *block = &type->blocks[i];
+        const struct om_block *block = &type->blocks[i];
         from = block->length * (by_elements ? block->type->elements : block->type->size);
         if (place < from) {
             MPI_Count rest = convert(block->type, place, by_elements);
@@ -26,44 +26,44 @@ static MPI_Count convert(const struct ow_type *type, size_t place, bool by_eleme
     return place ? MPI_UNDEFINED : (MPI_Count)passed;
 }
 
-static int get_count(const MPI_Status *status, MPI_Datatype datatype, struct ow_output count)
+static int get_count(const MPI_Status *status, MPI_Datatype datatype, struct om_output count)
 {
-    struct ow_type *type;
-    int error = OW_CHECK_POINTER(status);
-    if (error || (error = ow_type_get(datatype, &type)))
+    struct om_type *type;
+    int error = OM_CHECK_POINTER(status);
+    if (error || (error = om_type_get(datatype, &type)))
         return error;
-    size_t length = ow_status_length(status);
+    size_t length = om_status_length(status);
     if (type->size == 0)
-        return ow_output(count, length ? MPI_UNDEFINED : 0);
-    return ow_output(count, length % type->size ? MPI_UNDEFINED : (MPI_Count)(length / type->size));
+        return om_output(count, length ? MPI_UNDEFINED : 0);
+    return om_output(count, length % type->size ? MPI_UNDEFINED : (MPI_Count)(length / type->size));
 }
 
-static int get_elements(const MPI_Status *status, MPI_Datatype datatype, struct ow_output count)
+static int get_elements(const MPI_Status *status, MPI_Datatype datatype, struct om_output count)
 {
-    struct ow_type *type;
-    int error = OW_CHECK_POINTER(status);
-    if (error || (error = ow_type_get(datatype, &type)))
+    struct om_type *type;
+    int error = OM_CHECK_POINTER(status);
+    if (error || (error = om_type_get(datatype, &type)))
         return error;
-    return ow_output(count, convert(type, ow_status_length(status), false));
+    return om_output(count, convert(type, om_status_length(status), false));
 }
 
 static int set_elements(MPI_Status *status, MPI_Datatype datatype, MPI_Count count)
 {
-    struct ow_type *type;
-    int error = OW_CHECK_POINTER(status);
-    if (error || (error = ow_type_get(datatype, &type)))
+    struct om_type *type;
+    int error = OM_CHECK_POINTER(status);
+    if (error || (error = om_type_get(datatype, &type)))
         return error;
     MPI_Count length = count < 0 ? count : convert(type, (size_t)count, true);
     if (length < 0)
-        return OW_FAIL(MPI_ERR_COUNT, "the datatype cannot hold %jd elements", (intmax_t)count);
-    ow_status_set_length(status, (size_t)length);
+        return OM_FAIL(MPI_ERR_COUNT, "the datatype cannot hold %jd elements", (intmax_t)count);
+    om_status_set_length(status, (size_t)length);
     return 0;
 }
 
 static int copy_field(const char *call, int *to, const int *from)
 {
     if (!to || !from)
-        return ow_raise(MPI_COMM_NULL, call, OW_FAIL(MPI_ERR_ARG, "an argument is NULL"));
+        return om_raise(MPI_COMM_NULL, call, OM_FAIL(MPI_ERR_ARG, "an argument is NULL"));
     *to = *from;
     return MPI_SUCCESS;
 }
@@ -72,52 +72,52 @@ static int copy_field(const char *call, int *to, const int *from)
 
 int PMPI_Get_count(const MPI_Status *status, MPI_Datatype datatype, int *count)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, get_count(status, datatype, OW_OUTPUT(count)));
+    return om_raise(MPI_COMM_NULL, __func__, get_count(status, datatype, OM_OUTPUT(count)));
 }
 
 int PMPI_Get_count_c(const MPI_Status *status, MPI_Datatype datatype, MPI_Count *count)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, get_count(status, datatype, OW_OUTPUT(count)));
+    return om_raise(MPI_COMM_NULL, __func__, get_count(status, datatype, OM_OUTPUT(count)));
 }
 
 int PMPI_Get_elements(const MPI_Status *status, MPI_Datatype datatype, int *count)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, get_elements(status, datatype, OW_OUTPUT(count)));
+    return om_raise(MPI_COMM_NULL, __func__, get_elements(status, datatype, OM_OUTPUT(count)));
 }
 
 int PMPI_Get_elements_c(const MPI_Status *status, MPI_Datatype datatype, MPI_Count *count)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, get_elements(status, datatype, OW_OUTPUT(count)));
+    return om_raise(MPI_COMM_NULL, __func__, get_elements(status, datatype, OM_OUTPUT(count)));
 }
 
 int PMPI_Get_elements_x(const MPI_Status *status, MPI_Datatype datatype, MPI_Count *count)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, get_elements(status, datatype, OW_OUTPUT(count)));
+    return om_raise(MPI_COMM_NULL, __func__, get_elements(status, datatype, OM_OUTPUT(count)));
 }
 
 int PMPI_Status_set_elements(MPI_Status *status, MPI_Datatype datatype, int count)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, set_elements(status, datatype, count));
+    return om_raise(MPI_COMM_NULL, __func__, set_elements(status, datatype, count));
 }
 
 int PMPI_Status_set_elements_c(MPI_Status *status, MPI_Datatype datatype, MPI_Count count)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, set_elements(status, datatype, count));
+    return om_raise(MPI_COMM_NULL, __func__, set_elements(status, datatype, count));
 }
 
 int PMPI_Status_set_elements_x(MPI_Status *status, MPI_Datatype datatype, MPI_Count count)
 {
-    return ow_raise(MPI_COMM_NULL, __func__, set_elements(status, datatype, count));
+    return om_raise(MPI_COMM_NULL, __func__, set_elements(status, datatype, count));
 }
 
 int PMPI_Test_cancelled(const MPI_Status *status, int *flag)
 {
-    return copy_field(__func__, flag, FIELD(status, MPI_internal[OW_STATUS_CANCELLED]));
+    return copy_field(__func__, flag, FIELD(status, MPI_internal[OM_STATUS_CANCELLED]));
 }
 
 int PMPI_Status_set_cancelled(MPI_Status *status, int flag)
 {
-    return copy_field(__func__, FIELD(status, MPI_internal[OW_STATUS_CANCELLED]),
+    return copy_field(__func__, FIELD(status, MPI_internal[OM_STATUS_CANCELLED]),
                       &(int){flag != 0});
 }
 

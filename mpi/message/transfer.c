@@ -7,78 +7,78 @@ _Static_assert(MPI_ANY_SOURCE == ONWARD_ANY_SOURCE && MPI_ANY_TAG == ONWARD_ANY_
 
 #define FAST __attribute__((always_inline)) static inline
 
-FAST bool rank_fits(const struct ow_comm *comm, bool receiving, int rank)
+FAST bool rank_fits(const struct om_comm *comm, bool receiving, int rank)
 {
-    return OW_LIKELY((unsigned)rank < (unsigned)comm->peer_count) ||
+    return OM_LIKELY((unsigned)rank < (unsigned)comm->peer_count) ||
            (receiving && rank == MPI_ANY_SOURCE);
 }
 
 FAST bool tag_fits(bool receiving, int tag)
 {
-    return OW_LIKELY(tag >= 0) || (receiving && tag == MPI_ANY_TAG);
+    return OM_LIKELY(tag >= 0) || (receiving && tag == MPI_ANY_TAG);
 }
 
-int ow_check_envelope(const struct ow_comm *comm, bool receiving, int rank, int tag)
+int om_check_envelope(const struct om_comm *comm, bool receiving, int rank, int tag)
 {
     if (rank != MPI_PROC_NULL && !rank_fits(comm, receiving, rank))
-        return OW_FAIL(MPI_ERR_RANK, "there is no rank %d; the communicator has ranks 0 to %d",
+        return OM_FAIL(MPI_ERR_RANK, "there is no rank %d; the communicator has ranks 0 to %d",
                        rank, comm->peer_count - 1);
     if (!tag_fits(receiving, tag))
-        return OW_FAIL(MPI_ERR_TAG, "the tag is %d, but must not be negative", tag);
+        return OM_FAIL(MPI_ERR_TAG, "the tag is %d, but must not be negative", tag);
     return 0;
 }
 
-int ow_transfer_make(enum ow_mode mode, const void *data, MPI_Count count, MPI_Datatype datatype,
-                     int rank, int tag, MPI_Comm comm, struct ow_transfer *transfer)
+int om_transfer_make(enum om_mode mode, const void *data, MPI_Count count, MPI_Datatype datatype,
+                     int rank, int tag, MPI_Comm comm, struct om_transfer *transfer)
 {
-    *transfer = (struct ow_transfer){mode, data, count, .rank = rank, .tag = tag};
-    int error = ow_comm_get(comm, &transfer->comm);
-    if (error || (error = ow_check_envelope(transfer->comm, mode == OW_RECEIVE, rank, tag)))
+    *transfer = (struct om_transfer){mode, data, count, .rank = rank, .tag = tag};
+    int error = om_comm_get(comm, &transfer->comm);
+    if (error || (error = om_check_envelope(transfer->comm, mode == OM_RECEIVE, rank, tag)))
         return error;
     /* At the edge of a grid, programs pass MPI_PROC_NULL with no buffer. */
     if (rank == MPI_PROC_NULL && count > 0)
         transfer->count = 0;
-    return ow_check_data(data, transfer->count, datatype, &transfer->type);
+    return om_check_data(data, transfer->count, datatype, &transfer->type);
 }
 
-int ow_transfer_start(const struct ow_transfer *transfer, onward_request **request)
+int om_transfer_start(const struct om_transfer *transfer, onward_request **request)
 {
     if (transfer->rank == MPI_PROC_NULL)
-        return ow_request_done(OW_FROM_NOBODY, request);
-    if (transfer->mode == OW_BUFFERED) {
-        int error = ow_send_buffered(transfer);
-        return error ? error : ow_request_done(&(struct onward_result){0}, request);
+        return om_request_done(OM_FROM_NOBODY, request);
+    if (transfer->mode == OM_BUFFERED) {
+        int error = om_send_buffered(transfer);
+        return error ? error : om_request_done(&(struct onward_result){0}, request);
     }
     onward_group *group = transfer->comm->group;
-    struct onward_buffer buffer = ow_buffer_of(transfer->data, transfer->count, transfer->type);
-    if (transfer->mode == OW_RECEIVE)
+    struct onward_buffer buffer = om_buffer_of(transfer->data, transfer->count, transfer->type);
+    if (transfer->mode == OM_RECEIVE)
         return onward_irecv_buffer(group, &buffer, transfer->rank, transfer->tag, request);
     return onward_isend_buffer(group, &buffer, transfer->rank, transfer->tag,
-                               transfer->mode == OW_SYNCHRONOUS ? ONWARD_SYNCHRONOUS : 0, request);
+                               transfer->mode == OM_SYNCHRONOUS ? ONWARD_SYNCHRONOUS : 0, request);
 }
 
-__attribute__((noinline)) static int start(enum ow_mode mode, const void *data, MPI_Count count,
+__attribute__((noinline)) static int start(enum om_mode mode, const void *data, MPI_Count count,
                                            MPI_Datatype datatype, int rank, int tag, MPI_Comm comm,
                                            MPI_Request *request)
 {
-    struct ow_transfer transfer;
+    struct om_transfer transfer;
     onward_request *inner;
-    int error = OW_CHECK_POINTER(request);
+    int error = OM_CHECK_POINTER(request);
     if (error ||
-        (error = ow_transfer_make(mode, data, count, datatype, rank, tag, comm, &transfer)) ||
-        (error = ow_transfer_start(&transfer, &inner)))
+        (error = om_transfer_make(mode, data, count, datatype, rank, tag, comm, &transfer)) ||
+        (error = om_transfer_start(&transfer, &inner)))
         return error;
-    *request = ow_request_plain(inner);
+    *request = om_request_plain(inner);
     return 0;
 }
 
-__attribute__((noinline)) static int run(enum ow_mode mode, const void *data, MPI_Count count,
+__attribute__((noinline)) static int run(enum om_mode mode, const void *data, MPI_Count count,
                                          MPI_Datatype datatype, int rank, int tag, MPI_Comm comm,
                                          MPI_Status *status)
 {
     MPI_Request request;
     int error = start(mode, data, count, datatype, rank, tag, comm, &request);
-    return error ? error : ow_request_wait((onward_request *)request, status);
+    return error ? error : om_request_wait((onward_request *)request, status);
 }
 
 /* The group, if the fast path will do. */
@@ -86,9 +86,9 @@ FAST onward_group *fast_group(bool receiving, const void *data, MPI_Count count,
                               MPI_Datatype datatype, int rank, int tag, MPI_Comm handle,
                               size_t *length)
 {
-    const struct ow_comm *comm = ow_comm_peek(handle);
-    return OW_LIKELY(comm && rank_fits(comm, receiving, rank) && tag_fits(receiving, tag) &&
-                     ow_is_plain(data, count, datatype, length))
+    const struct om_comm *comm = om_comm_peek(handle);
+    return OM_LIKELY(comm && rank_fits(comm, receiving, rank) && tag_fits(receiving, tag) &&
+                     om_is_plain(data, count, datatype, length))
                ? comm->group
                : NULL;
 }
@@ -98,8 +98,8 @@ FAST int send_now(const void *data, MPI_Count count, MPI_Datatype datatype, int 
 {
     size_t length = 0;
     onward_group *group = fast_group(false, data, count, datatype, rank, tag, comm, &length);
-    return OW_LIKELY(group) ? onward_send(group, data, length, rank, tag)
-                            : run(OW_STANDARD, data, count, datatype, rank, tag, comm, NULL);
+    return OM_LIKELY(group) ? onward_send(group, data, length, rank, tag)
+                            : run(OM_STANDARD, data, count, datatype, rank, tag, comm, NULL);
 }
 
 FAST int receive_now(void *data, MPI_Count count, MPI_Datatype datatype, int rank, int tag,
@@ -107,13 +107,13 @@ FAST int receive_now(void *data, MPI_Count count, MPI_Datatype datatype, int ran
 {
     size_t length = 0;
     onward_group *group = fast_group(true, data, count, datatype, rank, tag, comm, &length);
-    if (!OW_LIKELY(group))
-        return run(OW_RECEIVE, data, count, datatype, rank, tag, comm, status);
+    if (!OM_LIKELY(group))
+        return run(OM_RECEIVE, data, count, datatype, rank, tag, comm, status);
     if (!status)
         return onward_recv(group, data, length, rank, tag, NULL);
     struct onward_result result = {0};
     int error = onward_recv(group, data, length, rank, tag, &result);
-    ow_status_set(status, &result);
+    om_status_set(status, &result);
     return error;
 }
 
@@ -122,9 +122,9 @@ FAST int send_later(const void *data, MPI_Count count, MPI_Datatype datatype, in
 {
     size_t length = 0;
     onward_group *group = fast_group(false, data, count, datatype, rank, tag, comm, &length);
-    return OW_LIKELY(group && request)
+    return OM_LIKELY(group && request)
                ? onward_isend(group, data, length, rank, tag, (onward_request **)request)
-               : start(OW_STANDARD, data, count, datatype, rank, tag, comm, request);
+               : start(OM_STANDARD, data, count, datatype, rank, tag, comm, request);
 }
 
 FAST int receive_later(void *data, MPI_Count count, MPI_Datatype datatype, int rank, int tag,
@@ -132,131 +132,131 @@ FAST int receive_later(void *data, MPI_Count count, MPI_Datatype datatype, int r
 {
     size_t length = 0;
     onward_group *group = fast_group(true, data, count, datatype, rank, tag, comm, &length);
-    return OW_LIKELY(group && request)
+    return OM_LIKELY(group && request)
                ? onward_irecv(group, data, length, rank, tag, (onward_request **)request)
-               : start(OW_RECEIVE, data, count, datatype, rank, tag, comm, request);
+               : start(OM_RECEIVE, data, count, datatype, rank, tag, comm, request);
 }
 
 int PMPI_Send(const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm)
 {
-    return ow_raise(comm, __func__, send_now(buf, count, datatype, dest, tag, comm));
+    return om_raise(comm, __func__, send_now(buf, count, datatype, dest, tag, comm));
 }
 
 int PMPI_Send_c(const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag,
                 MPI_Comm comm)
 {
-    return ow_raise(comm, __func__, send_now(buf, count, datatype, dest, tag, comm));
+    return om_raise(comm, __func__, send_now(buf, count, datatype, dest, tag, comm));
 }
 
 int PMPI_Rsend(const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm)
 {
-    return ow_raise(comm, __func__, send_now(buf, count, datatype, dest, tag, comm));
+    return om_raise(comm, __func__, send_now(buf, count, datatype, dest, tag, comm));
 }
 
 int PMPI_Rsend_c(const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag,
                  MPI_Comm comm)
 {
-    return ow_raise(comm, __func__, send_now(buf, count, datatype, dest, tag, comm));
+    return om_raise(comm, __func__, send_now(buf, count, datatype, dest, tag, comm));
 }
 
 int PMPI_Ssend(const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm)
 {
-    return ow_raise(comm, __func__,
-                    run(OW_SYNCHRONOUS, buf, count, datatype, dest, tag, comm, NULL));
+    return om_raise(comm, __func__,
+                    run(OM_SYNCHRONOUS, buf, count, datatype, dest, tag, comm, NULL));
 }
 
 int PMPI_Ssend_c(const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag,
                  MPI_Comm comm)
 {
-    return ow_raise(comm, __func__,
-                    run(OW_SYNCHRONOUS, buf, count, datatype, dest, tag, comm, NULL));
+    return om_raise(comm, __func__,
+                    run(OM_SYNCHRONOUS, buf, count, datatype, dest, tag, comm, NULL));
 }
 
 int PMPI_Bsend(const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm)
 {
-    return ow_raise(comm, __func__, run(OW_BUFFERED, buf, count, datatype, dest, tag, comm, NULL));
+    return om_raise(comm, __func__, run(OM_BUFFERED, buf, count, datatype, dest, tag, comm, NULL));
 }
 
 int PMPI_Bsend_c(const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag,
                  MPI_Comm comm)
 {
-    return ow_raise(comm, __func__, run(OW_BUFFERED, buf, count, datatype, dest, tag, comm, NULL));
+    return om_raise(comm, __func__, run(OM_BUFFERED, buf, count, datatype, dest, tag, comm, NULL));
 }
 
 int PMPI_Recv(void *buf, int count, MPI_Datatype datatype, int source, int tag, MPI_Comm comm,
               MPI_Status *status)
 {
-    return ow_raise(comm, __func__, receive_now(buf, count, datatype, source, tag, comm, status));
+    return om_raise(comm, __func__, receive_now(buf, count, datatype, source, tag, comm, status));
 }
 
 int PMPI_Recv_c(void *buf, MPI_Count count, MPI_Datatype datatype, int source, int tag,
                 MPI_Comm comm, MPI_Status *status)
 {
-    return ow_raise(comm, __func__, receive_now(buf, count, datatype, source, tag, comm, status));
+    return om_raise(comm, __func__, receive_now(buf, count, datatype, source, tag, comm, status));
 }
 
 int PMPI_Isend(const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
                MPI_Request *request)
 {
-    return ow_raise(comm, __func__, send_later(buf, count, datatype, dest, tag, comm, request));
+    return om_raise(comm, __func__, send_later(buf, count, datatype, dest, tag, comm, request));
 }
 
 int PMPI_Isend_c(const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag,
                  MPI_Comm comm, MPI_Request *request)
 {
-    return ow_raise(comm, __func__, send_later(buf, count, datatype, dest, tag, comm, request));
+    return om_raise(comm, __func__, send_later(buf, count, datatype, dest, tag, comm, request));
 }
 
 int PMPI_Irsend(const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
                 MPI_Request *request)
 {
-    return ow_raise(comm, __func__, send_later(buf, count, datatype, dest, tag, comm, request));
+    return om_raise(comm, __func__, send_later(buf, count, datatype, dest, tag, comm, request));
 }
 
 int PMPI_Irsend_c(const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag,
                   MPI_Comm comm, MPI_Request *request)
 {
-    return ow_raise(comm, __func__, send_later(buf, count, datatype, dest, tag, comm, request));
+    return om_raise(comm, __func__, send_later(buf, count, datatype, dest, tag, comm, request));
 }
 
 int PMPI_Issend(const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
                 MPI_Request *request)
 {
-    return ow_raise(comm, __func__,
-                    start(OW_SYNCHRONOUS, buf, count, datatype, dest, tag, comm, request));
+    return om_raise(comm, __func__,
+                    start(OM_SYNCHRONOUS, buf, count, datatype, dest, tag, comm, request));
 }
 
 int PMPI_Issend_c(const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag,
                   MPI_Comm comm, MPI_Request *request)
 {
-    return ow_raise(comm, __func__,
-                    start(OW_SYNCHRONOUS, buf, count, datatype, dest, tag, comm, request));
+    return om_raise(comm, __func__,
+                    start(OM_SYNCHRONOUS, buf, count, datatype, dest, tag, comm, request));
 }
 
 int PMPI_Ibsend(const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
                 MPI_Request *request)
 {
-    return ow_raise(comm, __func__,
-                    start(OW_BUFFERED, buf, count, datatype, dest, tag, comm, request));
+    return om_raise(comm, __func__,
+                    start(OM_BUFFERED, buf, count, datatype, dest, tag, comm, request));
 }
 
 int PMPI_Ibsend_c(const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag,
                   MPI_Comm comm, MPI_Request *request)
 {
-    return ow_raise(comm, __func__,
-                    start(OW_BUFFERED, buf, count, datatype, dest, tag, comm, request));
+    return om_raise(comm, __func__,
+                    start(OM_BUFFERED, buf, count, datatype, dest, tag, comm, request));
 }
 
 int PMPI_Irecv(void *buf, int count, MPI_Datatype datatype, int source, int tag, MPI_Comm comm,
                MPI_Request *request)
 {
-    return ow_raise(comm, __func__,
+    return om_raise(comm, __func__,
                     receive_later(buf, count, datatype, source, tag, comm, request));
 }
 
 int PMPI_Irecv_c(void *buf, MPI_Count count, MPI_Datatype datatype, int source, int tag,
                  MPI_Comm comm, MPI_Request *request)
 {
-    return ow_raise(comm, __func__,
+    return om_raise(comm, __func__,
                     receive_later(buf, count, datatype, source, tag, comm, request));
 }

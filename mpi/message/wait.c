@@ -14,7 +14,7 @@ static const struct onward_result empty = {.source = MPI_ANY_SOURCE, .tag = MPI_
 
 static void set_empty(MPI_Status *status)
 {
-    ow_status_set(status, &empty);
+    om_status_set(status, &empty);
     if (status)
         status->MPI_ERROR = MPI_SUCCESS;
 }
@@ -27,23 +27,23 @@ static MPI_Status *status_at(MPI_Status *statuses, size_t i)
 /* NULL for a request that is null or inactive. */
 static inline onward_request *inner_of(MPI_Request handle)
 {
-    if (OW_LIKELY(ow_request_is_plain(handle)))
+    if (OM_LIKELY(om_request_is_plain(handle)))
         return (onward_request *)handle;
-    const struct ow_request *own = ow_request_peek(handle);
+    const struct om_request *own = om_request_peek(handle);
     return own ? own->inner : NULL;
 }
 
-int ow_check_requests(int count, const MPI_Request *requests)
+int om_check_requests(int count, const MPI_Request *requests)
 {
-    if (!ow_context)
-        return ow_check_running();
+    if (!om_context)
+        return om_check_running();
     if (count < 0)
-        return OW_FAIL(MPI_ERR_COUNT, "the count is negative: %d", count);
+        return OM_FAIL(MPI_ERR_COUNT, "the count is negative: %d", count);
     if (count && !requests)
-        return OW_FAIL(MPI_ERR_REQUEST, "the pointer to the request is NULL");
+        return OM_FAIL(MPI_ERR_REQUEST, "the pointer to the request is NULL");
     for (int i = 0; i < count; i++)
-        if (!ow_is_object(requests[i]) && requests[i] != MPI_REQUEST_NULL)
-            return OW_FAIL(MPI_ERR_REQUEST,
+        if (!om_is_object(requests[i]) && requests[i] != MPI_REQUEST_NULL)
+            return OM_FAIL(MPI_ERR_REQUEST,
                            "request %d was never made; MPI_REQUEST_NULL, not 0, stands for none",
                            i);
     return 0;
@@ -53,11 +53,11 @@ int ow_check_requests(int count, const MPI_Request *requests)
 static int conclude_slowly(MPI_Request *handle, const struct onward_result *result, bool consume,
                            MPI_Status *status, struct failure *failure)
 {
-    struct ow_request *own = ow_request_peek(*handle);
+    struct om_request *own = om_request_peek(*handle);
     MPI_Comm comm = own ? own->comm : MPI_COMM_NULL;
     int error = result->status == ONWARD_ERR_CANCELLED ? 0 : result->status;
     if (error && !own)
-        comm = ow_comm_with_id(result->group_id);
+        comm = om_comm_with_id(result->group_id);
     if (own && own->kind->query)
         error = own->kind->query(own, error, status);
     if (consume && own)
@@ -75,18 +75,18 @@ static int conclude_slowly(MPI_Request *handle, const struct onward_result *resu
 static inline int conclude(MPI_Request *handle, const struct onward_result *result, bool consume,
                            MPI_Status *status, struct failure *failure)
 {
-    ow_status_set(status, result);
-    if (!OW_LIKELY(consume && result->status == 0 && ow_request_is_plain(*handle)))
+    om_status_set(status, result);
+    if (!OM_LIKELY(consume && result->status == 0 && om_request_is_plain(*handle)))
         return conclude_slowly(handle, result, consume, status, failure);
     *handle = MPI_REQUEST_NULL;
     return 0;
 }
 
-int ow_request_wait(onward_request *request, MPI_Status *status)
+int om_request_wait(onward_request *request, MPI_Status *status)
 {
     struct onward_result result = empty;
     int error = onward_wait(&request, &result);
-    ow_status_set(status, &result);
+    om_status_set(status, &result);
     return error;
 }
 
@@ -97,24 +97,24 @@ static inline int conclude_one(const char *call, MPI_Request *handle, const onwa
     struct failure failure = {inner ? error : 0, MPI_COMM_NULL};
     if (!inner)
         conclude(handle, result, true, status, &failure);
-    return ow_raise(failure.comm, call, failure.error);
+    return om_raise(failure.comm, call, failure.error);
 }
 
 /* A single request that has nothing to wait for. */
 __attribute__((noinline)) static int conclude_idle(const char *call, const MPI_Request *request,
                                                    MPI_Status *status)
 {
-    int error = ow_check_requests(1, request);
+    int error = om_check_requests(1, request);
     if (!error)
         set_empty(status);
-    return ow_raise(MPI_COMM_NULL, call, error);
+    return om_raise(MPI_COMM_NULL, call, error);
 }
 
-int ow_wait(const char *call, MPI_Request *request, MPI_Status *status)
+int om_wait(const char *call, MPI_Request *request, MPI_Status *status)
 {
     struct onward_result result;
-    onward_request *inner = request && ow_context ? inner_of(*request) : NULL;
-    if (!OW_LIKELY(inner))
+    onward_request *inner = request && om_context ? inner_of(*request) : NULL;
+    if (!OM_LIKELY(inner))
         return conclude_idle(call, request, status);
     int error = onward_wait(&inner, &result);
     return conclude_one(call, request, inner, error, &result, status);
@@ -122,16 +122,16 @@ int ow_wait(const char *call, MPI_Request *request, MPI_Status *status)
 
 int PMPI_Wait(MPI_Request *request, MPI_Status *status)
 {
-    return ow_wait(__func__, request, status);
+    return om_wait(__func__, request, status);
 }
 
 __attribute__((noinline)) static int test(const char *call, MPI_Request *request, int *flag,
                                           MPI_Status *status)
 {
     if (!flag)
-        return ow_raise(MPI_COMM_NULL, call, OW_CHECK_POINTER(flag));
+        return om_raise(MPI_COMM_NULL, call, OM_CHECK_POINTER(flag));
     struct onward_result result;
-    onward_request *inner = request && ow_context ? inner_of(*request) : NULL;
+    onward_request *inner = request && om_context ? inner_of(*request) : NULL;
     if (!inner) {
         *flag = true;
         return conclude_idle(call, request, status);
@@ -145,13 +145,13 @@ __attribute__((noinline)) static int test(const char *call, MPI_Request *request
 
 int PMPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
 {
-    if (!OW_LIKELY(flag) || !OW_LIKELY(request) || !OW_LIKELY(ow_context) ||
-        !OW_LIKELY(ow_request_is_plain(*request)))
+    if (!OM_LIKELY(flag) || !OM_LIKELY(request) || !OM_LIKELY(om_context) ||
+        !OM_LIKELY(om_request_is_plain(*request)))
         return test(__func__, request, flag, status);
     struct onward_result result;
     onward_request *inner = (onward_request *)*request;
     int error = onward_test(&inner, &result);
-    if (OW_LIKELY(error == ONWARD_AGAIN)) {
+    if (OM_LIKELY(error == ONWARD_AGAIN)) {
         *flag = false;
         return MPI_SUCCESS;
     }
@@ -182,7 +182,7 @@ static bool all_plain(int count, const MPI_Request *requests)
 {
 #pragma GCC unroll 4
     for (int i = 0; i < count; i++)
-        if (!ow_request_is_plain(requests[i]))
+        if (!om_request_is_plain(requests[i]))
             return false;
     return true;
 }
@@ -191,8 +191,8 @@ static int batch_open(struct batch *batch, int count, const MPI_Request *request
 {
     batch->heap = NULL;
     batch->failure = (struct failure){0, MPI_COMM_NULL};
-    batch->plain = ow_context && count > 0 && requests && all_plain(count, requests);
-    int error = batch->plain ? 0 : ow_check_requests(count, requests);
+    batch->plain = om_context && count > 0 && requests && all_plain(count, requests);
+    int error = batch->plain ? 0 : om_check_requests(count, requests);
     if (error)
         return error;
     batch->count = (size_t)count;
@@ -203,7 +203,7 @@ static int batch_open(struct batch *batch, int count, const MPI_Request *request
         size_t each = sizeof(struct onward_result) + sizeof(size_t) + sizeof(void *);
         batch->results = batch->heap = reallocarray(NULL, batch->count, each);
         if (!batch->heap)
-            return ow_no_memory();
+            return om_no_memory();
         batch->indices = (size_t *)(batch->results + count);
         batch->inner = (onward_request **)(batch->indices + count);
     }
@@ -220,7 +220,7 @@ static int batch_open(struct batch *batch, int count, const MPI_Request *request
 /* As Onward's waits with no timeout would report it, but freeing nothing. */
 static int batch_peek(struct batch *batch, enum quantity quantity)
 {
-    int events = onward_progress(ow_context);
+    int events = onward_progress(om_context);
     if (events < 0)
         return events;
     for (size_t i = 0; i < batch->count && !(quantity == ANY && batch->completed); i++) {
@@ -267,11 +267,11 @@ static inline void batch_conclude(struct batch *batch, MPI_Request *handle, size
     bool failed_before = batch->failure.error;
     int error = conclude(handle, &batch->results[slot], patience != PEEK, status_at(statuses, slot),
                          &batch->failure);
-    if (OW_LIKELY(!batch->failure.error) || !statuses)
+    if (OM_LIKELY(!batch->failure.error) || !statuses)
         return;
     for (size_t i = 0; i < slot && !failed_before; i++)
         statuses[i].MPI_ERROR = MPI_SUCCESS;
-    statuses[slot].MPI_ERROR = ow_error_code(error);
+    statuses[slot].MPI_ERROR = om_error_code(error);
 }
 
 /* The handler is given the request's own code, as the standard asks. */
@@ -280,8 +280,8 @@ static int batch_close(struct batch *batch, const char *call, enum quantity quan
     if (batch->heap)
         free(batch->heap);
     if (!batch->failure.error)
-        return ow_raise(MPI_COMM_NULL, call, error == ONWARD_ERR_TIMEOUT ? 0 : error);
-    error = ow_raise(batch->failure.comm, call, batch->failure.error);
+        return om_raise(MPI_COMM_NULL, call, error == ONWARD_ERR_TIMEOUT ? 0 : error);
+    error = om_raise(batch->failure.comm, call, batch->failure.error);
     return quantity == ANY ? error : MPI_ERR_IN_STATUS;
 }
 
@@ -290,20 +290,20 @@ static int all(const char *call, enum patience patience, int count, MPI_Request 
 {
     struct batch batch;
     int error = batch_open(&batch, count, requests);
-    if (error || (error = OW_CHECK_POINTER(flag)))
+    if (error || (error = OM_CHECK_POINTER(flag)))
         return batch_close(&batch, call, ALL, error);
     error = batch_await(&batch, ALL, patience);
     *flag = !error;
-    if (OW_LIKELY(!error && batch.plain && patience != PEEK)) {
+    if (OM_LIKELY(!error && batch.plain && patience != PEEK)) {
         for (int i = 0; statuses && i < count; i++)
-            ow_status_set(&statuses[i], &batch.results[i]);
+            om_status_set(&statuses[i], &batch.results[i]);
 #pragma GCC unroll 4
         for (int i = 0; i < count; i++)
             requests[i] = MPI_REQUEST_NULL;
         return batch_close(&batch, call, ALL, 0);
     }
     for (size_t i = 0; i < batch.count && !error; i++) {
-        if (OW_LIKELY(inner_of(requests[i])))
+        if (OM_LIKELY(inner_of(requests[i])))
             batch_conclude(&batch, &requests[i], i, patience, statuses);
         else
             set_empty(status_at(statuses, i));
@@ -316,7 +316,7 @@ static int any(const char *call, enum patience patience, int count, MPI_Request 
 {
     struct batch batch;
     int error = batch_open(&batch, count, requests);
-    if (error || (error = OW_CHECK_POINTER(index)) || (error = OW_CHECK_POINTER(flag)))
+    if (error || (error = OM_CHECK_POINTER(index)) || (error = OM_CHECK_POINTER(flag)))
         return batch_close(&batch, call, ANY, error);
     error = batch_await(&batch, ANY, patience);
     *flag = !error;
@@ -333,8 +333,8 @@ static int some(const char *call, enum patience patience, int count, MPI_Request
 {
     struct batch batch;
     int error = batch_open(&batch, count, requests);
-    if (error || (error = OW_CHECK_POINTER(outcount)) ||
-        (count && (error = OW_CHECK_POINTER(indices))))
+    if (error || (error = OM_CHECK_POINTER(outcount)) ||
+        (count && (error = OM_CHECK_POINTER(indices))))
         return batch_close(&batch, call, SOME, error);
     error = batch_await(&batch, SOME, patience);
     *outcount = error ? 0 : batch.active ? (int)batch.completed : MPI_UNDEFINED;
