@@ -29,6 +29,7 @@ void ow_summon_if_needed(onward_context *context)
 static enum onward_help visit(onward_context *context, int passes, bool arm)
 {
     bool application_polls = context->passes != context->passes_seen;
+    context->program_polled = application_polls;
     if (!needs_helper(context))
         return application_polls && !context->asleep && context->helped ? ONWARD_HELP_LATER
                                                                         : ONWARD_HELP_PARKED;

@@ -66,8 +66,9 @@ struct onward_context {
 
     /* Helpers. */
     atomic_bool helped;
-    bool watched; /* the helper will come back without a summons */
-    bool helping; /* it is the helper that holds the lock */
+    bool watched;        /* the helper will come back without a summons */
+    bool helping;        /* it is the helper that holds the lock */
+    bool program_polled; /* since the helper's last visit */
     uint64_t passes_seen;
     void (*observer)(bool active, void *argument);
     void *observer_argument;
@@ -94,6 +95,53 @@ bool ow_over_quota(int ranks);
 
 void ow_unlock_attended(onward_context *context);
 void ow_run_tasks(onward_context *context);
+
+/* An operation begins or ends that a helper could advance. */
+static inline void ow_work_begin(onward_context *context)
+{
+    context->work++;
+}
+
+static inline void ow_work_end(onward_context *context)
+{
+    context->work--;
+}
+
+static inline struct ow_attachment *ow_attachment_of(const onward_context *context, int which)
+{
+    return context->attachments[which];
+}
+
+static inline void ow_attach(onward_context *context, int which, struct ow_attachment *attachment)
+{
+    context->attachments[which] = attachment;
+}
+
+/* Whether ow_enter() and ow_unlock() would do nothing: there is no lock, and no sleeper to wake.
+ * Unlocked. */
+OW_INLINE bool ow_is_unshared(const onward_context *context)
+{
+    return OW_LIKELY(!context->locking) && OW_LIKELY(!context->asleep);
+}
+
+/* For a callback: whether the program itself waits or polls, and not just a helper in its absence.
+ */
+static inline bool ow_program_is_present(const onward_context *context)
+{
+    return !context->helping || context->waiting > 0 || context->program_polled;
+}
+
+/* Whether a callback's error has yet to reach the program. */
+static inline bool ow_error_is_pending(const onward_context *context)
+{
+    return OW_UNLIKELY(!onward_list_empty(&context->errors));
+}
+
+/* Has a program's own event loop look at its requests again before it sleeps. */
+static inline void ow_note_event(onward_context *context)
+{
+    context->stirred = true;
+}
 
 OW_INLINE void ow_enter(onward_context *context)
 {

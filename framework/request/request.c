@@ -31,8 +31,8 @@ static void destroy_requests(struct ow_attachment *attachment)
 
 struct ow_requests *ow_requests_of(onward_context *context)
 {
-    if (OW_LIKELY(context->attachments[OW_ATTACH_REQUESTS]))
-        return requests_in(context->attachments[OW_ATTACH_REQUESTS]);
+    if (OW_LIKELY(ow_attachment_of(context, OW_ATTACH_REQUESTS)))
+        return requests_in(ow_attachment_of(context, OW_ATTACH_REQUESTS));
     struct ow_requests *requests = ow_alloc_lines(sizeof *requests);
     if (!requests)
         return NULL;
@@ -42,7 +42,7 @@ struct ow_requests *ow_requests_of(onward_context *context)
     ow_schedules_init(requests);
     ow_request_init(&requests->finished, context, &finished_kind);
     requests->finished.flags = OW_DONE;
-    context->attachments[OW_ATTACH_REQUESTS] = &requests->attachment;
+    ow_attach(context, OW_ATTACH_REQUESTS, &requests->attachment);
     return requests;
 }
 
@@ -181,7 +181,7 @@ int onward_request_complete(onward_request *request, const struct onward_result 
     } else {
         if (result)
             request->result = *result;
-        context->stirred = true;
+        ow_note_event(context);
         ow_request_complete(request, request->result.status);
     }
     ow_leave(context);
