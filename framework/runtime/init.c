@@ -5,8 +5,6 @@
 
 #include <errno.h>
 #include <onward/runtime.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
@@ -188,21 +186,6 @@ int onward_world_create(int id, enum onward_threads threads, onward_group **grou
     else
         ow_world_free(world);
     return status;
-}
-
-void onward_abort(int status, const char *format, ...)
-{
-    char message[OW_ERROR_MAX];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-    status = status & 0xff ? status & 0xff : 1;
-    fflush(NULL);
-    const struct onward_boot *boot = ow_job.boot;
-    if (!boot || !boot->abort(status, message))
-        onward_log("%s", message);
-    _exit(status);
 }
 
 int onward_host_of(int rank)

@@ -107,8 +107,10 @@ void onward_log(const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     gethostname(host, sizeof host - 1);
-    if (own_rank < 0)
-        fprintf(stderr, "onward [%s]: %s\n", host, text);
-    else
-        fprintf(stderr, "onward [%s, rank %d]: %s\n", host, own_rank, text);
+    /* Not through stdio: an abort logs too, and another thread may hold the lock of stderr. */
+    char line[sizeof text + sizeof host + 32];
+    int length = own_rank < 0 ? snprintf(line, sizeof line, "onward [%s]: %s\n", host, text)
+                              : snprintf(line, sizeof line, "onward [%s, rank %d]: %s\n", host,
+                                         own_rank, text);
+    TEMP_FAILURE_RETRY(write(STDERR_FILENO, line, (size_t)length));
 }

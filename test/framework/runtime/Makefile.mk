@@ -1,2 +1,2 @@
-check_PROGRAMS += test/framework/runtime/runtime_test
-TESTS += test/framework/runtime/runtime_test
+check_PROGRAMS += test/framework/runtime/abort_test test/framework/runtime/runtime_test
+TESTS += test/framework/runtime/abort_test test/framework/runtime/runtime_test
