@@ -7,4 +7,4 @@ FNR == 1 { next }
 $2 == "int" { add("@constants@", "#define " $1 " " ($3 < 0 ? "(" $3 ")" : $3)); next }
 NF == 3 { add("@constants@", "#define " $1 " ((" $2 ")" $3 ")"); next }
 $2 == "callback" { add("@callbacks@", "typedef " $3 " " $1 "(" $4 ");"); next }
-{ add("@functions@", $3 " " $1 "(" $4 ");\n" $3 " P" $1 "(" $4 ");") }
+$2 == "function" { add("@functions@", $3 " " $1 "(" $4 ");\n" $3 " P" $1 "(" $4 ");") }

@@ -1,23 +1,25 @@
-/* Attributes of communicators and datatypes, and their keys. All of it is under om_lock(). */
+/* Attributes of communicators, datatypes and windows, and their keys. All of it is under om_lock().
+ */
 #include "mpi/core/attribute.h"
 
 #include "mpi/comm/comm.h"
+#include "mpi/core/object.h"
 #include "mpi/datatype/datatype.h"
 
 #include <limits.h>
 #include <stdlib.h>
 
-enum owner_kind { COMM, TYPE };
-
 struct key {
-    enum owner_kind kind;
+    enum om_kind kind;
     union {
         MPI_Comm_copy_attr_function *comm;
         MPI_Type_copy_attr_function *type;
+        MPI_Win_copy_attr_function *win; /* never called, as no call copies a window */
     } copy;
     union {
         MPI_Comm_delete_attr_function *comm;
         MPI_Type_delete_attr_function *type;
+        MPI_Win_delete_attr_function *win;
     } delete;
     void *state;
     int id;
@@ -64,7 +66,7 @@ static int key_create(struct key model, int *keyval)
     return error;
 }
 
-static int key_hold(enum owner_kind kind, int id, struct key **key)
+static int key_hold(enum om_kind kind, int id, struct key **key)
 {
     om_lock();
     *key = id >= FIRST_KEY && (size_t)(id - FIRST_KEY) < key_count ? keys[id - FIRST_KEY] : NULL;
@@ -74,7 +76,7 @@ static int key_hold(enum owner_kind kind, int id, struct key **key)
     om_unlock();
     return found ? 0
                  : OM_FAIL(MPI_ERR_KEYVAL, "%d is not a key that the program made for a %s", id,
-                           kind == COMM ? "communicator" : "datatype");
+                           om_kind_name(kind));
 }
 
 static void key_release(struct key *key)
@@ -87,7 +89,7 @@ static void key_release(struct key *key)
     om_unlock();
 }
 
-static int key_free(enum owner_kind kind, int *keyval)
+static int key_free(enum om_kind kind, int *keyval)
 {
     struct key *key;
     int error = OM_CHECK_POINTER(keyval);
@@ -144,9 +146,11 @@ static int add(struct om_attribute **list, struct key *key, void *value)
 static int drop(struct om_attribute **list, void *owner, struct om_attribute *attribute)
 {
     struct key *key = attribute->key;
-    int code = !key->delete.comm   ? 0
-               : key->kind == COMM ? key->delete.comm(owner, key->id, attribute->value, key->state)
-                                   : key->delete.type(owner, key->id, attribute->value, key->state);
+    int code =
+        !key->delete.comm      ? 0
+        : key->kind == OM_COMM ? key->delete.comm(owner, key->id, attribute->value, key->state)
+        : key->kind == OM_TYPE ? key->delete.type(owner, key->id, attribute->value, key->state)
+                               : key->delete.win(owner, key->id, attribute->value, key->state);
     if (code) {
         om_lock();
         attribute->next = *list;
@@ -192,7 +196,7 @@ static int copy_one(const struct om_attribute *from, void *owner, struct om_attr
     void *value = from->value;
     int keep = key->copy.comm == MPI_COMM_DUP_FN, code = 0;
     if (key->copy.comm && !keep)
-        code = key->kind == COMM
+        code = key->kind == OM_COMM
                    ? key->copy.comm(owner, key->id, key->state, from->value, &value, &keep)
                    : key->copy.type(owner, key->id, key->state, from->value, &value, &keep);
     return code ? callback_error(code, "copy", key) : keep ? add(to, key, value) : 0;
@@ -223,20 +227,27 @@ int om_attributes_copy(struct om_attribute *const *from, void *owner, struct om_
 }
 
 /* Finds an object's list, and holds the key. */
-static int open_list(enum owner_kind kind, void *owner, int id, struct om_attribute ***list,
+static int open_list(enum om_kind kind, void *owner, int id, struct om_attribute ***list,
                      struct key **key)
 {
     struct om_comm *comm;
     struct om_type *type;
-    int error = kind == COMM ? om_comm_get(owner, &comm) : om_type_get(owner, &type);
+    if (kind == OM_WIN) {
+        struct om_object *win = om_object_peek(kind, owner);
+        if (!win)
+            return om_object_refuse(kind), MPI_ERR_WIN;
+        *list = &win->attributes;
+        return key_hold(kind, id, key);
+    }
+    int error = kind == OM_COMM ? om_comm_get(owner, &comm) : om_type_get(owner, &type);
     if (error)
         return error;
-    *list = kind == COMM ? &comm->attributes : &type->attributes;
+    *list = kind == OM_COMM ? &comm->attributes : &type->attributes;
     return key_hold(kind, id, key);
 }
 
 /* Deletes the attribute, then sets it again if there is a value. */
-static int replace(enum owner_kind kind, void *owner, int id, void *const *value)
+static int replace(enum om_kind kind, void *owner, int id, void *const *value)
 {
     struct om_attribute **list;
     struct key *key;
@@ -274,15 +285,19 @@ static int *predefined_value(int id)
     }
 }
 
-static int get(enum owner_kind kind, void *owner, int id, void **attribute_val, int *flag)
+static int get(enum om_kind kind, void *owner, int id, void **attribute_val, int *flag)
 {
     struct om_attribute **list;
     struct key *key;
     int error = OM_CHECK_POINTER(attribute_val);
     if (error || (error = OM_CHECK_POINTER(flag)))
         return error;
-    if (kind == COMM && om_comm_peek(owner) && predefined_value(id)) {
+    struct om_object *win = kind == OM_WIN ? om_object_peek(kind, owner) : NULL;
+    if (kind == OM_COMM && om_comm_peek(owner) && predefined_value(id)) {
         *attribute_val = predefined_value(id);
+        *flag = true;
+    } else if (win && id >= MPI_WIN_BASE && id <= MPI_WIN_MODEL) {
+        *attribute_val = win->predefined(win, id);
         *flag = true;
     } else if (!(error = open_list(kind, owner, id, &list, &key))) {
         *flag = lookup(list, key, attribute_val);
@@ -295,14 +310,14 @@ int PMPI_Comm_create_keyval(MPI_Comm_copy_attr_function *comm_copy_attr_fn,
                             MPI_Comm_delete_attr_function *comm_delete_attr_fn, int *comm_keyval,
                             void *extra_state)
 {
-    struct key key = {COMM, {comm_copy_attr_fn}, {comm_delete_attr_fn}, extra_state};
+    struct key key = {OM_COMM, {comm_copy_attr_fn}, {comm_delete_attr_fn}, extra_state};
     return om_raise(MPI_COMM_NULL, __func__, key_create(key, comm_keyval));
 }
 
 int PMPI_Keyval_create(MPI_Copy_function *copy_fn, MPI_Delete_function *delete_fn, int *keyval,
                        void *extra_state)
 {
-    struct key key = {COMM, {copy_fn}, {delete_fn}, extra_state};
+    struct key key = {OM_COMM, {copy_fn}, {delete_fn}, extra_state};
     return om_raise(MPI_COMM_NULL, __func__, key_create(key, keyval));
 }
 
@@ -311,66 +326,96 @@ int PMPI_Type_create_keyval(MPI_Type_copy_attr_function *type_copy_attr_fn,
                             void *extra_state)
 {
     struct key key = {
-        TYPE, {.type = type_copy_attr_fn}, {.type = type_delete_attr_fn}, extra_state};
+        OM_TYPE, {.type = type_copy_attr_fn}, {.type = type_delete_attr_fn}, extra_state};
     return om_raise(MPI_COMM_NULL, __func__, key_create(key, type_keyval));
 }
 
 int PMPI_Comm_free_keyval(int *comm_keyval)
 {
-    return om_raise(MPI_COMM_NULL, __func__, key_free(COMM, comm_keyval));
+    return om_raise(MPI_COMM_NULL, __func__, key_free(OM_COMM, comm_keyval));
 }
 
 int PMPI_Keyval_free(int *keyval)
 {
-    return om_raise(MPI_COMM_NULL, __func__, key_free(COMM, keyval));
+    return om_raise(MPI_COMM_NULL, __func__, key_free(OM_COMM, keyval));
 }
 
 int PMPI_Type_free_keyval(int *type_keyval)
 {
-    return om_raise(MPI_COMM_NULL, __func__, key_free(TYPE, type_keyval));
+    return om_raise(MPI_COMM_NULL, __func__, key_free(OM_TYPE, type_keyval));
 }
 
 int PMPI_Comm_set_attr(MPI_Comm comm, int comm_keyval, void *attribute_val)
 {
-    return om_raise(comm, __func__, replace(COMM, comm, comm_keyval, &attribute_val));
+    return om_raise(comm, __func__, replace(OM_COMM, comm, comm_keyval, &attribute_val));
 }
 
 int PMPI_Attr_put(MPI_Comm comm, int keyval, void *attribute_val)
 {
-    return om_raise(comm, __func__, replace(COMM, comm, keyval, &attribute_val));
+    return om_raise(comm, __func__, replace(OM_COMM, comm, keyval, &attribute_val));
 }
 
 int PMPI_Type_set_attr(MPI_Datatype datatype, int type_keyval, void *attribute_val)
 {
-    return om_raise(MPI_COMM_NULL, __func__, replace(TYPE, datatype, type_keyval, &attribute_val));
+    return om_raise(MPI_COMM_NULL, __func__,
+                    replace(OM_TYPE, datatype, type_keyval, &attribute_val));
 }
 
 int PMPI_Comm_get_attr(MPI_Comm comm, int comm_keyval, void *attribute_val, int *flag)
 {
-    return om_raise(comm, __func__, get(COMM, comm, comm_keyval, attribute_val, flag));
+    return om_raise(comm, __func__, get(OM_COMM, comm, comm_keyval, attribute_val, flag));
 }
 
 int PMPI_Attr_get(MPI_Comm comm, int keyval, void *attribute_val, int *flag)
 {
-    return om_raise(comm, __func__, get(COMM, comm, keyval, attribute_val, flag));
+    return om_raise(comm, __func__, get(OM_COMM, comm, keyval, attribute_val, flag));
 }
 
 int PMPI_Type_get_attr(MPI_Datatype datatype, int type_keyval, void *attribute_val, int *flag)
 {
-    return om_raise(MPI_COMM_NULL, __func__, get(TYPE, datatype, type_keyval, attribute_val, flag));
+    return om_raise(MPI_COMM_NULL, __func__,
+                    get(OM_TYPE, datatype, type_keyval, attribute_val, flag));
 }
 
 int PMPI_Comm_delete_attr(MPI_Comm comm, int comm_keyval)
 {
-    return om_raise(comm, __func__, replace(COMM, comm, comm_keyval, NULL));
+    return om_raise(comm, __func__, replace(OM_COMM, comm, comm_keyval, NULL));
 }
 
 int PMPI_Attr_delete(MPI_Comm comm, int keyval)
 {
-    return om_raise(comm, __func__, replace(COMM, comm, keyval, NULL));
+    return om_raise(comm, __func__, replace(OM_COMM, comm, keyval, NULL));
 }
 
 int PMPI_Type_delete_attr(MPI_Datatype datatype, int type_keyval)
 {
-    return om_raise(MPI_COMM_NULL, __func__, replace(TYPE, datatype, type_keyval, NULL));
+    return om_raise(MPI_COMM_NULL, __func__, replace(OM_TYPE, datatype, type_keyval, NULL));
+}
+
+int PMPI_Win_create_keyval(MPI_Win_copy_attr_function *win_copy_attr_fn,
+                           MPI_Win_delete_attr_function *win_delete_attr_fn, int *win_keyval,
+                           void *extra_state)
+{
+    struct key key = {OM_WIN, {.win = win_copy_attr_fn}, {.win = win_delete_attr_fn}, extra_state};
+    return om_raise(MPI_COMM_NULL, __func__, key_create(key, win_keyval));
+}
+
+int PMPI_Win_free_keyval(int *win_keyval)
+{
+    return om_raise(MPI_COMM_NULL, __func__, key_free(OM_WIN, win_keyval));
+}
+
+int PMPI_Win_set_attr(MPI_Win win, int win_keyval, void *attribute_val)
+{
+    return om_raise_on(OM_WIN, win, __func__, replace(OM_WIN, win, win_keyval, &attribute_val));
+}
+
+int PMPI_Win_get_attr(MPI_Win win, int win_keyval, void *attribute_val, int *flag)
+{
+    return om_raise_on(OM_WIN, win, __func__, get(OM_WIN, win, win_keyval, attribute_val, flag));
+}
+
+int PMPI_Win_delete_attr(MPI_Win win, int win_keyval)
+{
+    return om_raise_on(OM_WIN, win, __func__, replace(OM_WIN, win, win_keyval, NULL));
 }

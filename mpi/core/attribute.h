@@ -1,5 +1,5 @@
-/* The attributes of a communicator or datatype are a list, which starts as NULL. `owner` is the
- * handle that the program's callbacks are given. Call these from the program's thread, unlocked. */
+/* The attributes of an object are a list, which starts as NULL. `owner` is the handle that the
+ * program's callbacks are given. Call these from the program's thread, unlocked. */
 #ifndef OM_ATTRIBUTE_H
 #define OM_ATTRIBUTE_H
 

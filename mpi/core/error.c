@@ -2,6 +2,7 @@
 #include "mpi/core/error.h"
 
 #include "mpi/comm/comm.h"
+#include "mpi/core/object.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
@@ -13,11 +14,18 @@ enum { HANDLER_MAGIC = 0x45727268 };
 struct handler {
     int magic;
     atomic_long references;
-    MPI_Comm_errhandler_function *function;
+    enum om_kind kind;
+    union handler_function {
+        MPI_Comm_errhandler_function *comm;
+        MPI_Win_errhandler_function *win;
+        MPI_File_errhandler_function *file;
+        MPI_Session_errhandler_function *session;
+    } function;
 };
 
 /* Under om_lock(). */
 static bool self_has_handler;
+static MPI_Errhandler file_default = MPI_ERRORS_RETURN;
 
 /* The error that this thread last returned, so that MPI_Error_string can give its cause. */
 static _Thread_local struct {
@@ -62,34 +70,70 @@ void om_errhandler_release(MPI_Errhandler handler)
     }
 }
 
-static MPI_Errhandler hold_handler_of(const struct om_comm *comm)
+static MPI_Errhandler hold_handler_in(const MPI_Errhandler *slot)
 {
     om_lock();
-    MPI_Errhandler handler = comm->errhandler;
+    MPI_Errhandler handler = *slot;
     om_errhandler_hold(handler);
     om_unlock();
     return handler;
 }
 
-/* An error that has no communicator goes to MPI_COMM_SELF. Before MPI 4 it went to MPI_COMM_WORLD,
- * and programs still count on that, so it does until MPI_COMM_SELF is given a handler. */
-static struct om_comm *comm_to_tell(MPI_Comm handle)
+/* Where an object keeps its handler; NULL if the handle is invalid. */
+static MPI_Errhandler *peek_slot(enum om_kind kind, void *handle)
 {
-    struct om_comm *comm = om_comm_peek(handle);
-    if (comm)
-        return comm;
-    om_lock();
-    handle = self_has_handler ? MPI_COMM_SELF : MPI_COMM_WORLD;
-    om_unlock();
-    return om_comm_peek(handle);
+    if (kind == OM_COMM) {
+        struct om_comm *comm = om_comm_peek(handle);
+        return comm ? &comm->errhandler : NULL;
+    }
+    struct om_object *object = om_object_peek(kind, handle);
+    return object                                       ? &object->errhandler
+           : kind == OM_FILE && handle == MPI_FILE_NULL ? &file_default
+                                                        : NULL;
 }
 
-int om_raise_error(MPI_Comm comm, const char *call, int error)
+static int get_slot(enum om_kind kind, void *handle, MPI_Errhandler **slot)
+{
+    if ((*slot = peek_slot(kind, handle)))
+        return 0;
+    if (kind != OM_COMM)
+        return om_object_refuse(kind);
+    om_comm_explain(handle);
+    return MPI_ERR_COMM;
+}
+
+/* An error that has no object goes to MPI_COMM_SELF. Before MPI 4 it went to MPI_COMM_WORLD, and
+ * programs still count on that, so it does until MPI_COMM_SELF is given a handler. */
+static MPI_Comm default_comm(void)
+{
+    om_lock();
+    MPI_Comm comm = self_has_handler ? MPI_COMM_SELF : MPI_COMM_WORLD;
+    om_unlock();
+    return comm;
+}
+
+static void invoke(const struct handler *handler, void *handle, int code)
+{
+    if (handler->kind == OM_COMM)
+        handler->function.comm(&(MPI_Comm){handle}, &code);
+    else if (handler->kind == OM_WIN)
+        handler->function.win(&(MPI_Win){handle}, &code);
+    else if (handler->kind == OM_FILE)
+        handler->function.file(&(MPI_File){handle}, &code);
+    else
+        handler->function.session(&(MPI_Session){handle}, &code);
+}
+
+int om_raise_error_on(enum om_kind kind, void *handle, const char *call, int error)
 {
     int code = om_error_code(error);
     call += call[0] == 'P';
-    struct om_comm *told = comm_to_tell(comm);
-    MPI_Errhandler handler = told ? hold_handler_of(told) : MPI_ERRORS_ARE_FATAL;
+    MPI_Errhandler *slot = peek_slot(kind, handle);
+    if (!slot) {
+        handle = kind == OM_FILE ? (void *)MPI_FILE_NULL : default_comm();
+        slot = peek_slot(kind == OM_FILE ? OM_FILE : OM_COMM, handle);
+    }
+    MPI_Errhandler handler = slot ? hold_handler_in(slot) : MPI_ERRORS_ARE_FATAL;
     if (handler == MPI_ERRORS_ARE_FATAL || handler == MPI_ERRORS_ABORT)
         onward_abort(om_error_class(code), "%s: %s (%s)", call, onward_last_error(),
                      om_error_name(code));
@@ -97,12 +141,15 @@ int om_raise_error(MPI_Comm comm, const char *call, int error)
     latest.code = code;
     snprintf(latest.text, sizeof latest.text, "%s: %s", call, onward_last_error());
     if (handler != MPI_ERRORS_RETURN) {
-        int given = code;
-        comm = told->handle;
-        ((struct handler *)handler)->function(&comm, &given);
+        invoke((struct handler *)handler, handle, code);
         om_errhandler_release(handler);
     }
     return code;
+}
+
+int om_raise_error(MPI_Comm comm, const char *call, int error)
+{
+    return om_raise_error_on(OM_COMM, comm, call, error);
 }
 
 int om_unsupported(MPI_Comm comm, const char *call)
@@ -138,20 +185,6 @@ static int check_handler(MPI_Errhandler handler)
     return OM_FAIL(MPI_ERR_ERRHANDLER, "the error handler is null, freed, or was never made");
 }
 
-int PMPI_Comm_create_errhandler(MPI_Comm_errhandler_function *comm_errhandler_fn,
-                                MPI_Errhandler *errhandler)
-{
-    int error = OM_CHECK_POINTER(comm_errhandler_fn);
-    if (error || (error = OM_CHECK_POINTER(errhandler)))
-        return om_raise(MPI_COMM_NULL, __func__, error);
-    struct handler *handler = malloc(sizeof *handler);
-    if (!handler)
-        return om_raise(MPI_COMM_NULL, __func__, om_no_memory());
-    *handler = (struct handler){HANDLER_MAGIC, 1, comm_errhandler_fn};
-    *errhandler = (MPI_Errhandler)handler;
-    return MPI_SUCCESS;
-}
-
 int PMPI_Errhandler_free(MPI_Errhandler *errhandler)
 {
     int error = OM_CHECK_POINTER(errhandler);
@@ -162,40 +195,148 @@ int PMPI_Errhandler_free(MPI_Errhandler *errhandler)
     return MPI_SUCCESS;
 }
 
-int PMPI_Comm_set_errhandler(MPI_Comm comm, MPI_Errhandler errhandler)
+int om_object_set_errhandler(enum om_kind kind, void *handle, MPI_Errhandler handler)
 {
-    struct om_comm *self;
-    int error = om_comm_get(comm, &self);
-    if (error || (error = check_handler(errhandler)))
-        return om_raise(comm, __func__, error);
-    om_errhandler_hold(errhandler);
+    MPI_Errhandler *slot;
+    int error = get_slot(kind, handle, &slot);
+    if (error || (error = check_handler(handler)))
+        return error;
+    if (om_is_object(handler) && ((struct handler *)handler)->kind != kind)
+        return OM_FAIL(MPI_ERR_ERRHANDLER, "the error handler was made for a %s, not a %s",
+                       om_kind_name(((struct handler *)handler)->kind), om_kind_name(kind));
+    om_errhandler_hold(handler);
     om_lock();
-    MPI_Errhandler previous = self->errhandler;
-    self->errhandler = errhandler;
-    self_has_handler |= comm == MPI_COMM_SELF;
+    MPI_Errhandler previous = *slot;
+    *slot = handler;
+    self_has_handler |= handle == MPI_COMM_SELF;
     om_unlock();
     om_errhandler_release(previous);
+    return 0;
+}
+
+static int create(enum om_kind kind, union handler_function function, MPI_Errhandler *errhandler)
+{
+    int error = function.comm ? OM_CHECK_POINTER(errhandler)
+                              : OM_FAIL(MPI_ERR_ARG, "the error handler's function is NULL");
+    if (error)
+        return error;
+    struct handler *handler = malloc(sizeof *handler);
+    if (!handler)
+        return om_no_memory();
+    *handler = (struct handler){HANDLER_MAGIC, 1, kind, function};
+    *errhandler = (MPI_Errhandler)handler;
+    return 0;
+}
+
+static int get(enum om_kind kind, void *handle, MPI_Errhandler *errhandler)
+{
+    MPI_Errhandler *slot;
+    int error = get_slot(kind, handle, &slot);
+    if (!error && !(error = OM_CHECK_POINTER(errhandler)))
+        *errhandler = hold_handler_in(slot);
+    return error;
+}
+
+static int call_handler(enum om_kind kind, void *handle, const char *call, int errorcode)
+{
+    MPI_Errhandler *slot;
+    char text[MPI_MAX_ERROR_STRING] = "";
+    int error = get_slot(kind, handle, &slot);
+    if (error)
+        return om_raise_on(kind, handle, call, error);
+    om_error_text(errorcode, text);
+    onward_fail(errorcode, "the program raised error %d: %s", errorcode, text);
+    om_raise_error_on(kind, handle, call, errorcode);
     return MPI_SUCCESS;
+}
+
+int PMPI_Comm_create_errhandler(MPI_Comm_errhandler_function *comm_errhandler_fn,
+                                MPI_Errhandler *errhandler)
+{
+    union handler_function function = {.comm = comm_errhandler_fn};
+    return om_raise(MPI_COMM_NULL, __func__, create(OM_COMM, function, errhandler));
+}
+
+int PMPI_Comm_set_errhandler(MPI_Comm comm, MPI_Errhandler errhandler)
+{
+    return om_raise_on(OM_COMM, comm, __func__,
+                       om_object_set_errhandler(OM_COMM, comm, errhandler));
 }
 
 int PMPI_Comm_get_errhandler(MPI_Comm comm, MPI_Errhandler *errhandler)
 {
-    struct om_comm *self;
-    int error = om_comm_get(comm, &self);
-    if (!error && !(error = OM_CHECK_POINTER(errhandler)))
-        *errhandler = hold_handler_of(self);
-    return om_raise(comm, __func__, error);
+    return om_raise_on(OM_COMM, comm, __func__, get(OM_COMM, comm, errhandler));
 }
 
 int PMPI_Comm_call_errhandler(MPI_Comm comm, int errorcode)
 {
-    struct om_comm *self;
-    char text[MPI_MAX_ERROR_STRING] = "";
-    int error = om_comm_get(comm, &self);
-    if (error)
-        return om_raise(comm, __func__, error);
-    om_error_text(errorcode, text);
-    onward_fail(errorcode, "the program raised error %d: %s", errorcode, text);
-    om_raise_error(comm, __func__, errorcode);
-    return MPI_SUCCESS;
+    return call_handler(OM_COMM, comm, __func__, errorcode);
+}
+
+int PMPI_Win_create_errhandler(MPI_Win_errhandler_function *win_errhandler_fn,
+                               MPI_Errhandler *errhandler)
+{
+    union handler_function function = {.win = win_errhandler_fn};
+    return om_raise(MPI_COMM_NULL, __func__, create(OM_WIN, function, errhandler));
+}
+
+int PMPI_Win_set_errhandler(MPI_Win win, MPI_Errhandler errhandler)
+{
+    return om_raise_on(OM_WIN, win, __func__, om_object_set_errhandler(OM_WIN, win, errhandler));
+}
+
+int PMPI_Win_get_errhandler(MPI_Win win, MPI_Errhandler *errhandler)
+{
+    return om_raise_on(OM_WIN, win, __func__, get(OM_WIN, win, errhandler));
+}
+
+int PMPI_Win_call_errhandler(MPI_Win win, int errorcode)
+{
+    return call_handler(OM_WIN, win, __func__, errorcode);
+}
+
+int PMPI_File_create_errhandler(MPI_File_errhandler_function *file_errhandler_fn,
+                                MPI_Errhandler *errhandler)
+{
+    union handler_function function = {.file = file_errhandler_fn};
+    return om_raise(MPI_COMM_NULL, __func__, create(OM_FILE, function, errhandler));
+}
+
+int PMPI_File_set_errhandler(MPI_File file, MPI_Errhandler errhandler)
+{
+    return om_raise_on(OM_FILE, file, __func__,
+                       om_object_set_errhandler(OM_FILE, file, errhandler));
+}
+
+int PMPI_File_get_errhandler(MPI_File file, MPI_Errhandler *errhandler)
+{
+    return om_raise_on(OM_FILE, file, __func__, get(OM_FILE, file, errhandler));
+}
+
+int PMPI_File_call_errhandler(MPI_File fh, int errorcode)
+{
+    return call_handler(OM_FILE, fh, __func__, errorcode);
+}
+
+int PMPI_Session_create_errhandler(MPI_Session_errhandler_function *session_errhandler_fn,
+                                   MPI_Errhandler *errhandler)
+{
+    union handler_function function = {.session = session_errhandler_fn};
+    return om_raise(MPI_COMM_NULL, __func__, create(OM_SESSION, function, errhandler));
+}
+
+int PMPI_Session_set_errhandler(MPI_Session session, MPI_Errhandler errhandler)
+{
+    return om_raise_on(OM_SESSION, session, __func__,
+                       om_object_set_errhandler(OM_SESSION, session, errhandler));
+}
+
+int PMPI_Session_get_errhandler(MPI_Session session, MPI_Errhandler *errhandler)
+{
+    return om_raise_on(OM_SESSION, session, __func__, get(OM_SESSION, session, errhandler));
+}
+
+int PMPI_Session_call_errhandler(MPI_Session session, int errorcode)
+{
+    return call_handler(OM_SESSION, session, __func__, errorcode);
 }

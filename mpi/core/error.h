@@ -27,6 +27,16 @@ static inline int om_raise(MPI_Comm comm, const char *call, int error)
     return OM_LIKELY(error == 0) ? MPI_SUCCESS : om_raise_error(comm, call, error);
 }
 
+int om_raise_error_on(enum om_kind kind, void *handle, const char *call, int error)
+    __attribute__((cold));
+
+/* om_raise() for a window, file or session (see object.h). If the handle is null or invalid, a
+ * file's error goes to the handler of MPI_FILE_NULL, and the others go as for MPI_COMM_NULL. */
+static inline int om_raise_on(enum om_kind kind, void *handle, const char *call, int error)
+{
+    return OM_LIKELY(error == 0) ? MPI_SUCCESS : om_raise_error_on(kind, handle, call, error);
+}
+
 /* Raises MPI_ERR_UNSUPPORTED_OPERATION. */
 int om_unsupported(MPI_Comm comm, const char *call);
 
@@ -65,7 +75,7 @@ static inline int om_output(struct om_output output, MPI_Count value)
 /* An error unless this is between MPI_Init and MPI_Finalize. */
 int om_check_running(void);
 
-/* A communicator holds a reference to its handler. Predefined handlers are ignored. */
+/* An object holds a reference to its handler. Predefined handlers are ignored. */
 void om_errhandler_hold(MPI_Errhandler handler);
 void om_errhandler_release(MPI_Errhandler handler);
 

@@ -7,6 +7,13 @@
 
 #define OM_LIKELY(condition) __builtin_expect(!!(condition), 1)
 
+/* Marks what the libraries for Fortran and MPICH's ABI use. It is no interface for programs. */
+#define OM_SHARED __attribute__((visibility("default")))
+
+/* The kinds of object that have error handlers or attributes. */
+enum om_kind { OM_COMM, OM_TYPE, OM_WIN, OM_FILE, OM_SESSION };
+const char *om_kind_name(enum om_kind kind);
+
 /* A handle is one of the ABI's small integers, or the address of an object. An object begins with
  * a magic number, cleared when it is freed, which catches most stale and mistaken handles. */
 static inline bool om_is_object(const void *handle)

@@ -1,0 +1,1 @@
+mpi_libmpi_abi_la_SOURCES +=
