@@ -71,6 +71,8 @@ void om_build_add(struct om_builder *builder, MPI_Count displacement, MPI_Count 
     struct om_type *type = builder->type;
     struct om_block block = {om_build_sum(builder, displacement, 0), (size_t)length, part,
                              type->size};
+    if (part->depth >= type->depth)
+        type->depth = part->depth + 1;
     if (length == 0)
         return;
     if (part->resized || part->size)
@@ -137,6 +139,14 @@ int om_build_end(struct om_builder *builder, struct om_type **result)
         return OM_FAIL(MPI_ERR_VALUE_TOO_LARGE,
                        "the datatype's size or extent does not fit in an MPI_Aint");
     }
+    if (type->depth > OM_TYPE_DEPTH) {
+        om_type_release(type);
+        return OM_FAIL(MPI_ERR_TYPE,
+                       "datatypes may nest %d deep; join many parts with one call of "
+                       "MPI_Type_create_struct",
+                       OM_TYPE_DEPTH);
+    }
+    om_shape_compile(type);
     *result = type;
     return 0;
 }

@@ -128,6 +128,8 @@ static int build_indexed(struct om_builder *builder, const struct argument *argu
     int error = check_lengths(arguments[1]);
     if (error || (error = om_build_begin(builder, (size_t)count)))
         return error;
+    if (count == 0 && recipe->type_count) /* the recipe's type counts for the depth */
+        om_build_add(builder, 0, 0, recipe->types[0]);
     for (MPI_Count i = 0; i < count; i++)
         om_build_add(builder, om_build_product(builder, at(arguments[2], i), unit),
                      at(arguments[1], i), recipe->types[recipe->type_count == 1 ? 0 : i]);

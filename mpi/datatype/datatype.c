@@ -30,6 +30,7 @@ void om_type_release(struct om_type *type)
     for (size_t i = 0; type->recipe && i < type->recipe->type_count; i++)
         om_type_release(type->recipe->types[i]);
     *(volatile int *)&type->magic = 0; /* or the compiler drops a store before free() */
+    free(type->table);
     free(type->recipe);
     free(type);
 }

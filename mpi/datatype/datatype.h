@@ -4,10 +4,19 @@
 #define OM_DATATYPE_H
 
 #include "mpi/core/error.h"
+#include "mpi/datatype/shape.h"
 
 #include <stdatomic.h>
 
 enum { OM_TYPE_MAGIC = 0x54797065, OM_PREDEFINED_TYPES = 256 };
+
+/* How deeply types may nest, which bounds every recursion over one. */
+enum { OM_TYPE_DEPTH = 1000 };
+
+static inline size_t om_smaller(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
 
 /* `length` consecutive elements of `type`. */
 struct om_block {
@@ -31,12 +40,16 @@ struct om_type {
     MPI_Datatype basic;
     size_t elements; /* as MPI_Get_elements counts them */
     size_t alignment;
+    int depth; /* 0 if it is predefined, else 1 more than that of its deepest part */
 
     /* The blocks, none of them empty, come `repeats` times, `stride` bytes apart. A predefined
      * type that is no pair has none. */
     size_t block_count, repeats;
     MPI_Aint stride;
     struct om_block *blocks;
+
+    struct om_shape shape;
+    void *table; /* the memory of the shape's table, unless that is a part's */
 
     atomic_long references;   /* not counted for a predefined type */
     atomic_int handles;       /* how many of those are the program's */

@@ -11,7 +11,8 @@
     { \
         .magic = OM_TYPE_MAGIC, .committed = true, .dense = true, .plain = true, .size = (bytes), \
         .extent = (bytes), .true_extent = (bytes), .handle = MPI_##mpi, .basic = MPI_##mpi, \
-        .elements = 1, .alignment = (align), .name = "MPI_" #mpi \
+        .elements = 1, .alignment = (align), .shape = {OM_UNIT_RUN, .size = (bytes), .runs = 1}, \
+        .name = "MPI_" #mpi \
     }
 
 #define BASIC(mpi, c) SIZED(mpi, sizeof(c), _Alignof(c))
@@ -19,11 +20,11 @@
 /* The struct { first value; second index; } of MPI_MINLOC and MPI_MAXLOC. */
 #define ROUND_UP(size, c) (((size) + _Alignof(c) - 1) / _Alignof(c) * _Alignof(c))
 #define PAIR_END(first, second) (ROUND_UP(sizeof(first), second) + sizeof(second))
+#define PAIR_IS_DENSE(first, second) (PAIR_END(first, second) == sizeof(first) + sizeof(second))
 #define PAIR(mpi, first_mpi, first, second_mpi, second) \
     &(struct om_type) \
     { \
-        .magic = OM_TYPE_MAGIC, .committed = true, \
-        .dense = PAIR_END(first, second) == sizeof(first) + sizeof(second), \
+        .magic = OM_TYPE_MAGIC, .committed = true, .dense = PAIR_IS_DENSE(first, second), \
         .plain = ROUND_UP(PAIR_END(first, second), first) == sizeof(first) + sizeof(second), \
         .size = sizeof(first) + sizeof(second), \
         .extent = ROUND_UP(PAIR_END(first, second), first), \
@@ -36,6 +37,11 @@
         .blocks = (struct om_block[]){{0, 1, BASIC(first_mpi, first), 0}, \
                                       {ROUND_UP(sizeof(first), second), 1, \
                                        BASIC(second_mpi, second), sizeof(first)}}, \
+        .shape = {PAIR_IS_DENSE(first, second) ? OM_UNIT_RUN : OM_UNIT_VARIED, \
+                  .size = sizeof(first) + sizeof(second), \
+                  .runs = PAIR_IS_DENSE(first, second) ? 1 : 2, \
+                  .places = (const MPI_Aint[]){0, ROUND_UP(sizeof(first), second)}, \
+                  .offsets = (const size_t[]){0, sizeof(first), sizeof(first) + sizeof(second)}}, \
         .name = "MPI_" #mpi \
     }
 

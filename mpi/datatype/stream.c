@@ -1,211 +1,238 @@
-/* Copies between a type's memory and any part of its stream. Finding the start takes a division
- * and a binary search at each level of the tree. Addresses are integers here, since displacements
- * may be absolute. */
-#include "mpi/datatype/datatype.h"
+/* Walks any part of a type's stream by its shape, to pack it, unpack it or list its runs. Finding
+ * the start takes a division at each loop and a binary search in each table. Addresses are integers
+ * here, since displacements may be absolute. */
+#include "mpi/datatype/copy.h"
+#include "mpi/datatype/runs.h"
 
-#include <string.h>
+/* Many copies of a body of at most FEW_RUNS runs are copied one run at a time, as strided loops,
+ * in tiles of TILE copies, which stay in the first-level cache meanwhile. */
+enum { FEW_RUNS = 16, MANY_COPIES = 8, TILE = 64 };
 
 struct cursor {
-    char *stream;
-    bool packing;
+    enum { PACK, UNPACK, LIST } mode;
+    uintptr_t stream;        /* advances by what has been walked */
+    struct om_strided *list; /* LIST: the next entry */
+    size_t room;             /* LIST: free entries, and the walk ends without any; otherwise 1 */
 };
 
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
+/* A part of a stream, and the address that its displacements count from. */
+struct range {
+    uintptr_t memory;
+    size_t offset, length;
+};
 
-static inline void move(struct cursor *cursor, uintptr_t memory, size_t length)
+static inline void copy(const struct cursor *cursor, uintptr_t stream, size_t stream_stride,
+                        uintptr_t memory, size_t stride, size_t length, size_t count)
 {
-    if (cursor->packing)
-        memcpy(cursor->stream, (void *)memory, length);
+    if (cursor->mode == PACK)
+        om_copy_strided(stream, stream_stride, memory, stride, length, count);
     else
-        memcpy((void *)memory, cursor->stream, length);
-    cursor->stream += length;
+        om_copy_strided(memory, stride, stream, stream_stride, length, count);
 }
 
-/* Inlined, so that a constant `run` turns memcpy into a load and a store. */
-__attribute__((always_inline)) static inline void move_runs(struct cursor *cursor, uintptr_t memory,
-                                                            size_t run, size_t stride, size_t count)
+static inline void visit_runs(struct cursor *cursor, uintptr_t memory, size_t stride, size_t length,
+                              size_t count)
 {
-    char *stream = cursor->stream;
-    if (cursor->packing)
-        for (size_t i = 0; i < count; i++)
-            memcpy(stream + i * run, (void *)(memory + i * stride), run);
-    else
-        for (size_t i = 0; i < count; i++)
-            memcpy((void *)(memory + i * stride), stream + i * run, run);
-    cursor->stream += count * run;
-}
-
-/* The stream is runs of `run` bytes, which lie `stride` apart. */
-static void move_strided(struct cursor *cursor, uintptr_t memory, size_t run, size_t stride,
-                         size_t offset, size_t length)
-{
-    memory += offset / run * stride;
-    offset %= run;
-    if (offset) {
-        size_t head = smaller(run - offset, length);
-        move(cursor, memory + offset, head);
-        memory += stride;
-        length -= head;
+    if (length == 0 || count == 0 || cursor->room == 0)
+        return;
+    if (cursor->mode == LIST) {
+        *cursor->list++ = (struct om_strided){(MPI_Aint)memory, (MPI_Aint)stride, length, count};
+        cursor->room--;
+    } else {
+        copy(cursor, cursor->stream, length, memory, stride, length, count);
     }
-    size_t count = length / run;
-    if (run == 1)
-        move_runs(cursor, memory, 1, stride, count);
-    else if (run == 2)
-        move_runs(cursor, memory, 2, stride, count);
-    else if (run == 4)
-        move_runs(cursor, memory, 4, stride, count);
-    else if (run == 8)
-        move_runs(cursor, memory, 8, stride, count);
-    else if (run == 16)
-        move_runs(cursor, memory, 16, stride, count);
-    else
-        move_runs(cursor, memory, run, stride, count);
-    if (length % run)
-        move(cursor, memory + count * stride, length % run);
+    cursor->stream += length * count;
 }
 
-static void move_elements(struct cursor *cursor, const struct om_type *type, uintptr_t memory,
-                          size_t offset, size_t length);
-
-static const struct om_block *block_at(const struct om_type *type, size_t offset)
+static inline void visit_run(struct cursor *cursor, uintptr_t memory, size_t length)
 {
-    size_t low = 0, high = type->block_count;
+    visit_runs(cursor, memory, 0, length, 1);
+}
+
+/* The stream is runs of `size` bytes, `stride` apart; the range starts within the first. */
+static void walk_strided(struct cursor *cursor, size_t size, size_t stride, struct range range)
+{
+    if (range.offset) {
+        size_t head = om_smaller(size - range.offset, range.length);
+        visit_run(cursor, range.memory + range.offset, head);
+        range.memory += stride;
+        range.length -= head;
+    }
+    size_t count = range.length / size;
+    visit_runs(cursor, range.memory, stride, size, count);
+    visit_run(cursor, range.memory + count * stride, range.length % size);
+}
+
+/* Which of `count` ascending stream offsets, `step` bytes apart, is the last not after `offset`. */
+static size_t search(const size_t *offsets, size_t step, size_t count, size_t offset)
+{
+    size_t low = 0, high = count;
     while (offset && high - low > 1) {
         size_t middle = low + (high - low) / 2;
-        if (type->blocks[middle].offset <= offset)
+        if (*(const size_t *)((uintptr_t)offsets + middle * step) <= offset)
             low = middle;
         else
             high = middle;
     }
-    return &type->blocks[low];
+    return low;
 }
+
+/* The run of a table that holds a byte of the stream; `runs` for the end. */
+static size_t run_at(const struct om_shape *shape, size_t offset)
+{
+    if (offset == shape->size)
+        return shape->runs;
+    if (shape->unit == OM_UNIT_EQUAL)
+        return offset / shape->offsets[1];
+    return search(shape->offsets, sizeof(size_t), shape->runs, offset);
+}
+
+/* Within one table. */
+static void walk_table(struct cursor *cursor, const struct om_shape *shape, struct range range)
+{
+    const MPI_Aint *places = shape->places;
+    const size_t *offsets = shape->offsets;
+    size_t end = range.offset + range.length;
+    size_t first = run_at(shape, range.offset), last = run_at(shape, end);
+    if (range.offset > offsets[first]) {
+        visit_run(cursor, range.memory + (uintptr_t)places[first] + range.offset - offsets[first],
+                  om_smaller(offsets[first + 1], end) - range.offset);
+        if (first++ == last)
+            return;
+    }
+    if (cursor->mode == LIST) {
+        for (size_t i = first; i < last && cursor->room; i++)
+            visit_run(cursor, range.memory + (uintptr_t)places[i], offsets[i + 1] - offsets[i]);
+    } else {
+        if (shape->unit == OM_UNIT_EQUAL)
+            om_copy_equal(cursor->mode == PACK, cursor->stream, range.memory, places + first,
+                          offsets[1], last - first);
+        else
+            om_copy_varied(cursor->mode == PACK, cursor->stream, range.memory, places + first,
+                           offsets + first, last - first);
+        cursor->stream += offsets[last] - offsets[first];
+    }
+    if (end > offsets[last])
+        visit_run(cursor, range.memory + (uintptr_t)places[last], end - offsets[last]);
+}
+
+static void walk_elements(struct cursor *cursor, const struct om_type *type, struct range range);
 
 /* Within one repeat of the blocks. */
-static void move_blocks(struct cursor *cursor, const struct om_type *type, uintptr_t memory,
-                        size_t offset, size_t length)
-{
-    const struct om_block *block = block_at(type, offset);
-    for (offset -= block->offset; length; block++, offset = 0) {
-        size_t part = smaller(block->length * block->type->size - offset, length);
-        uintptr_t start = memory + (uintptr_t)block->displacement;
-        if (om_is_run(block->type, block->length))
-            move(cursor, start + (uintptr_t)block->type->true_lb + offset, part);
-        else
-            move_elements(cursor, block->type, start, offset, part);
-        length -= part;
-    }
-}
-
-/* The stream is units of `unit` bytes, which lie `stride` apart and are moved by `each`. */
-static inline void move_units(struct cursor *cursor, const struct om_type *type, uintptr_t memory,
-                              size_t unit, size_t stride, size_t offset, size_t length,
-                              __typeof__(move_blocks) *each)
-{
-    memory += offset / unit * stride;
-    for (offset %= unit; length; memory += stride, offset = 0) {
-        size_t part = smaller(unit - offset, length);
-        each(cursor, type, memory, offset, part);
-        length -= part;
-    }
-}
-
-/* Within one element. */
-static void move_repeats(struct cursor *cursor, const struct om_type *type, uintptr_t memory,
-                         size_t offset, size_t length)
+static void walk_blocks(struct cursor *cursor, const struct om_type *type, struct range range)
 {
     const struct om_block *block = type->blocks;
-    if (type->repeats == 1)
-        move_blocks(cursor, type, memory, offset, length);
-    else if (type->block_count == 1 && om_is_run(block->type, block->length))
-        move_strided(cursor, memory + (uintptr_t)(block->displacement + block->type->true_lb),
-                     block->length * block->type->size, (size_t)type->stride, offset, length);
-    else
-        move_units(cursor, type, memory, type->size / type->repeats, (size_t)type->stride, offset,
-                   length, move_blocks);
+    block += search(&block->offset, sizeof *block, type->block_count, range.offset);
+    for (range.offset -= block->offset; range.length && cursor->room; block++, range.offset = 0) {
+        size_t part = om_smaller(block->length * block->type->size - range.offset, range.length);
+        walk_elements(
+            cursor, block->type,
+            (struct range){range.memory + (uintptr_t)block->displacement, range.offset, part});
+        range.length -= part;
+    }
 }
 
-static void move_elements(struct cursor *cursor, const struct om_type *type, uintptr_t memory,
-                          size_t offset, size_t length)
+static void walk_loop(struct cursor *cursor, const struct om_shape *shape, int level, size_t size,
+                      size_t stride, struct range range);
+
+/* Within one body: the unit inside its `level` innermost loops, which has `size` bytes. */
+static inline void walk_body(struct cursor *cursor, const struct om_shape *shape, int level,
+                             size_t size, struct range range)
 {
-    if (length == 0)
+    if (level > 0) {
+        const struct om_loop *loop = &shape->loops[level - 1];
+        walk_loop(cursor, shape, level - 1, level == 1 ? shape->size : size / loop->count,
+                  (size_t)loop->stride, range);
+    } else if (shape->unit == OM_UNIT_RUN) {
+        visit_run(cursor, range.memory + range.offset, range.length);
+    } else if (shape->unit == OM_UNIT_BLOCKS) {
+        walk_blocks(cursor, shape->tree, range);
+    } else {
+        walk_table(cursor, shape, range);
+    }
+}
+
+/* Copies `count` whole bodies of few runs. Not inlined, which keeps the list out of the frames of
+ * a deep type. */
+__attribute__((noinline)) static void copy_tiles(struct cursor *cursor,
+                                                 const struct om_shape *shape, int level,
+                                                 size_t size, size_t stride, uintptr_t memory,
+                                                 size_t count)
+{
+    struct om_strided list[FEW_RUNS];
+    struct cursor lister = {LIST, .list = list, .room = FEW_RUNS};
+    walk_body(&lister, shape, level, size, (struct range){0, 0, size});
+    for (size_t tile; count; count -= tile, memory += tile * stride) {
+        uintptr_t stream = cursor->stream;
+        tile = om_smaller(count, TILE);
+        for (const struct om_strided *runs = list; runs < lister.list; runs++)
+            for (size_t i = 0; i < runs->count; i++, stream += runs->length)
+                copy(cursor, stream, size,
+                     memory + (uintptr_t)runs->displacement + i * (size_t)runs->stride, stride,
+                     runs->length, tile);
+        cursor->stream += tile * size;
+    }
+}
+
+/* The stream is bodies, `stride` apart. */
+static void walk_loop(struct cursor *cursor, const struct om_shape *shape, int level, size_t size,
+                      size_t stride, struct range range)
+{
+    if (range.offset >= size) {
+        range.memory += range.offset / size * stride;
+        range.offset %= size;
+    }
+    if (level == 0 && shape->unit == OM_UNIT_RUN) {
+        walk_strided(cursor, size, stride, range);
         return;
-    if (om_is_run(type, SIZE_MAX))
-        move(cursor, memory + (uintptr_t)type->true_lb + offset, length);
-    else if (type->dense)
-        move_strided(cursor, memory + (uintptr_t)type->true_lb, type->size, (size_t)type->extent,
-                     offset, length);
+    }
+    size_t runs = shape->runs;
+    for (int i = 0; i < level; i++)
+        runs *= shape->loops[i].count;
+    bool tiled = runs <= FEW_RUNS && cursor->mode != LIST;
+    while (range.length && cursor->room) {
+        size_t count = 1, part = om_smaller(size - range.offset, range.length);
+        if (tiled && range.offset == 0 && range.length / MANY_COPIES >= size) {
+            count = range.length / size;
+            copy_tiles(cursor, shape, level, size, stride, range.memory, count);
+        } else {
+            walk_body(cursor, shape, level, size, (struct range){range.memory, range.offset, part});
+        }
+        range = (struct range){range.memory + count * stride, 0, range.length - count * part};
+    }
+}
+
+static void walk_elements(struct cursor *cursor, const struct om_type *type, struct range range)
+{
+    const struct om_shape *shape = &type->shape;
+    range.memory += (uintptr_t)shape->origin;
+    if (range.length == 0 || om_is_run(type, SIZE_MAX))
+        visit_run(cursor, range.memory + range.offset, range.length);
+    else if (range.offset + range.length <= type->size)
+        walk_body(cursor, shape, shape->loop_count, type->size, range);
     else
-        move_units(cursor, type, memory, type->size, (size_t)type->extent, offset, length,
-                   move_repeats);
+        walk_loop(cursor, shape, shape->loop_count, type->size, (size_t)type->extent, range);
 }
 
 void om_type_pack(const struct om_type *type, const void *data, size_t offset, void *piece,
                   size_t length)
 {
-    move_elements(&(struct cursor){piece, true}, type, (uintptr_t)data, offset, length);
+    walk_elements(&(struct cursor){PACK, (uintptr_t)piece, .room = 1}, type,
+                  (struct range){(uintptr_t)data, offset, length});
 }
 
 void om_type_unpack(const struct om_type *type, void *data, size_t offset, const void *piece,
                     size_t length)
 {
-    move_elements(&(struct cursor){(char *)piece, false}, type, (uintptr_t)data, offset, length);
+    walk_elements(&(struct cursor){UNPACK, (uintptr_t)piece, .room = 1}, type,
+                  (struct range){(uintptr_t)data, offset, length});
 }
 
-static void pack(const struct onward_buffer *from, size_t offset, void *piece, size_t length)
+size_t om_type_list(const struct om_type *type, size_t *offset, size_t end, struct om_strided *list,
+                    size_t capacity)
 {
-    om_type_pack(from->state, from->data, offset, piece, length);
-}
-
-static void unpack(const struct onward_buffer *to, size_t offset, const void *piece, size_t length)
-{
-    om_type_unpack(to->state, to->data, offset, piece, length);
-}
-
-static void release(const struct onward_buffer *buffer)
-{
-    om_type_release(buffer->state);
-}
-
-struct onward_buffer om_buffer_of(const void *data, MPI_Count count, struct om_type *type)
-{
-    static const struct onward_layout layout = {.pack = pack, .unpack = unpack, .release = release};
-    size_t length = (size_t)count * type->size;
-    if (length == 0 || om_is_run(type, (size_t)count))
-        return (struct onward_buffer){(void *)((uintptr_t)data + (uintptr_t)type->true_lb), length};
-    om_type_hold(type);
-    return (struct onward_buffer){(void *)data, length, &layout, type};
-}
-
-int om_check_data(const void *data, MPI_Count count, MPI_Datatype handle, struct om_type **type)
-{
-    ptrdiff_t length;
-    if (count < 0)
-        return OM_FAIL(MPI_ERR_COUNT, "the count is negative: %jd", (intmax_t)count);
-    /* Other MPIs let no data go without a type, and programs count on it. */
-    int error = om_type_get(count == 0 && handle == MPI_DATATYPE_NULL ? MPI_BYTE : handle, type);
-    if (error)
-        return error;
-    if (!(*type)->committed)
-        return OM_FAIL(MPI_ERR_TYPE, "the datatype is not committed; call MPI_Type_commit first");
-    if (__builtin_mul_overflow(count, (*type)->size, &length))
-        return OM_FAIL(MPI_ERR_COUNT, "%jd elements of %zu bytes are more than memory can hold",
-                       (intmax_t)count, (*type)->size);
-    if (length && data == MPI_IN_PLACE)
-        return OM_FAIL(MPI_ERR_BUFFER, "MPI_IN_PLACE is not allowed for this buffer");
-    if (length && !data && (*type)->true_lb == 0)
-        return OM_FAIL(MPI_ERR_BUFFER, "the buffer is NULL, but the count is %jd", (intmax_t)count);
-    return 0;
-}
-
-int om_buffer_make(const void *data, MPI_Count count, MPI_Datatype handle,
-                   struct onward_buffer *buffer)
-{
-    struct om_type *type;
-    int error = om_check_data(data, count, handle, &type);
-    if (!error)
-        *buffer = om_buffer_of(data, count, type);
-    return error;
+    struct cursor cursor = {LIST, *offset, list, capacity};
+    walk_elements(&cursor, type, (struct range){0, *offset, end - *offset});
+    *offset = cursor.stream;
+    return capacity - cursor.room;
 }

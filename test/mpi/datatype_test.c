@@ -202,6 +202,30 @@ MPI_TEST(huge_types_take_no_memory)
     assert_bounds(type, 0, 8 * many - 4);
 }
 
+/* Each level adds a byte before the last one's, at a distance that makes no pattern. */
+MPI_TEST(nesting_has_a_limit)
+{
+    enum { DEEPEST = 1000 };
+    static char memory[4 * DEEPEST + 1], packed[DEEPEST + 1];
+    MPI_Datatype type = MPI_CHAR, outer;
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    paint(memory, sizeof memory, 5);
+    for (int depth = 1; depth <= DEEPEST; depth++, type = outer) {
+        assert_int_equal(MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, 2 + depth % 3},
+                                                (MPI_Datatype[]){MPI_CHAR, type}, &outer),
+                         MPI_SUCCESS);
+        if (depth > 1)
+            MPI_Type_free(&type);
+    }
+    assert_mpi_error(MPI_Type_dup(type, &outer), MPI_ERR_TYPE, "nest 1000 deep");
+    assert_mpi_error(MPI_Type_indexed(0, NULL, NULL, type, &outer), MPI_ERR_TYPE, "nest 1000 deep");
+    MPI_Type_commit(&type);
+    MPI_Pack(memory, 1, type, packed, sizeof packed, &(int){0}, WORLD);
+    for (int i = 0, at = 0; i <= DEEPEST; at += 2 + (DEEPEST - i++) % 3)
+        assert_int_equal(packed[i], memory[at]);
+    MPI_Type_free(&type);
+}
+
 MPI_TEST(partial_receives_are_counted)
 {
     struct {
@@ -320,6 +344,7 @@ int main(int argc, char **argv)
         {MPI_SCENARIO(random_types_match_the_model), .ranks = 2, .mca = "progress=async"},
         {MPI_SCENARIO(bounds_follow_the_standard), .ranks = 1},
         {MPI_SCENARIO(huge_types_take_no_memory), .ranks = 1},
+        {MPI_SCENARIO(nesting_has_a_limit), .ranks = 1},
         {MPI_SCENARIO(partial_receives_are_counted), .ranks = 1},
         {MPI_SCENARIO(addresses_may_be_absolute), .ranks = 1},
         {MPI_SCENARIO(decoding_gives_the_arguments_back), .ranks = 1},

@@ -1,0 +1,39 @@
+/* Where a type's data lies. A "run" is bytes that are consecutive both in the stream and in memory
+ * (or in a file). Windows and files walk a type with these calls, from any thread. */
+#ifndef OM_RUNS_H
+#define OM_RUNS_H
+
+#include "mpi/datatype/datatype.h"
+
+struct om_run {
+    MPI_Aint displacement; /* from where the first element starts */
+    size_t length;
+};
+
+/* `count` runs of `length` bytes, which start `stride` apart. */
+struct om_strided {
+    MPI_Aint displacement, stride;
+    size_t length, count;
+};
+
+/* Lists the stream of consecutive elements from byte *offset up to `end`, or as much of it as
+ * `capacity` entries describe. Advances *offset, and returns the number of entries. */
+size_t om_type_list(const struct om_type *type, size_t *offset, size_t end, struct om_strided *list,
+                    size_t capacity);
+
+/* An iterator over runs, in the order of the stream. It borrows the type, and needs no cleanup. */
+struct om_runs {
+    const struct om_type *type;
+    size_t offset, end; /* of the stream that is still to be listed */
+    size_t next, count; /* of `list` */
+    size_t taken;       /* bytes of the first run of list[next] */
+    struct om_strided list[16];
+};
+
+/* Starts on `length` bytes from byte `offset` of the stream of consecutive elements. */
+void om_runs_begin(struct om_runs *runs, const struct om_type *type, size_t offset, size_t length);
+
+/* Gives the next run, with adjoining ones merged, or its first `most` bytes; false at the end. */
+bool om_runs_next(struct om_runs *runs, size_t most, struct om_run *run);
+
+#endif
