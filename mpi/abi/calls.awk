@@ -23,7 +23,10 @@ function expand(name,    full, list, count, i, has, text, rest, word, part) {
 }
 
 FILENAME ~ /\.tsv$/ { split($0, field, "\t"); returns[$1] = field[3]; parameters[$1] = field[4]; next }
-FNR == 1 { print "#line 1 \"" FILENAME "\"" }
+FNR == 1 {
+    print "#pragma GCC diagnostic ignored \"-Wunused-parameter\""
+    print "#line 1 \"" FILENAME "\""
+}
 /^@ / { names = names substr($0, 2); start = FNR; next }
 names == "" { print; next }
 { body = body $0 "\n" }

@@ -271,6 +271,57 @@ MPI_TEST(queries_and_conversions)
     MPI_Info_free(&other);
 }
 
+MPI_TEST(many_handles_keep_their_numbers)
+{
+    enum { MANY = 5000 };
+    static MPI_Info infos[MANY];
+    static MPI_Fint numbers[MANY];
+    for (int i = 0; i < MANY; i++) {
+        MPI_Info_create(&infos[i]);
+        numbers[i] = MPI_Info_c2f(infos[i]);
+    }
+    for (int i = 0; i < MANY; i++) {
+        assert_int_equal(MPI_Info_toint(infos[i]), numbers[i]);
+        assert_ptr_equal(MPI_Info_f2c(numbers[i]), infos[i]);
+        MPI_Info_free(&infos[i]);
+    }
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    assert_mpi_error(MPI_Barrier(MPI_Comm_f2c(-7)), MPI_ERR_COMM, "communicator");
+    assert_mpi_error(MPI_Barrier(MPI_Comm_f2c(1 << 30)), MPI_ERR_COMM, "communicator");
+}
+
+MPI_TEST(a_fortran_binding_must_agree)
+{
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    int64_t yes = -1, no = -1;
+    int is_set = 0;
+    assert_mpi_error(MPI_Abi_set_fortran_booleans(8, &yes, &no), MPI_ERR_ABI, ".TRUE. is 1");
+    assert_mpi_error(MPI_Abi_get_fortran_booleans(3, &yes, &no, &is_set), MPI_ERR_ARG, "not 3");
+    MPI_Abi_get_fortran_booleans(8, &yes, &no, &is_set);
+    assert_true(yes == 1 && no == 0 && is_set);
+    assert_int_equal(MPI_Abi_set_fortran_booleans(8, &yes, &no), MPI_SUCCESS);
+    assert_mpi_error(MPI_Abi_set_fortran_booleans(8, &yes, &no), MPI_ERR_ABI, "only once");
+
+    MPI_Info info;
+    MPI_Abi_get_fortran_info(&info);
+    assert_int_equal(MPI_Abi_set_fortran_info(info), MPI_SUCCESS);
+    MPI_Info_set(info, "mpi_integer_size", "8");
+    assert_mpi_error(MPI_Abi_set_fortran_info(info), MPI_ERR_ABI, "mpi_integer_size is 8");
+    MPI_Info_free(&info);
+
+    MPI_Status status = {.MPI_SOURCE = 3, .MPI_TAG = 4};
+    MPI_Fint fortran[MPI_F_STATUS_SIZE];
+    MPI_Status_c2f(&status, fortran);
+    assert_true(fortran[MPI_F_SOURCE] == 3 && fortran[MPI_F_TAG] == 4);
+    assert_mpi_error(MPI_Status_f2c(MPI_F_STATUS_IGNORE, &status), MPI_ERR_ARG, "ignored");
+}
+
+MPI_TEST(spawning_names_the_remedy)
+{
+    MPI_Comm children;
+    MPI_Comm_spawn("true", MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, WORLD, &children, NULL);
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
@@ -294,6 +345,10 @@ int main(int argc, char **argv)
         {MPI_SCENARIO(programs_add_error_codes), .ranks = 1},
         {MPI_SCENARIO(info_keeps_keys_in_order), .ranks = 2},
         {MPI_SCENARIO(queries_and_conversions), .ranks = 1},
+        {MPI_SCENARIO(many_handles_keep_their_numbers), .ranks = 1},
+        {MPI_SCENARIO(a_fortran_binding_must_agree), .ranks = 1},
+        {MPI_SCENARIO(spawning_names_the_remedy), .ranks = 2,
+         .status = MPI_ERR_UNSUPPORTED_OPERATION, .says = "start every program at once"},
     };
     return scenarios_main(argc, argv, scenarios, COUNT(scenarios), NULL);
 }
