@@ -29,6 +29,8 @@ void om_type_release(struct om_type *type)
         om_type_release(type->blocks[i].type);
     for (size_t i = 0; type->recipe && i < type->recipe->type_count; i++)
         om_type_release(type->recipe->types[i]);
+    if (type->external)
+        om_type_release(type->external);
     *(volatile int *)&type->magic = 0; /* or the compiler drops a store before free() */
     free(type->table);
     free(type->recipe);
@@ -52,8 +54,9 @@ static int free_handle(MPI_Datatype *datatype)
     int error = OM_CHECK_POINTER(datatype);
     if (error || (error = om_type_get(*datatype, &type)))
         return error;
-    if (!om_is_object(*datatype))
-        return OM_FAIL(MPI_ERR_TYPE, "%s is predefined, and cannot be freed", type->name);
+    if (om_type_is_predefined(type))
+        return OM_FAIL(MPI_ERR_TYPE, "%s is predefined, and cannot be freed",
+                       type->permanent ? "the type of a Fortran kind" : type->name);
     if (type->handles == 0)
         return OM_FAIL(MPI_ERR_TYPE, "the datatype has been freed already");
     if (--type->handles == 0 && (error = om_attributes_clear(&type->attributes, *datatype))) {
@@ -87,74 +90,6 @@ int PMPI_Type_get_name(MPI_Datatype datatype, char *type_name, int *resultlen)
         *resultlen =
             om_copy_text(type_name, MPI_MAX_OBJECT_NAME, type ? type->name : "MPI_DATATYPE_NULL");
     return om_raise(MPI_COMM_NULL, __func__, error);
-}
-
-static int get_size(MPI_Datatype datatype, struct om_output size)
-{
-    struct om_type *type;
-    int error = om_type_get(datatype, &type);
-    return error ? error : om_output(size, (MPI_Count)type->size);
-}
-
-static int get_bounds(MPI_Datatype datatype, bool of_data, struct om_output lb,
-                      struct om_output extent)
-{
-    struct om_type *type;
-    int error = om_type_get(datatype, &type);
-    if (error || (error = om_output(lb, of_data ? type->true_lb : type->lb)))
-        return error;
-    return om_output(extent, of_data ? type->true_extent : type->extent);
-}
-
-int PMPI_Type_size(MPI_Datatype datatype, int *size)
-{
-    return om_raise(MPI_COMM_NULL, __func__, get_size(datatype, OM_OUTPUT(size)));
-}
-
-int PMPI_Type_size_c(MPI_Datatype datatype, MPI_Count *size)
-{
-    return om_raise(MPI_COMM_NULL, __func__, get_size(datatype, OM_OUTPUT(size)));
-}
-
-int PMPI_Type_size_x(MPI_Datatype datatype, MPI_Count *size)
-{
-    return om_raise(MPI_COMM_NULL, __func__, get_size(datatype, OM_OUTPUT(size)));
-}
-
-int PMPI_Type_get_extent(MPI_Datatype datatype, MPI_Aint *lb, MPI_Aint *extent)
-{
-    return om_raise(MPI_COMM_NULL, __func__,
-                    get_bounds(datatype, false, OM_OUTPUT(lb), OM_OUTPUT(extent)));
-}
-
-int PMPI_Type_get_extent_c(MPI_Datatype datatype, MPI_Count *lb, MPI_Count *extent)
-{
-    return om_raise(MPI_COMM_NULL, __func__,
-                    get_bounds(datatype, false, OM_OUTPUT(lb), OM_OUTPUT(extent)));
-}
-
-int PMPI_Type_get_extent_x(MPI_Datatype datatype, MPI_Count *lb, MPI_Count *extent)
-{
-    return om_raise(MPI_COMM_NULL, __func__,
-                    get_bounds(datatype, false, OM_OUTPUT(lb), OM_OUTPUT(extent)));
-}
-
-int PMPI_Type_get_true_extent(MPI_Datatype datatype, MPI_Aint *true_lb, MPI_Aint *true_extent)
-{
-    return om_raise(MPI_COMM_NULL, __func__,
-                    get_bounds(datatype, true, OM_OUTPUT(true_lb), OM_OUTPUT(true_extent)));
-}
-
-int PMPI_Type_get_true_extent_c(MPI_Datatype datatype, MPI_Count *true_lb, MPI_Count *true_extent)
-{
-    return om_raise(MPI_COMM_NULL, __func__,
-                    get_bounds(datatype, true, OM_OUTPUT(true_lb), OM_OUTPUT(true_extent)));
-}
-
-int PMPI_Type_get_true_extent_x(MPI_Datatype datatype, MPI_Count *true_lb, MPI_Count *true_extent)
-{
-    return om_raise(MPI_COMM_NULL, __func__,
-                    get_bounds(datatype, true, OM_OUTPUT(true_lb), OM_OUTPUT(true_extent)));
 }
 
 static int get_recipe(MPI_Datatype datatype, bool large, const struct om_recipe **recipe)
@@ -236,8 +171,10 @@ static int get_contents(MPI_Datatype datatype, struct room integers, struct room
         return error;
     for (size_t i = 0; i < recipe->type_count; i++) {
         struct om_type *part = recipe->types[i];
-        om_type_hold(part);
-        part->handles += om_is_object(part->handle);
+        if (!om_type_is_predefined(part)) {
+            om_type_hold(part);
+            part->handles++;
+        }
         ((MPI_Datatype *)types.array)[i] = part->handle;
     }
     return 0;
@@ -263,27 +200,6 @@ int PMPI_Type_get_contents_c(MPI_Datatype datatype, MPI_Count max_integers, MPI_
                                  (struct room){array_of_addresses, max_addresses},
                                  &(struct room){array_of_large_counts, max_large_counts},
                                  (struct room){array_of_datatypes, max_datatypes}));
-}
-
-int PMPI_Type_match_size(int typeclass, int size, MPI_Datatype *datatype)
-{
-    static const MPI_Datatype candidates[][5] = {
-        {MPI_INTEGER1, MPI_INTEGER2, MPI_INTEGER4, MPI_INTEGER8, MPI_INTEGER16},
-        {MPI_REAL2, MPI_REAL4, MPI_REAL8, MPI_REAL16},
-        {MPI_COMPLEX4, MPI_COMPLEX8, MPI_COMPLEX16, MPI_COMPLEX32},
-    };
-    int error = OM_CHECK_POINTER(datatype);
-    bool known = typeclass >= MPI_TYPECLASS_INTEGER && typeclass <= MPI_TYPECLASS_COMPLEX;
-    for (int i = 0; !error && known && i < 5; i++) {
-        const struct om_type *type = om_type_peek(candidates[typeclass - MPI_TYPECLASS_INTEGER][i]);
-        if (type && type->size == (size_t)size) {
-            *datatype = type->handle;
-            return MPI_SUCCESS;
-        }
-    }
-    return om_raise(
-        MPI_COMM_NULL, __func__,
-        error ? error : OM_FAIL(MPI_ERR_ARG, "class %d has no type of %d bytes", typeclass, size));
 }
 
 int PMPI_Type_get_value_index(MPI_Datatype value_type, MPI_Datatype index_type,

@@ -29,9 +29,10 @@ struct om_block {
 struct om_type {
     int magic;
     bool committed;
-    bool dense;   /* one element's stream lies in memory as it is, at true_lb */
-    bool plain;   /* committed, and any number of elements are their own stream */
-    bool resized; /* its bounds were set, by itself or by a part */
+    bool dense;     /* one element's stream lies in memory as it is, at true_lb */
+    bool plain;     /* committed, and any number of elements are their own stream */
+    bool permanent; /* of a Fortran kind: made on demand, but predefined */
+    bool resized;   /* its bounds were set, by itself or by a part */
     size_t size;
     MPI_Aint lb, extent, true_lb, true_extent;
     MPI_Datatype handle;
@@ -51,9 +52,10 @@ struct om_type {
     struct om_shape shape;
     void *table; /* the memory of the shape's table, unless that is a part's */
 
-    atomic_long references;   /* not counted for a predefined type */
-    atomic_int handles;       /* how many of those are the program's */
-    struct om_recipe *recipe; /* the constructor's arguments */
+    atomic_long references;           /* not counted for a predefined type */
+    atomic_int handles;               /* how many of those are the program's */
+    struct om_recipe *recipe;         /* the constructor's arguments */
+    struct om_type *_Atomic external; /* see external.h; made when first needed */
     struct om_attribute *attributes;
     char name[MPI_MAX_OBJECT_NAME];
 };
@@ -66,6 +68,7 @@ struct om_recipe {
     MPI_Aint *addresses;
     MPI_Count *larges;
     struct om_type **types;
+    struct om_argument *arguments; /* the same numbers, as the constructor took them */
 };
 
 /* By handle, from MPI_DATATYPE_NULL on. */
@@ -79,6 +82,11 @@ static inline struct om_type *om_type_peek(MPI_Datatype handle)
         return om_predefined_types[index];
     struct om_type *type = (struct om_type *)handle;
     return om_is_object(handle) && type->magic == OM_TYPE_MAGIC ? type : NULL;
+}
+
+static inline bool om_type_is_predefined(const struct om_type *type)
+{
+    return !om_is_object(type->handle) || type->permanent;
 }
 
 /* MPI_ERR_TYPE if there is no such type. The pointer is borrowed from the handle. */

@@ -56,12 +56,34 @@ static void make_subarray(struct model *model, const struct model *part)
         add_block(model, (i * sizes[fast] + starts[fast]) * part->extent, parts[fast], part);
 }
 
+/* An element is a rank's if its block falls to that rank's place in the grid. */
+static void make_darray(struct model *model, const struct model *part)
+{
+    static const int ways[] = {MPI_DISTRIBUTE_BLOCK, MPI_DISTRIBUTE_CYCLIC, MPI_DISTRIBUTE_NONE};
+    int sizes[2], hows[2], given[2], blocks[2], grid[2], fast = pick(0, 1), slow = 1 - fast;
+    for (int d = 0; d < 2; d++) {
+        sizes[d] = pick(1, 4 + 3 * d);
+        hows[d] = ways[pick(0, 2)];
+        grid[d] = hows[d] == MPI_DISTRIBUTE_NONE ? 1 : pick(1, 3);
+        blocks[d] = hows[d] == MPI_DISTRIBUTE_CYCLIC ? 1 : (sizes[d] + grid[d] - 1) / grid[d];
+        given[d] = pick(0, 1) ? MPI_DISTRIBUTE_DFLT_DARG : (blocks[d] += pick(0, 2));
+    }
+    int rank = pick(0, grid[0] * grid[1] - 1), places[] = {rank / grid[1], rank % grid[1]};
+    MPI_Type_create_darray(grid[0] * grid[1], rank, 2, sizes, hows, given, grid,
+                           fast ? MPI_ORDER_C : MPI_ORDER_FORTRAN, part->type, &model->type);
+    for (int i = 0; i < sizes[slow]; i++)
+        for (int j = 0; j < sizes[fast]; j++)
+            if (i / blocks[slow] % grid[slow] == places[slow] &&
+                j / blocks[fast] % grid[fast] == places[fast])
+                add_block(model, (i * sizes[fast] + j) * part->extent, 1, part);
+}
+
 static struct model make_model(int depth);
 
 static void make_derived(struct model *model, int depth)
 {
     struct model part = make_model(depth - 1), other = make_model(depth - 1);
-    int kind = pick(0, 9), count = pick(kind == 0 ? 0 : 1, 3), lengths[3], steps[3];
+    int kind = pick(0, 10), count = pick(kind == 0 ? 0 : 1, 3), lengths[3], steps[3];
     MPI_Aint bytes[3];
     MPI_Datatype old = part.type, types[] = {old, other.type, old}, *made = &model->type;
     for (int i = 0; i < 3; i++) {
@@ -87,8 +109,10 @@ static void make_derived(struct model *model, int depth)
         MPI_Type_create_struct(count, lengths, bytes, types, made);
     else if (kind == 8)
         MPI_Type_create_resized(old, bytes[0], bytes[1], made);
-    else
+    else if (kind == 9)
         make_subarray(model, &part);
+    else
+        make_darray(model, &part);
     if (kind == 0 || kind == 8)
         add_block(model, 0, kind ? 1 : count, &part);
     for (int i = 0; kind > 0 && kind < 8 && i < count; i++)
@@ -151,6 +175,50 @@ MPI_TEST(random_types_match_the_model)
         assert_true(memcmp(copy, expected, sizeof copy) == 0);
         model_free(&model);
     }
+}
+
+/* Compares packing and unpacking `runs` runs of bytes with a plain loop, and frees the type. */
+static void check_runs(MPI_Datatype type, int runs, const int *lengths, const int *places)
+{
+    static char memory[1 << 16], copy[1 << 16], expected[1 << 16], stream[1 << 16], got[1 << 16];
+    int length = 0, end = places[runs - 1] + lengths[runs - 1] + 64;
+    paint(memory, (size_t)end, (unsigned)end);
+    memset(copy, 0, (size_t)end);
+    memset(expected, 0, (size_t)end);
+    for (int i = 0; i < runs; length += lengths[i++]) {
+        memcpy(stream + length, memory + places[i], (size_t)lengths[i]);
+        memcpy(expected + places[i], memory + places[i], (size_t)lengths[i]);
+    }
+    got[length] = 1;
+    MPI_Type_commit(&type);
+    MPI_Pack(memory, 1, type, got, length, &(int){0}, WORLD);
+    assert_true(memcmp(got, stream, (size_t)length) == 0 && got[length] == 1);
+    MPI_Unpack(stream, length, &(int){0}, copy, 1, type, WORLD);
+    assert_true(memcmp(copy, expected, (size_t)end) == 0);
+    MPI_Type_free(&type);
+}
+
+/* Each loop has a form for each class of length: strided, listed, varied, and tiles of pairs. */
+MPI_TEST(every_length_is_copied_exactly)
+{
+    enum { RUNS = 150 };
+    int lengths[RUNS], places[RUNS];
+    MPI_Datatype type, pair;
+    for (int length = 1; length < 300; length++)
+        for (int form = 0; form < 4; form++) {
+            int runs = 2 * pick(2, RUNS / 2), stride = length + 9;
+            for (int i = 0; i < runs; i++) {
+                lengths[i] = form == 2 ? pick(1, length) : form == 3 && i % 2 ? 3 : length;
+                places[i] = i * stride + (form == 1 || form == 2 ? pick(0, 9) : 0);
+            }
+            MPI_Type_indexed(form == 3 ? 2 : runs, lengths, places, MPI_CHAR, &type);
+            if (form == 3) {
+                pair = type;
+                MPI_Type_create_hvector(runs / 2, 1, 2L * stride, pair, &type);
+                MPI_Type_free(&pair);
+            }
+            check_runs(type, runs, lengths, places);
+        }
 }
 
 static void assert_bounds(MPI_Datatype type, MPI_Count lb, MPI_Count extent)
@@ -294,6 +362,32 @@ MPI_TEST(decoding_gives_the_arguments_back)
     MPI_Type_free(&inner);
 }
 
+MPI_TEST(fortran_kinds_are_predefined)
+{
+    MPI_Datatype type, again;
+    int bytes, integers[2], lengths[3], combiner;
+    double sum = 2;
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    MPI_Type_create_f90_real(7, MPI_UNDEFINED, &type);
+    MPI_Type_create_f90_real(7, MPI_UNDEFINED, &again);
+    assert_ptr_equal(type, again);
+    MPI_Reduce_local(&(double){0.5}, &sum, 1, type, MPI_SUM);
+    assert_true(sum == 2.5);
+    MPI_Type_get_envelope(type, &lengths[0], &lengths[1], &lengths[2], &combiner);
+    assert_memory_equal(lengths, ((int[]){2, 0, 0}), sizeof lengths);
+    assert_int_equal(combiner, MPI_COMBINER_F90_REAL);
+    MPI_Type_get_contents(type, 2, 0, 0, integers, NULL, NULL);
+    assert_true(integers[0] == 7 && integers[1] == MPI_UNDEFINED);
+    assert_mpi_error(MPI_Type_free(&type), MPI_ERR_TYPE, "predefined");
+    MPI_Type_create_f90_complex(6, 38, &type);
+    MPI_Type_size(type, &bytes);
+    assert_int_equal(bytes, 16);
+    MPI_Type_create_f90_integer(4, &type);
+    MPI_Type_size(type, &bytes);
+    assert_int_equal(bytes, 2);
+    assert_mpi_error(MPI_Type_create_f90_integer(39, &type), MPI_ERR_ARG, "38");
+}
+
 MPI_TEST(external32_is_big_endian)
 {
     struct record {
@@ -333,6 +427,9 @@ MPI_TEST(bad_arguments_are_named)
                      "MPI_DATATYPE_NULL");
     assert_mpi_error(MPI_Type_create_subarray(2, two, two, two, MPI_ORDER_C, MPI_INT, &type),
                      MPI_ERR_ARG, "dimension 0");
+    assert_mpi_error(MPI_Type_create_darray(2, 0, 1, (int[]){5}, (int[]){MPI_DISTRIBUTE_BLOCK}, two,
+                                            two, MPI_ORDER_C, MPI_INT, &type),
+                     MPI_ERR_ARG, "do not cover");
     assert_mpi_error(MPI_Pack(two, 2, MPI_INT, packed, sizeof packed, &position, WORLD),
                      MPI_ERR_TRUNCATE, "8 bytes");
 }
@@ -342,6 +439,8 @@ int main(int argc, char **argv)
     static const struct scenario scenarios[] = {
         {MPI_SCENARIO(random_types_match_the_model), .ranks = 2},
         {MPI_SCENARIO(random_types_match_the_model), .ranks = 2, .mca = "progress=async"},
+        {MPI_SCENARIO(every_length_is_copied_exactly), .ranks = 1},
+        {MPI_SCENARIO(fortran_kinds_are_predefined), .ranks = 1},
         {MPI_SCENARIO(bounds_follow_the_standard), .ranks = 1},
         {MPI_SCENARIO(huge_types_take_no_memory), .ranks = 1},
         {MPI_SCENARIO(nesting_has_a_limit), .ranks = 1},
