@@ -12,4 +12,4 @@ mpi_libmpi_abi_la_SOURCES += \
     mpi/datatype/shape.c mpi/datatype/shape.h \
     mpi/datatype/stream.c
 nodist_mpi_libmpi_abi_la_SOURCES += \
-    mpi/datatype/bounds.c mpi/datatype/constructors.c mpi/datatype/pack.c
+    mpi/datatype/bounds.c mpi/datatype/constructors.c mpi/datatype/packing.c
