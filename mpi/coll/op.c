@@ -124,6 +124,7 @@ struct op {
     bool commutative;
     MPI_User_function *function;
     MPI_User_function_c *large_function;
+    om_op_caller *caller; /* NULL for the standard ABI */
 };
 
 /* One use of an operation. Its function wants elements laid out as their type says, and overwrites
@@ -140,7 +141,11 @@ struct use {
 static void call(const struct use *use, const void *left, void *right, size_t count)
 {
     MPI_Datatype handle = use->type->handle;
-    if (use->op.function)
+    if (use->op.caller)
+        use->op.caller(use->op.function ? (om_callback *)use->op.function
+                                        : (om_callback *)use->op.large_function,
+                       (void *)left, right, (MPI_Count)count, handle);
+    else if (use->op.function)
         use->op.function((void *)left, right, &(int){(int)count}, &handle);
     else
         use->op.large_function((void *)left, right, &(MPI_Count){(MPI_Count)count}, &handle);
@@ -253,6 +258,11 @@ static int create(struct op made, MPI_Op *op)
     *kept = made;
     *op = (MPI_Op)kept;
     return 0;
+}
+
+void om_op_set_caller(MPI_Op op, om_op_caller *caller)
+{
+    ((struct op *)op)->caller = caller;
 }
 
 int PMPI_Op_create(MPI_User_function *user_fn, int commute, MPI_Op *op)

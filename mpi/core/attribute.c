@@ -22,6 +22,7 @@ struct key {
         MPI_Win_delete_attr_function *win;
     } delete;
     void *state;
+    const struct om_key_caller *caller; /* NULL for the standard ABI */
     int id;
     long references; /* one until it is freed, and one for each attribute */
     bool freed;
@@ -30,8 +31,30 @@ struct key {
 struct om_attribute {
     struct om_attribute *next; /* an older one */
     struct key *key;
-    void *value;
+    struct value {
+        enum om_form form;
+        void *whole; /* the pointer, or the integer as an MPI_Aint */
+        int narrow;  /* the integer as an int */
+    } value;
 };
+
+static struct value value_make(enum om_form form, void *whole)
+{
+    return (struct value){form, whole, (int)(intptr_t)whole};
+}
+
+/* What a call or callback of this form is given. */
+static void *value_seen(struct value *value, enum om_form form)
+{
+    if (form != OM_POINTER || value->form == OM_POINTER)
+        return value->whole;
+    return value->form == OM_AINT ? (void *)&value->whole : &value->narrow;
+}
+
+static enum om_form form_of(const struct key *key)
+{
+    return key->caller ? key->caller->form : OM_POINTER;
+}
 
 /* Key FIRST_KEY + i is keys[i], which is NULL when free. Lower numbers are the ABI's. */
 enum { FIRST_KEY = 4096 };
@@ -64,6 +87,13 @@ static int key_create(struct key model, int *keyval)
     }
     om_unlock();
     return error;
+}
+
+void om_key_set_caller(int key, const struct om_key_caller *caller)
+{
+    om_lock();
+    keys[key - FIRST_KEY]->caller = caller;
+    om_unlock();
 }
 
 static int key_hold(enum om_kind kind, int id, struct key **key)
@@ -119,17 +149,18 @@ static struct om_attribute **find(struct om_attribute **list, const struct key *
     return list;
 }
 
-static bool lookup(struct om_attribute **list, const struct key *key, void **value)
+static bool lookup(struct om_attribute **list, const struct key *key, enum om_form form,
+                   void **value)
 {
     om_lock();
-    const struct om_attribute *attribute = *find(list, key);
+    struct om_attribute *attribute = *find(list, key);
     if (attribute)
-        *value = attribute->value;
+        *value = value_seen(&attribute->value, form);
     om_unlock();
     return attribute;
 }
 
-static int add(struct om_attribute **list, struct key *key, void *value)
+static int add(struct om_attribute **list, struct key *key, struct value value)
 {
     struct om_attribute *attribute = malloc(sizeof *attribute);
     if (!attribute)
@@ -142,15 +173,22 @@ static int add(struct om_attribute **list, struct key *key, void *value)
     return 0;
 }
 
+static int call_delete(const struct key *key, void *owner, void *value)
+{
+    if (key->caller)
+        return key->caller->delete ((om_callback *)key->delete.comm, owner, key->id, value,
+                                    key->state);
+    return key->kind == OM_COMM   ? key->delete.comm(owner, key->id, value, key->state)
+           : key->kind == OM_TYPE ? key->delete.type(owner, key->id, value, key->state)
+                                  : key->delete.win(owner, key->id, value, key->state);
+}
+
 /* The attribute is off the list during its callback, which may change the list. */
 static int drop(struct om_attribute **list, void *owner, struct om_attribute *attribute)
 {
     struct key *key = attribute->key;
     int code =
-        !key->delete.comm      ? 0
-        : key->kind == OM_COMM ? key->delete.comm(owner, key->id, attribute->value, key->state)
-        : key->kind == OM_TYPE ? key->delete.type(owner, key->id, attribute->value, key->state)
-                               : key->delete.win(owner, key->id, attribute->value, key->state);
+        key->delete.comm ? call_delete(key, owner, value_seen(&attribute->value, form_of(key))) : 0;
     if (code) {
         om_lock();
         attribute->next = *list;
@@ -190,16 +228,24 @@ void om_attributes_discard(struct om_attribute **list)
     }
 }
 
-static int copy_one(const struct om_attribute *from, void *owner, struct om_attribute **to)
+static int call_copy(const struct key *key, void *owner, void *in, void **out, int *keep)
+{
+    if (key->caller)
+        return key->caller->copy((om_callback *)key->copy.comm, owner, key->id, key->state, in, out,
+                                 keep);
+    return key->kind == OM_COMM ? key->copy.comm(owner, key->id, key->state, in, out, keep)
+                                : key->copy.type(owner, key->id, key->state, in, out, keep);
+}
+
+static int copy_one(struct om_attribute *from, void *owner, struct om_attribute **to)
 {
     struct key *key = from->key;
-    void *value = from->value;
-    int keep = key->copy.comm == MPI_COMM_DUP_FN, code = 0;
-    if (key->copy.comm && !keep)
-        code = key->kind == OM_COMM
-                   ? key->copy.comm(owner, key->id, key->state, from->value, &value, &keep)
-                   : key->copy.type(owner, key->id, key->state, from->value, &value, &keep);
-    return code ? callback_error(code, "copy", key) : keep ? add(to, key, value) : 0;
+    void *in = value_seen(&from->value, form_of(key)), *out = in;
+    int keep = key->copy.comm == MPI_COMM_DUP_FN;
+    int code = key->copy.comm && !keep ? call_copy(key, owner, in, &out, &keep) : 0;
+    if (code || !keep)
+        return callback_error(code, "copy", key);
+    return add(to, key, out == in ? from->value : value_make(form_of(key), out));
 }
 
 int om_attributes_copy(struct om_attribute *const *from, void *owner, struct om_attribute **to)
@@ -247,7 +293,7 @@ static int open_list(enum om_kind kind, void *owner, int id, struct om_attribute
 }
 
 /* Deletes the attribute, then sets it again if there is a value. */
-static int replace(enum om_kind kind, void *owner, int id, void *const *value)
+static int replace(enum om_kind kind, void *owner, int id, const struct value *value)
 {
     struct om_attribute **list;
     struct key *key;
@@ -285,7 +331,16 @@ static int *predefined_value(int id)
     }
 }
 
-static int get(enum om_kind kind, void *owner, int id, void **attribute_val, int *flag)
+/* Fortran is given the value of a predefined attribute, where C is given its address. */
+static void *predefined_seen(int id, void *place, enum om_form form)
+{
+    if (form == OM_POINTER || id == MPI_WIN_BASE)
+        return place;
+    return (void *)(id == MPI_WIN_SIZE ? *(MPI_Aint *)place : *(int *)place);
+}
+
+static int get(enum om_kind kind, void *owner, int id, enum om_form form, void **attribute_val,
+               int *flag)
 {
     struct om_attribute **list;
     struct key *key;
@@ -294,16 +349,29 @@ static int get(enum om_kind kind, void *owner, int id, void **attribute_val, int
         return error;
     struct om_object *win = kind == OM_WIN ? om_object_peek(kind, owner) : NULL;
     if (kind == OM_COMM && om_comm_peek(owner) && predefined_value(id)) {
-        *attribute_val = predefined_value(id);
+        *attribute_val = predefined_seen(id, predefined_value(id), form);
         *flag = true;
     } else if (win && id >= MPI_WIN_BASE && id <= MPI_WIN_MODEL) {
-        *attribute_val = win->predefined(win, id);
+        *attribute_val = predefined_seen(id, win->predefined(win, id), form);
         *flag = true;
     } else if (!(error = open_list(kind, owner, id, &list, &key))) {
-        *flag = lookup(list, key, attribute_val);
+        *flag = lookup(list, key, form, attribute_val);
         key_release(key);
     }
     return error;
+}
+
+int om_attribute_get(const char *call, enum om_kind kind, void *owner, int key, enum om_form form,
+                     void **value, int *flag)
+{
+    return om_raise_on(kind, owner, call, get(kind, owner, key, form, value, flag));
+}
+
+int om_attribute_set(const char *call, enum om_kind kind, void *owner, int key, enum om_form form,
+                     void *value)
+{
+    struct value made = value_make(form, value);
+    return om_raise_on(kind, owner, call, replace(kind, owner, key, &made));
 }
 
 int PMPI_Comm_create_keyval(MPI_Comm_copy_attr_function *comm_copy_attr_fn,
@@ -347,34 +415,33 @@ int PMPI_Type_free_keyval(int *type_keyval)
 
 int PMPI_Comm_set_attr(MPI_Comm comm, int comm_keyval, void *attribute_val)
 {
-    return om_raise(comm, __func__, replace(OM_COMM, comm, comm_keyval, &attribute_val));
+    return om_attribute_set(__func__, OM_COMM, comm, comm_keyval, OM_POINTER, attribute_val);
 }
 
 int PMPI_Attr_put(MPI_Comm comm, int keyval, void *attribute_val)
 {
-    return om_raise(comm, __func__, replace(OM_COMM, comm, keyval, &attribute_val));
+    return om_attribute_set(__func__, OM_COMM, comm, keyval, OM_POINTER, attribute_val);
 }
 
 int PMPI_Type_set_attr(MPI_Datatype datatype, int type_keyval, void *attribute_val)
 {
-    return om_raise(MPI_COMM_NULL, __func__,
-                    replace(OM_TYPE, datatype, type_keyval, &attribute_val));
+    return om_attribute_set(__func__, OM_TYPE, datatype, type_keyval, OM_POINTER, attribute_val);
 }
 
 int PMPI_Comm_get_attr(MPI_Comm comm, int comm_keyval, void *attribute_val, int *flag)
 {
-    return om_raise(comm, __func__, get(OM_COMM, comm, comm_keyval, attribute_val, flag));
+    return om_attribute_get(__func__, OM_COMM, comm, comm_keyval, OM_POINTER, attribute_val, flag);
 }
 
 int PMPI_Attr_get(MPI_Comm comm, int keyval, void *attribute_val, int *flag)
 {
-    return om_raise(comm, __func__, get(OM_COMM, comm, keyval, attribute_val, flag));
+    return om_attribute_get(__func__, OM_COMM, comm, keyval, OM_POINTER, attribute_val, flag);
 }
 
 int PMPI_Type_get_attr(MPI_Datatype datatype, int type_keyval, void *attribute_val, int *flag)
 {
-    return om_raise(MPI_COMM_NULL, __func__,
-                    get(OM_TYPE, datatype, type_keyval, attribute_val, flag));
+    return om_attribute_get(__func__, OM_TYPE, datatype, type_keyval, OM_POINTER, attribute_val,
+                            flag);
 }
 
 int PMPI_Comm_delete_attr(MPI_Comm comm, int comm_keyval)
@@ -407,12 +474,12 @@ int PMPI_Win_free_keyval(int *win_keyval)
 
 int PMPI_Win_set_attr(MPI_Win win, int win_keyval, void *attribute_val)
 {
-    return om_raise_on(OM_WIN, win, __func__, replace(OM_WIN, win, win_keyval, &attribute_val));
+    return om_attribute_set(__func__, OM_WIN, win, win_keyval, OM_POINTER, attribute_val);
 }
 
 int PMPI_Win_get_attr(MPI_Win win, int win_keyval, void *attribute_val, int *flag)
 {
-    return om_raise_on(OM_WIN, win, __func__, get(OM_WIN, win, win_keyval, attribute_val, flag));
+    return om_attribute_get(__func__, OM_WIN, win, win_keyval, OM_POINTER, attribute_val, flag);
 }
 
 int PMPI_Win_delete_attr(MPI_Win win, int win_keyval)

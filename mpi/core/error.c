@@ -21,6 +21,7 @@ struct handler {
         MPI_File_errhandler_function *file;
         MPI_Session_errhandler_function *session;
     } function;
+    om_errhandler_caller *caller; /* NULL for the standard ABI */
 };
 
 /* Under om_lock(). */
@@ -112,9 +113,16 @@ static MPI_Comm default_comm(void)
     return comm;
 }
 
+void om_errhandler_set_caller(MPI_Errhandler handler, om_errhandler_caller *caller)
+{
+    ((struct handler *)handler)->caller = caller;
+}
+
 static void invoke(const struct handler *handler, void *handle, int code)
 {
-    if (handler->kind == OM_COMM)
+    if (handler->caller)
+        handler->caller((om_callback *)handler->function.comm, handler->kind, handle, code);
+    else if (handler->kind == OM_COMM)
         handler->function.comm(&(MPI_Comm){handle}, &code);
     else if (handler->kind == OM_WIN)
         handler->function.win(&(MPI_Win){handle}, &code);
@@ -157,6 +165,12 @@ int om_unsupported(MPI_Comm comm, const char *call)
     return om_raise(comm, call,
                     OM_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
                             "Onward does not offer this function; its mpi.md lists what works"));
+}
+
+void om_out_of_memory(size_t bytes)
+{
+    onward_abort(MPI_ERR_NO_MEM, "out of memory: converting an MPI argument takes %zu bytes",
+                 bytes);
 }
 
 int PMPI_Error_string(int errorcode, char *string, int *resultlen)

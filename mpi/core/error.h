@@ -37,9 +37,6 @@ static inline int om_raise_on(enum om_kind kind, void *handle, const char *call,
     return OM_LIKELY(error == 0) ? MPI_SUCCESS : om_raise_error_on(kind, handle, call, error);
 }
 
-/* Raises MPI_ERR_UNSUPPORTED_OPERATION. */
-int om_unsupported(MPI_Comm comm, const char *call);
-
 /* onward_fail(), in a form that lets the compiler see that the result is not 0. */
 #define OM_FAIL(error, ...) (onward_fail((error), __VA_ARGS__), (error))
 

@@ -2,21 +2,22 @@
  * that announces its own is told whether they agree. */
 #include "mpi/core/fortran.h"
 
+#include "mpi/core/commons.h"
 #include "mpi/core/info.h"
 
 #include <endian.h>
 #include <stdatomic.h>
 #include <string.h>
 
-_Alignas(16) MPI_Status onward_mpi_status_, onward_mpi_statuses_;
-MPI_Fint *MPI_F_STATUS_IGNORE = &onward_mpi_status_.MPI_SOURCE;
-MPI_Fint *MPI_F_STATUSES_IGNORE = &onward_mpi_statuses_.MPI_SOURCE;
-MPI_F08_status *MPI_F08_STATUS_IGNORE = &onward_mpi_status_;
-MPI_F08_status *MPI_F08_STATUSES_IGNORE = &onward_mpi_statuses_;
+MPI_Fint *MPI_F_STATUS_IGNORE = onward_mpi_status_;
+MPI_Fint *MPI_F_STATUSES_IGNORE = onward_mpi_statuses_;
+MPI_F08_status *MPI_F08_STATUS_IGNORE = (MPI_F08_status *)onward_mpi_status_;
+MPI_F08_status *MPI_F08_STATUSES_IGNORE = (MPI_F08_status *)onward_mpi_statuses_;
 
 static bool is_real(const void *status)
 {
-    return status && status != &onward_mpi_status_ && status != &onward_mpi_statuses_;
+    return status && status != (MPI_F08_status *)onward_mpi_status_ &&
+           status != (MPI_F08_status *)onward_mpi_statuses_;
 }
 
 int om_status_copy(const void *from, void *to)

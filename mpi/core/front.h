@@ -2,24 +2,11 @@
 #ifndef OM_FRONT_H
 #define OM_FRONT_H
 
-#include <mpi.h>
+#include "mpi/core/shared.h"
+
 #include <onward.h>
 
-#define OM_LIKELY(condition) __builtin_expect(!!(condition), 1)
-
-/* Marks what the libraries for Fortran and MPICH's ABI use. It is no interface for programs. */
-#define OM_SHARED __attribute__((visibility("default")))
-
-/* The kinds of object that have error handlers or attributes. */
-enum om_kind { OM_COMM, OM_TYPE, OM_WIN, OM_FILE, OM_SESSION };
 const char *om_kind_name(enum om_kind kind);
-
-/* A handle is one of the ABI's small integers, or the address of an object. An object begins with
- * a magic number, cleared when it is freed, which catches most stale and mistaken handles. */
-static inline bool om_is_object(const void *handle)
-{
-    return (uintptr_t)handle >= 4096;
-}
 
 /* The context of every communicator; NULL before MPI_Init and after MPI_Finalize. */
 extern onward_context *om_context;

@@ -1,6 +1,8 @@
 /* Giving numbers to handles. */
 #include "mpi/core/handle.h"
 
+#include "mpi/core/front.h"
+
 #include <stdlib.h>
 
 /* Stands in for the first table, so that readers need no test for NULL. */

@@ -5,7 +5,7 @@
 #ifndef OM_HANDLE_H
 #define OM_HANDLE_H
 
-#include "mpi/core/front.h"
+#include "mpi/core/shared.h"
 
 #include <stdatomic.h>
 
