@@ -24,6 +24,7 @@ pkginclude_HEADERS = \
     framework/include/onward/request.h \
     framework/include/onward/runtime.h \
     framework/include/onward/schedule.h \
+    framework/include/onward/segment.h \
     framework/include/onward/status.h \
     framework/include/onward/strategy.h \
     framework/include/onward/topology.h
@@ -33,6 +34,7 @@ include framework/mca/Makefile.mk
 include framework/progress/Makefile.mk
 include framework/request/Makefile.mk
 include framework/boot/Makefile.mk
+include framework/segment/Makefile.mk
 include framework/btl/Makefile.mk
 include framework/message/Makefile.mk
 include framework/coll/Makefile.mk

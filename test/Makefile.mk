@@ -11,6 +11,7 @@ if HAVE_FABRIC
 test_libsupport_la_CPPFLAGS += -DWITH_FABRIC
 endif
 
+include test/framework/segment/Makefile.mk
 include test/framework/util/Makefile.mk
 include test/framework/mca/Makefile.mk
 include test/framework/progress/Makefile.mk

@@ -11,7 +11,8 @@
 
 /* Any thread may abort, so writing to the link and closing it take this lock. */
 static pthread_mutex_t sending = PTHREAD_MUTEX_INITIALIZER;
-static int link_fd = -1;
+static int link_fd = -1, door_fd = -1;
+static uint64_t door_secret;
 static atomic_bool aborting;
 
 /* Once attached, this belongs to whoever holds the context. */
@@ -52,7 +53,9 @@ static void close_link(void)
 {
     if (link_fd >= 0)
         close(link_fd);
-    link_fd = -1;
+    if (door_fd >= 0)
+        close(door_fd);
+    link_fd = door_fd = -1;
 }
 
 /* A child that kept the link would hide its parent's death, and could speak in its name. */
@@ -96,34 +99,38 @@ static int refuse_foreign_launcher(void)
     return ONWARD_OK;
 }
 
+static bool reach_door(const uint64_t door[DOOR_FIELDS])
+{
+    struct sockaddr_un address;
+    struct stat file;
+    door_secret = door[DOOR_SECRET];
+    door_fd = (int)door[DOOR_DESCRIPTOR];
+    if (fstat(door_fd, &file) == 0 && S_ISSOCK(file.st_mode) && file.st_ino == door[DOOR_INODE])
+        return fcntl(door_fd, F_SETFD, FD_CLOEXEC) == 0;
+    socklen_t length = launch_address(door[DOOR_NAME], &address);
+    door_fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    return door_fd >= 0 && connect(door_fd, (struct sockaddr *)&address, length) == 0;
+}
+
 /* Hands the launcher its end of the link. */
 static int knock(const uint64_t door[DOOR_FIELDS], long rank, int far_end)
 {
     struct launch_hello hello = {door[DOOR_SECRET], (uint64_t)rank};
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof far_end)] = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){&hello, sizeof hello},
-                             .msg_iovlen = 1,
-                             .msg_control = control,
-                             .msg_controllen = sizeof control};
-    struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
-    *rights = (struct cmsghdr){
-        .cmsg_len = CMSG_LEN(sizeof far_end), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(CMSG_DATA(rights), &far_end, sizeof far_end);
+    if (reach_door(door) &&
+        onward_descriptor_send(door_fd, (struct onward_blob){0},
+                               (struct onward_blob){&hello, sizeof hello}, far_end))
+        return ONWARD_OK;
+    return onward_fail_errno("cannot reach onward-run (if its job is over, unset %s)",
+                             LAUNCH_VARIABLE);
+}
 
-    struct sockaddr_un address;
-    struct stat file;
-    int fd = (int)door[DOOR_DESCRIPTOR], status = ONWARD_OK;
-    if (fstat(fd, &file) != 0 || !S_ISSOCK(file.st_mode) || file.st_ino != door[DOOR_INODE]) {
-        message.msg_name = &address;
-        message.msg_namelen = launch_address(door[DOOR_NAME], &address);
-        if ((fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)) < 0)
-            return onward_fail_errno("cannot make a socket to reach onward-run");
-    }
-    if (TEMP_FAILURE_RETRY(sendmsg(fd, &message, MSG_NOSIGNAL)) < 0)
-        status = onward_fail_errno("cannot reach onward-run (if its job is over, unset %s)",
-                                   LAUNCH_VARIABLE);
-    close(fd);
-    return status;
+static int local_socket(void)
+{
+    struct launch_hello hello = {door_secret, LAUNCH_NO_RANK};
+    if (door_fd < 0)
+        return socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    return onward_descriptor_request(door_fd, (struct onward_blob){0},
+                                     (struct onward_blob){&hello, sizeof hello});
 }
 
 static int await_welcome(long rank, struct onward_cpus *allowed)
@@ -383,6 +390,7 @@ static const struct onward_boot operations = {
     .exchange = exchange,
     .leave = leave,
     .abort = abort_job,
+    .local_socket = local_socket,
 };
 
 ONWARD_COMPONENT(boot, local) = {

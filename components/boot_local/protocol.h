@@ -4,20 +4,23 @@
  * one end of a new socket pair: its link, which then carries frames. No wrapper holds the link, so
  * it closes when the process that joined goes. The door is reached by an inherited descriptor,
  * which works in another network namespace, or by name, which works behind a wrapper that closes
- * descriptors. */
+ * descriptors.
+ *
+ * A hello from LAUNCH_NO_RANK asks for a socket of the launcher's network namespace instead. Ranks
+ * use those to hand each other shared memory, and as doorbells. */
 #ifndef LAUNCH_PROTOCOL_H
 #define LAUNCH_PROTOCOL_H
 
 #include <errno.h>
 #include <inttypes.h>
-#include <onward/boot.h>
+#include <onward/segment.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
-enum { LAUNCH_VERSION = 1, LAUNCH_RANKS_MAX = 4096, LAUNCH_BLOB_MAX = 1 << 20 };
+enum { LAUNCH_VERSION = 2, LAUNCH_RANKS_MAX = 4096, LAUNCH_BLOB_MAX = 1 << 20 };
 
 /* The variable holds these numbers in hexadecimal, each followed by a colon. */
 #define LAUNCH_VARIABLE "ONWARD_LAUNCHER"
@@ -33,6 +36,7 @@ enum launch_field {
 struct launch_hello {
     uint64_t secret, rank;
 };
+#define LAUNCH_NO_RANK (UINT64_C(1) << 32)
 
 enum launch_kind {
     /* From a rank */

@@ -108,6 +108,7 @@ static void self_close(void *state)
 
 static const struct onward_btl btl = {
     .size = sizeof btl,
+    .traits = ONWARD_BTL_SHARES_MEMORY,
     .reaches = self_reaches,
     .open = self_open,
     .connect = self_connect,

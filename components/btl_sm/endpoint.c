@@ -303,6 +303,7 @@ static bool sm_reaches(enum onward_distance distance, bool named)
 
 static const struct onward_btl btl = {
     .size = sizeof btl,
+    .traits = ONWARD_BTL_SHARES_MEMORY,
     .reaches = sm_reaches,
     .open = sm_open,
     .connect = sm_connect,

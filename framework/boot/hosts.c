@@ -14,7 +14,7 @@ enum { WIRE_VERSION = 1 };
 const struct onward_framework_spec onward_boot_framework = {
     .name = "boot",
     .help = "How the ranks of a job find each other",
-    .ops_size = sizeof(struct onward_boot),
+    .ops_size = offsetof(struct onward_boot, local_socket),
 };
 
 /* Sent without the zeros that end it. */

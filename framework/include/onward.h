@@ -23,6 +23,7 @@
 #include <onward/request.h>
 #include <onward/runtime.h>
 #include <onward/schedule.h>
+#include <onward/segment.h>
 #include <onward/status.h>
 
 #endif

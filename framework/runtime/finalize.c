@@ -3,6 +3,7 @@
 #include "runtime/job.h"
 
 #include <onward/runtime.h>
+#include <onward/segment.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -121,6 +122,7 @@ static void dismantle(bool finalized)
         ow_world_free(world);
     }
     ow_world_free(&ow_job.first);
+    onward_host_leave();
     free(ow_job.hosts.leaders);
     free(ow_job.lost);
     onward_framework_close(ow_job.btl_framework);

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <onward/runtime.h>
+#include <onward/segment.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
@@ -136,6 +137,9 @@ static int start(unsigned flags)
     status = boot->attach(&ow_job.boot_setup);
     if (status == ONWARD_OK)
         status = ow_hosts_exchange(&ow_job.hosts, boot);
+    if (status == ONWARD_OK)
+        status = onward_host_join(ow_job.first.context, ow_job.hosts.rank, ow_job.hosts.size,
+                                  ow_job.hosts.leaders, boot);
     return status == ONWARD_OK ? connect_world(&ow_job.first) : status;
 }
 

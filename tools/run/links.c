@@ -209,21 +209,18 @@ static bool admit(struct job *job, struct rank *rank, int link)
 static void answer_door(struct job *job)
 {
     struct launch_hello hello;
-    int link = -1;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof link)];
-    /* With room for exactly one descriptor, the kernel closes any more. */
-    struct msghdr message = {.msg_iov = &(struct iovec){&hello, sizeof hello},
-                             .msg_iovlen = 1,
-                             .msg_control = control,
-                             .msg_controllen = CMSG_LEN(sizeof link)};
-    ssize_t length = recvmsg(door, &message, MSG_CMSG_CLOEXEC);
-    struct cmsghdr *rights = length < 0 ? NULL : CMSG_FIRSTHDR(&message);
-    if (!rights || rights->cmsg_type != SCM_RIGHTS || rights->cmsg_len != CMSG_LEN(sizeof link))
+    int link = onward_descriptor_receive(door, &hello, sizeof hello);
+    if (link < 0)
         return;
-    memcpy(&link, CMSG_DATA(rights), sizeof link);
-    if (length != sizeof hello || hello.secret != secret || hello.rank >= (uint64_t)job->size ||
-        !admit(job, &job->ranks[hello.rank], link))
+    if (hello.secret == secret && hello.rank == LAUNCH_NO_RANK) {
+        int made = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+        onward_descriptor_answer(link, made);
+        if (made >= 0)
+            close(made);
+    } else if (hello.secret != secret || hello.rank >= (uint64_t)job->size ||
+               !admit(job, &job->ranks[hello.rank], link)) {
         close(link);
+    }
 }
 
 void links_serve(struct job *job)

@@ -21,7 +21,7 @@ struct onward_boot_setup {
     void (*report)(void);                    /* the launcher asks what this rank waits for */
 };
 
-/* Every operation is required. They fail through onward_fail(). */
+/* Every operation but the last is required. They fail through onward_fail(). */
 struct onward_boot {
     size_t size;
     /* Learns this process's place. *allowed holds the process's CPUs; a component that knows those
@@ -39,6 +39,10 @@ struct onward_boot {
     /* Asks for the job's end, from any thread, at any time after join(). Returns true if the
      * launcher will show the message. The caller then exits. */
     bool (*abort)(int status, const char *message);
+    /* Optional, for ranks of one host that may have different network namespaces. Gives a new Unix
+     * datagram socket of a namespace that is the same for them all, close-on-exec; or -1 with
+     * errno. Any thread may call it, at any time after join(). */
+    int (*local_socket)(void);
 };
 
 ONWARD_API const struct onward_framework_spec onward_boot_framework;

@@ -66,7 +66,10 @@ struct onward_btl_endpoint {
 enum onward_distance { ONWARD_SAME_PROCESS, ONWARD_SAME_HOST, ONWARD_OTHER_HOST };
 enum onward_direction { ONWARD_POLL_RECEIVE, ONWARD_POLL_SEND };
 enum onward_btl_send_flags { ONWARD_BTL_MAY_GATHER = 1 /* the caller is not waiting for it */ };
-enum onward_btl_traits { ONWARD_BTL_SEES_LOSS = 1 /* notices a dead peer that it talks to */ };
+enum onward_btl_traits {
+    ONWARD_BTL_SEES_LOSS = 1,     /* notices a dead peer that it talks to */
+    ONWARD_BTL_SHARES_MEMORY = 2, /* its peers may also be reached through <onward/segment.h> */
+};
 
 /* Operations on one endpoint never overlap, and those on different endpoints may. None blocks.
  * They fail through onward_fail(). */

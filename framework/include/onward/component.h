@@ -7,6 +7,7 @@
 #include <onward/copy.h>
 #include <onward/list.h>
 #include <onward/mca.h>
+#include <onward/segment.h>
 #include <onward/strategy.h>
 #include <onward/topology.h>
 

@@ -1,0 +1,2 @@
+check_PROGRAMS += test/framework/segment/segment_test
+TESTS += test/framework/segment/segment_test
