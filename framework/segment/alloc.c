@@ -22,7 +22,7 @@ struct slab {
     struct onward_segment segment; /* private memory if its name has no file */
     uint64_t made_in;              /* the host's file at the time */
     struct onward_list with_room;
-    size_t padding; /* before the first block, to align it */
+    size_t padding;                 /* before the first block, to align it */
     size_t block, used, first_free; /* no word of `taken` before `first_free` has a clear bit */
     uint64_t taken[];
 };
@@ -179,7 +179,8 @@ int onward_alloc(size_t length, void **memory)
 int onward_alloc_aligned(size_t length, size_t alignment, void **memory)
 {
     if (alignment == 0 || (alignment & (alignment - 1)) != 0)
-        return onward_fail(ONWARD_ERR_ARGUMENT, "an alignment of %zu is not a power of two", alignment);
+        return onward_fail(ONWARD_ERR_ARGUMENT, "an alignment of %zu is not a power of two",
+                           alignment);
     pthread_mutex_lock(&lock);
     struct slab *slab = slab_with_room(length, alignment);
     if (slab)
@@ -194,7 +195,8 @@ int onward_free(void *memory)
     pthread_mutex_lock(&lock);
     struct slab *slab = slab_of(memory, &offset);
     size_t index = slab ? (offset - slab->padding) / slab->block : 0;
-    bool taken = slab && index < blocks_in(slab) && offset == slab->padding + index * slab->block && slab->taken[index / 64] >> index % 64 & 1;
+    bool taken = slab && index < blocks_in(slab) && offset == slab->padding + index * slab->block &&
+                 slab->taken[index / 64] >> index % 64 & 1;
     if (taken)
         give_block_back(slab, index);
     pthread_mutex_unlock(&lock);

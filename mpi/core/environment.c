@@ -87,8 +87,9 @@ static int allocate(MPI_Aint size, MPI_Info info, void **baseptr)
     if (alignment & (alignment - 1))
         return OM_FAIL(MPI_ERR_INFO_VALUE, "mpi_minimum_memory_alignment is %s, not a power of two",
                        hint);
-    return posix_memalign(baseptr, alignment < 64 ? 64 : alignment, (size_t)size) ? om_no_memory()
-                                                                                  : 0;
+    return onward_alloc_aligned((size_t)size, alignment ? alignment : 1, baseptr) == ONWARD_OK
+               ? 0
+               : om_no_memory();
 }
 
 int PMPI_Alloc_mem(MPI_Aint size, MPI_Info info, void *baseptr)
@@ -98,6 +99,7 @@ int PMPI_Alloc_mem(MPI_Aint size, MPI_Info info, void *baseptr)
 
 int PMPI_Free_mem(void *base)
 {
-    free(base);
-    return MPI_SUCCESS;
+    int error =
+        onward_free(base) == ONWARD_OK ? 0 : OM_FAIL(MPI_ERR_BASE, "%s", onward_last_error());
+    return om_raise(MPI_COMM_NULL, __func__, error);
 }
