@@ -31,7 +31,7 @@ TESTS =
 BUILT_SOURCES =
 CLEANFILES =
 LINT_FLAGS =
-EXTRA_DIST = autogen.sh dev test/repeat test/aarch64 CONTRIBUTING.md test/release test/release_ring.c
+EXTRA_DIST = autogen.sh dev test/repeat test/aarch64 test/portable CONTRIBUTING.md test/release test/release_ring.c
 
 include framework/Makefile.mk
 include components/Makefile.mk

@@ -12,6 +12,12 @@ AM_PROG_AR
 LT_INIT([dlopen disable-static])
 PKG_PROG_PKG_CONFIG
 
+# Before glibc 2.34, these have libraries of their own.
+AC_SEARCH_LIBS([dlopen], [dl])
+AC_SEARCH_LIBS([timer_create], [rt])
+AC_LINK_IFELSE([AC_LANG_PROGRAM([], [void *volatile self = __builtin_thread_pointer();])],
+    [AC_DEFINE([HAVE_THREAD_POINTER], [1], [The compiler has __builtin_thread_pointer])])
+
 AC_CHECK_HEADER([ltdl.h], [], [AC_MSG_ERROR([libltdl is missing: install libltdl-dev])])
 PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.1], [],
     [AC_MSG_ERROR([hwloc 2.1 or later is missing: install libhwloc-dev])])

@@ -138,7 +138,7 @@ static int await_welcome(long rank, struct onward_cpus *allowed)
     char bytes[sizeof(struct launch_header) + sizeof *allowed];
     struct launch_frame frame;
     /* The launcher writes it in one piece. */
-    ssize_t length = TEMP_FAILURE_RETRY(recv(link_fd, bytes, sizeof bytes, MSG_WAITALL));
+    ssize_t length = ONWARD_RETRY(recv(link_fd, bytes, sizeof bytes, MSG_WAITALL));
     if (length != sizeof bytes || launch_decode(bytes, sizeof bytes, &frame) != ONWARD_OK ||
         frame.kind != LAUNCH_WELCOME || frame.extent != sizeof bytes ||
         (frame.value != 0 && (rank < 0 || rank >= frame.value || frame.value > LAUNCH_RANKS_MAX)))
@@ -379,7 +379,7 @@ static bool abort_job(int status, const char *message)
     struct pollfd link = {.fd = link_fd, .events = POLLRDHUP};
     pthread_mutex_unlock(&sending);
     if (link.fd >= 0)
-        TEMP_FAILURE_RETRY(poll(&link, 1, 10000));
+        ONWARD_RETRY(poll(&link, 1, 10000));
     return true;
 }
 

@@ -169,8 +169,14 @@ static int attach(const struct onward_boot_setup *setup)
     job.blobs = calloc((size_t)job.size, sizeof *job.blobs);
     if (!job.blobs || pipe2(job.pipe, O_CLOEXEC | O_NONBLOCK) != 0)
         return onward_fail_errno("cannot listen to PMIx");
-    static pmix_status_t codes[] = {PMIX_ERR_LOST_CONNECTION, PMIX_ERR_PROC_ABORTED,
-                                    PMIX_ERR_PROC_ABORTED_BY_SIG, PMIX_ERR_PROC_TERM_WO_SYNC};
+    static pmix_status_t codes[] = {
+        PMIX_ERR_LOST_CONNECTION,
+        PMIX_ERR_PROC_ABORTED,
+        PMIX_ERR_PROC_TERM_WO_SYNC,
+#ifdef PMIX_ERR_PROC_ABORTED_BY_SIG /* from PMIx 4.2 on */
+        PMIX_ERR_PROC_ABORTED_BY_SIG,
+#endif
+    };
     pmix_status_t id = pmix.Register_event_handler(codes, sizeof codes / sizeof *codes, NULL, 0,
                                                    notified, NULL, NULL);
     if (id < 0)

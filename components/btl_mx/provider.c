@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <glob.h>
+#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -84,12 +85,25 @@ static int load(void)
     return status;
 }
 
-static bool has_devices(void)
+/* GLOB_BRACE is glibc's alone, so this expands {a,b} itself, from the inside out. */
+static bool any_file_matches(const char *pattern)
 {
-    glob_t found;
-    bool any = glob(settings.devices, GLOB_BRACE | GLOB_NOSORT, NULL, &found) == 0;
-    globfree(&found);
-    return any;
+    const char *close = strchr(pattern, '}');
+    const char *open = close ? memrchr(pattern, '{', (size_t)(close - pattern)) : NULL;
+    if (!open) {
+        glob_t found = {0};
+        bool any = glob(pattern, GLOB_NOSORT, NULL, &found) == 0;
+        globfree(&found);
+        return any;
+    }
+    for (const char *choice = open + 1; choice <= close; choice += strcspn(choice, ",}") + 1) {
+        char expanded[PATH_MAX];
+        snprintf(expanded, sizeof expanded, "%.*s%.*s%s", (int)(open - pattern), pattern,
+                 (int)strcspn(choice, ",}"), choice, close + 1);
+        if (any_file_matches(expanded))
+            return true;
+    }
+    return false;
 }
 
 static bool starts_with_any(const char *text, const char *const *starts)
@@ -174,7 +188,7 @@ static void state_terms(struct fi_info *hints)
 
 int provider_choose(const struct nic_request *request, struct fi_info **choice)
 {
-    if (!request->named && !has_devices())
+    if (!request->named && !any_file_matches(settings.devices))
         return onward_fail(ONWARD_ERR_UNSUPPORTED, "no fabric hardware: nothing matches %s",
                            settings.devices);
     int status = load();

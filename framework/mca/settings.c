@@ -25,17 +25,20 @@ struct file {
 static struct onward_list from_outside = {&from_outside, &from_outside};
 static struct onward_list from_program = {&from_program, &from_program};
 static struct onward_list files = {&files, &files};
-static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Thread_local int lock_depth;
 static int holders;
 
 void ow_mca_lock(void)
 {
-    pthread_mutex_lock(&lock);
+    if (lock_depth++ == 0)
+        pthread_mutex_lock(&lock);
 }
 
 void ow_mca_unlock(void)
 {
-    pthread_mutex_unlock(&lock);
+    if (--lock_depth == 0)
+        pthread_mutex_unlock(&lock);
 }
 
 const char *ow_home(void)

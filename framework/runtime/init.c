@@ -149,7 +149,7 @@ static void let_rank_0_speak(void)
 {
     struct timespec left = {.tv_sec = 3};
     if (!ow_speaks_for_job())
-        TEMP_FAILURE_RETRY(nanosleep(&left, &left));
+        ONWARD_RETRY(nanosleep(&left, &left));
 }
 
 int onward_init(unsigned flags, onward_group **world)

@@ -40,9 +40,13 @@ static bool suits_movsb(const void *to, const void *from)
 #if defined __SANITIZE_ADDRESS__ || defined __SANITIZE_THREAD__
     return false; /* they cannot see into assembly */
 #endif
+#if __GNUC__ >= 11 || defined __clang__ /* older ones do not know the name */
+    if (__builtin_cpu_is("amdfam19h"))
+        return false;
+#endif
     size_t lead = ((uintptr_t)to - (uintptr_t)from) % PAGE;
     return (lead == 0 || lead >= LINE) && !__builtin_cpu_is("amdfam15h") &&
-           !__builtin_cpu_is("amdfam17h") && !__builtin_cpu_is("amdfam19h");
+           !__builtin_cpu_is("amdfam17h");
 }
 #endif
 

@@ -112,5 +112,5 @@ void onward_log(const char *format, ...)
     int length = own_rank < 0 ? snprintf(line, sizeof line, "onward [%s]: %s\n", host, text)
                               : snprintf(line, sizeof line, "onward [%s, rank %d]: %s\n", host,
                                          own_rank, text);
-    TEMP_FAILURE_RETRY(write(STDERR_FILENO, line, (size_t)length));
+    ONWARD_RETRY(write(STDERR_FILENO, line, (size_t)length));
 }

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static atomic_long countdown;
@@ -33,7 +34,7 @@ void *real_memalign(size_t alignment, size_t size) __asm__(REAL(memalign));
 static __attribute__((no_sanitize("address", "undefined"))) bool refused(void)
 {
 #ifdef __SANITIZE_ADDRESS__
-    if (gettid() != getpid())
+    if (syscall(SYS_gettid) != getpid())
         return false; /* the sanitizer's own start of a thread must not fail */
 #endif
     if (!(struck && lasting) && (countdown <= 0 || --countdown != 0))

@@ -223,8 +223,7 @@ enum { HEAP, RESIDENT, UNTOUCHED, DESCRIPTORS, GAUGES };
 static void measure(int64_t gauges[GAUGES])
 {
     malloc_trim(0);
-    struct mallinfo2 heap = mallinfo2();
-    gauges[HEAP] = (int64_t)(heap.uordblks + heap.hblkhd) / 1024;
+    gauges[HEAP] = (int64_t)heap_in_use() / 1024;
     char text[128];
     FILE *statm = fopen("/proc/self/statm", "re");
     assert_non_null(fgets(text, sizeof text, statm));

@@ -2,19 +2,18 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <poll.h>
+#include <malloc.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { HUNG_MILLISECONDS = 120000 };
+#define HUNG_AFTER (120 * ONWARD_SECOND)
 
 void support_assert_ok(int status, const char *call, const char *file, int line)
 {
@@ -89,6 +88,16 @@ void pause_for(int64_t nanoseconds)
     }
 }
 
+size_t heap_in_use(void)
+{
+#if __GLIBC_PREREQ(2, 33)
+    struct mallinfo2 heap = mallinfo2();
+#else
+    struct mallinfo heap = mallinfo();
+#endif
+    return (size_t)heap.uordblks + (size_t)heap.hblkhd;
+}
+
 static char *contents(int fd)
 {
     size_t length = (size_t)lseek(fd, 0, SEEK_END);
@@ -120,12 +129,13 @@ struct outcome run_command(const char *const *words)
     assert_int_equal(posix_spawnp(&child, words[0], &files, NULL, (char **)words, environ), 0);
     posix_spawn_file_actions_destroy(&files);
 
-    struct pollfd ended = {.fd = (int)syscall(SYS_pidfd_open, child, 0), .events = POLLIN};
-    bool hung = poll(&ended, 1, HUNG_MILLISECONDS * (getenv("LONG") ? 5 : 1)) == 0;
-    if (hung)
-        kill(child, SIGKILL);
-    close(ended.fd);
-    waitpid(child, &status, 0);
+    int64_t deadline = onward_now() + HUNG_AFTER * (getenv("LONG") ? 5 : 1);
+    bool hung = false;
+    while (waitpid(child, &status, WNOHANG) == 0) {
+        pause_for(ONWARD_MILLISECOND);
+        if ((hung = onward_now() > deadline))
+            kill(child, SIGKILL);
+    }
     struct outcome outcome = {
         .status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
         .out = contents(out),

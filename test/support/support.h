@@ -27,6 +27,9 @@ void paint(void *buffer, size_t length, uint64_t seed);
 void assert_painted(const void *buffer, size_t length, uint64_t seed);
 void pause_for(int64_t nanoseconds);
 
+/* The bytes that malloc() has handed out. Under a sanitizer, always 0. */
+size_t heap_in_use(void);
+
 struct outcome {
     int status; /* the exit status, or 128 plus the signal */
     char *out, *err;

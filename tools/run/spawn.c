@@ -225,7 +225,7 @@ void spawn_ranks(struct job *job, const sigset_t *mask)
     close(nothing);
     close(failures[1]);
     struct failure failure;
-    if (TEMP_FAILURE_RETRY(read(failures[0], &failure, sizeof failure)) == sizeof failure)
+    if (ONWARD_RETRY(read(failures[0], &failure, sizeof failure)) == sizeof failure)
         explain(job, failure);
     close(failures[0]);
 }

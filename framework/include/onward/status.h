@@ -2,6 +2,7 @@
 #ifndef ONWARD_STATUS_H
 #define ONWARD_STATUS_H
 
+#include <errno.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -12,6 +13,15 @@
 #define ONWARD_API extern __attribute__((visibility("default")))
 #endif
 #define ONWARD_PRINTF(text, first) __attribute__((format(printf, text, first)))
+
+/* Makes a system call again for as long as a signal interrupts it, and gives its result. */
+#define ONWARD_RETRY(call) \
+    __extension__({ \
+        long onward_retried; \
+        while ((onward_retried = (call)) == -1 && errno == EINTR) { \
+        } \
+        onward_retried; \
+    })
 
 enum onward_status {
     ONWARD_OK = 0,

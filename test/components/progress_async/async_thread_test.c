@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static atomic_int finished;
@@ -102,7 +103,7 @@ static int ask_for_three_passes(onward_callback *self, void *unused)
 static void note_post(void *unused)
 {
     (void)unused;
-    assert_int_not_equal(gettid(), getpid());
+    assert_int_not_equal(syscall(SYS_gettid), getpid());
     finished++;
 }
 

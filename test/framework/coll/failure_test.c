@@ -2,7 +2,6 @@
 #include "coll/group.h"
 #include "support/support.h"
 
-#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 
@@ -208,7 +207,7 @@ static void running_out_of_memory(onward_group *world)
 static void broadcasts_do_not_pile_up(onward_group *world)
 {
     enum { BROADCASTS = 200000 };
-    size_t before = mallinfo2().uordblks + mallinfo2().hblkhd, most = before;
+    size_t before = heap_in_use(), most = before;
     for (int i = 0; i < BROADCASTS; i++) {
         int value[64] = {onward_group_rank(world) == 0 ? i : -1};
         assert_ok(onward_broadcast(world, value, sizeof value, 0));
@@ -216,8 +215,8 @@ static void broadcasts_do_not_pile_up(onward_group *world)
         if (i % 10000 == 0 && onward_group_rank(world) == 2) {
             for (int64_t end = onward_now() + 10 * ONWARD_MILLISECOND; onward_now() < end;)
                 onward_progress(onward_group_context(world));
-            struct mallinfo2 now = mallinfo2();
-            most = now.uordblks + now.hblkhd > most ? now.uordblks + now.hblkhd : most;
+            size_t now = heap_in_use();
+            most = now > most ? now : most;
         }
     }
     assert_in_range(most - before, 0, 16 << 20);

@@ -29,7 +29,7 @@ static uint64_t model(enum onward_op op, uint64_t a, uint64_t b, bool is_signed)
     uint64_t results[ONWARD_OPS] = {
         [ONWARD_SUM] = a + b,        [ONWARD_PRODUCT] = a * b, [ONWARD_MIN] = less ? a : b,
         [ONWARD_MAX] = less ? b : a, [ONWARD_AND] = a && b,    [ONWARD_OR] = a || b,
-        [ONWARD_XOR] = !a ^ !b,      [ONWARD_BIT_AND] = a & b, [ONWARD_BIT_OR] = a | b,
+        [ONWARD_XOR] = !a != !b,     [ONWARD_BIT_AND] = a & b, [ONWARD_BIT_OR] = a | b,
         [ONWARD_BIT_XOR] = a ^ b,
     };
     return results[op];
