@@ -1,6 +1,8 @@
 lib_LTLIBRARIES += libonward.la
 libonward_la_CPPFLAGS = $(PRIVATE_CPPFLAGS) $(HWLOC_CFLAGS) $(EVENT_CFLAGS) \
     -DONWARD_SYSCONFDIR='"$(sysconfdir)"'
+# So that OW_CALL_OUT notices a C++ exception.
+libonward_la_CFLAGS = $(AM_CFLAGS) -fexceptions
 libonward_la_LDFLAGS = -version-info 0:0:0 -Wl,-Bsymbolic-functions \
     -Wl,--version-script=$(srcdir)/framework/libonward.map
 libonward_la_LIBADD = -lltdl $(HWLOC_LIBS) $(EVENT_LIBS)

@@ -1,5 +1,5 @@
-/* Helper threads that drive contexts while the program is away. onward_context_help() says what a
- * context needs next; a helper only keeps the appointments. */
+/* Helper threads that drive contexts while the program is away. A helper stands aside while the
+ * program polls, keeps going while work moves, and otherwise sleeps until it is called. */
 #include <onward/component.h>
 
 #include <errno.h>
@@ -29,7 +29,7 @@ static struct {
 } params;
 
 /* One context, as its helper sees it. */
-struct charge {
+struct client {
     struct onward_list node;
     struct helper *helper;
     onward_context *context;
@@ -40,10 +40,10 @@ struct charge {
 
 struct helper {
     pthread_t thread;
-    int bell;
+    int doorbell;
     pthread_mutex_t mutex; /* guards the rest; the helper holds it except while it sleeps */
     atomic_int callers;    /* threads that want the mutex */
-    struct onward_list charges;
+    struct onward_list clients;
     int count;
     bool stopping;
 };
@@ -56,23 +56,50 @@ static int64_t smaller(int64_t a, int64_t b)
     return a < b ? a : b;
 }
 
-static void visit(struct charge *charge, bool by_clock)
+/* Runs a batch of passes, and decides when to come back. */
+static enum onward_help help(onward_context *context)
 {
-    enum onward_help next =
-        onward_context_help(charge->context, (int)params.batch, params.wakeup != WAKEUP_TIMER);
-    charge->armed = next == ONWARD_HELP_ARMED;
+    /* Where helpers alone drive, nobody would run passes in their place. */
+    enum onward_help give_way = params.mode == MODE_LOCKED ? ONWARD_HELP_AGAIN : ONWARD_HELP_LATER;
+    struct onward_visit visit;
+    if (!onward_visit_begin(context, &visit))
+        return give_way;
+    /* Staying near a program that polls spares its calls the system call of a summons. */
+    if (!visit.needed)
+        return onward_visit_end(context,
+                                visit.program_polls ? ONWARD_HELP_LATER : ONWARD_HELP_PARKED);
+    int events = 0;
+    for (int pass = 0; pass < params.batch && visit.needed && !visit.contended; pass++)
+        events += onward_visit_pass(context, &visit) > 0;
+
+    enum onward_help next = params.wakeup == WAKEUP_TIMER ? ONWARD_HELP_UNARMED : ONWARD_HELP_ARMED;
+    if (visit.contended)
+        next = give_way;
+    else if (!visit.needed)
+        next = ONWARD_HELP_PARKED;
+    else if (events)
+        next = ONWARD_HELP_AGAIN;
+    else if (visit.program_polls)
+        next = ONWARD_HELP_LATER;
+    return onward_visit_end(context, next);
+}
+
+static void visit(struct client *client, bool by_clock)
+{
+    enum onward_help next = help(client->context);
+    client->armed = next == ONWARD_HELP_ARMED;
     if (next == ONWARD_HELP_LATER)
-        charge->pause =
-            smaller(charge->pause ? 2 * charge->pause : SHORTEST_PAUSE, params.interval);
+        client->pause =
+            smaller(client->pause ? 2 * client->pause : SHORTEST_PAUSE, params.interval);
     else if (next == ONWARD_HELP_UNARMED)
-        charge->pause = params.interval;
-    else if (charge->armed && params.wakeup == WAKEUP_ALL)
-        charge->pause =
-            params.interval + (by_clock ? smaller(2 * charge->pause, LONGEST_PERIOD) : 0);
+        client->pause = params.interval;
+    else if (client->armed && params.wakeup == WAKEUP_ALL)
+        client->pause =
+            params.interval + (by_clock ? smaller(2 * client->pause, LONGEST_PERIOD) : 0);
     else
-        charge->pause = 0;
-    bool by_summons_only = charge->pause == 0 && next != ONWARD_HELP_AGAIN;
-    charge->due = by_summons_only ? ONWARD_FOREVER : onward_now() + charge->pause;
+        client->pause = 0;
+    bool by_summons_only = client->pause == 0 && next != ONWARD_HELP_AGAIN;
+    client->due = by_summons_only ? ONWARD_FOREVER : onward_now() + client->pause;
 }
 
 /* Visits the contexts that are due. Returns when the next one will be, and what to sleep on. */
@@ -80,20 +107,20 @@ static int64_t make_round(struct helper *helper, struct pollfd *fds, nfds_t *cou
 {
     int64_t now = onward_now(), next = ONWARD_FOREVER;
     nfds_t slept_on = *count;
-    ONWARD_LIST_EACH (node, &helper->charges) {
-        struct charge *charge = ONWARD_CONTAINER(node, struct charge, node);
-        bool called = atomic_exchange(&charge->summoned, false);
-        for (nfds_t i = 1; i < slept_on && charge->armed; i++)
-            called |= fds[i].revents && fds[i].fd == onward_context_fd(charge->context);
-        if (called || charge->due <= now)
-            visit(charge, !called);
+    ONWARD_LIST_EACH (node, &helper->clients) {
+        struct client *client = ONWARD_CONTAINER(node, struct client, node);
+        bool called = atomic_exchange(&client->summoned, false);
+        for (nfds_t i = 1; i < slept_on && client->armed; i++)
+            called |= fds[i].revents && fds[i].fd == onward_context_fd(client->context);
+        if (called || client->due <= now)
+            visit(client, !called);
     }
     *count = 1;
-    ONWARD_LIST_EACH (node, &helper->charges) {
-        struct charge *charge = ONWARD_CONTAINER(node, struct charge, node);
-        next = smaller(next, charge->due);
-        if (charge->armed)
-            fds[(*count)++] = (struct pollfd){onward_context_fd(charge->context), POLLIN};
+    ONWARD_LIST_EACH (node, &helper->clients) {
+        struct client *client = ONWARD_CONTAINER(node, struct client, node);
+        next = smaller(next, client->due);
+        if (client->armed)
+            fds[(*count)++] = (struct pollfd){onward_context_fd(client->context), POLLIN};
     }
     return next;
 }
@@ -105,7 +132,7 @@ static void *run_helper(void *argument)
     pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
     pthread_setname_np(pthread_self(), "onward-helper");
     struct pollfd fds[1 + CONTEXTS_PER_HELPER];
-    fds[0] = (struct pollfd){helper->bell, POLLIN};
+    fds[0] = (struct pollfd){helper->doorbell, POLLIN};
     nfds_t count = 1;
     pthread_mutex_lock(&helper->mutex);
     while (!helper->stopping) {
@@ -119,7 +146,7 @@ static void *run_helper(void *argument)
             eventfd_t rings;
             if (ppoll(fds, count, due == ONWARD_FOREVER ? NULL : &limit, NULL) > 0 &&
                 fds[0].revents)
-                eventfd_read(helper->bell, &rings);
+                eventfd_read(helper->doorbell, &rings);
         }
         while (helper->callers > 0)
             sched_yield();
@@ -154,10 +181,10 @@ static struct onward_cpus place(const struct onward_placement *placement, int in
 
 static int start_helper(struct helper *helper, const struct onward_placement *placement)
 {
-    *helper = (struct helper){.bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+    *helper = (struct helper){.doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                               .mutex = PTHREAD_MUTEX_INITIALIZER};
-    onward_list_init(&helper->charges);
-    if (helper->bell < 0)
+    onward_list_init(&helper->clients);
+    if (helper->doorbell < 0)
         return onward_fail_errno("cannot start a progress helper");
     sigset_t all, before;
     sigfillset(&all);
@@ -165,7 +192,7 @@ static int start_helper(struct helper *helper, const struct onward_placement *pl
     int error = pthread_create(&helper->thread, NULL, run_helper, helper);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (error) {
-        close(helper->bell);
+        close(helper->doorbell);
         errno = error;
         return onward_fail_errno("cannot start a progress helper, for lack of memory or threads "
                                  "(raise `ulimit -u` or `-v`, or "
@@ -181,8 +208,8 @@ static int attach(onward_context *context, enum onward_threads threads,
                   const struct onward_placement *placement, struct onward_plan *plan)
 {
     (void)threads;
-    struct charge *charge = malloc(sizeof *charge);
-    if (!charge)
+    struct client *client = malloc(sizeof *client);
+    if (!client)
         return onward_fail_errno("cannot give a context a progress helper");
     pthread_mutex_lock(&helpers_mutex);
     struct helper *helper = helpers;
@@ -195,18 +222,18 @@ static int attach(onward_context *context, enum onward_threads threads,
                              "a helper serves at most %d contexts; raise progress_async_threads",
                              CONTEXTS_PER_HELPER);
     if (status == ONWARD_OK) {
-        *charge = (struct charge){.helper = helper, .context = context, .due = ONWARD_FOREVER};
+        *client = (struct client){.helper = helper, .context = context, .due = ONWARD_FOREVER};
         lock_helper(helper);
-        onward_list_append(&helper->charges, &charge->node);
+        onward_list_append(&helper->clients, &client->node);
         helper->count++;
         pthread_mutex_unlock(&helper->mutex);
         *plan = (struct onward_plan){
             .locking = params.lock == LOCK_GLOBAL ? ONWARD_LOCK_GLOBAL : ONWARD_LOCK_CONTEXT,
             .driver = params.mode == MODE_LOCKED ? ONWARD_DRIVER_HELPERS : ONWARD_DRIVER_BOTH,
-            .state = charge,
+            .state = client,
         };
     } else {
-        free(charge);
+        free(client);
     }
     pthread_mutex_unlock(&helpers_mutex);
     return status;
@@ -214,27 +241,27 @@ static int attach(onward_context *context, enum onward_threads threads,
 
 static void detach(void *state)
 {
-    struct charge *charge = state;
-    struct helper *helper = charge->helper;
+    struct client *client = state;
+    struct helper *helper = client->helper;
     pthread_mutex_lock(&helpers_mutex);
     lock_helper(helper);
-    onward_list_remove(&charge->node);
+    onward_list_remove(&client->node);
     helper->stopping = --helper->count == 0;
     pthread_mutex_unlock(&helper->mutex);
-    eventfd_write(helper->bell, 1);
+    eventfd_write(helper->doorbell, 1);
     if (helper->count == 0) {
         pthread_join(helper->thread, NULL);
-        close(helper->bell);
+        close(helper->doorbell);
     }
     pthread_mutex_unlock(&helpers_mutex);
-    free(charge);
+    free(client);
 }
 
 static void summon(void *state)
 {
-    struct charge *charge = state;
-    if (!atomic_exchange(&charge->summoned, true))
-        eventfd_write(charge->helper->bell, 1);
+    struct client *client = state;
+    if (!atomic_exchange(&client->summoned, true))
+        eventfd_write(client->helper->doorbell, 1);
 }
 
 static int check_params(void)

@@ -74,7 +74,7 @@ static int on_tick(onward_event *timer, unsigned ready, void *argument)
 {
     struct ow_messenger *messenger = argument;
     const onward_context *context = messenger->context;
-    bool in_library = !context->helping || context->waiting > 0;
+    bool in_library = ow_program_is_present(context);
     int grown = 0;
     (void)ready;
     messenger->budget_ticking = false;

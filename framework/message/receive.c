@@ -188,6 +188,7 @@ bool ow_on_fragment(void *owner, int rank, struct onward_header header, const vo
     messenger->context->work--;
     op->request.result.length = length;
     op->request.flags = OW_DONE;
+    ow_note_completion(messenger->context);
     onward_copy(op->buffer.data, payload, length);
     return worth_going_on(messenger, op->blocking);
 }
@@ -332,8 +333,7 @@ int onward_irecv(onward_group *group, void *data, size_t capacity, int rank, int
                  onward_request **request)
 {
     const onward_context *context = group->context;
-    if (OW_UNLIKELY(context->locking) || OW_UNLIKELY(context->asleep) ||
-        !is_common(group, data, capacity, rank, tag))
+    if (!ow_is_unshared(context) || !is_common(group, data, capacity, rank, tag))
         return irecv(group, data, capacity, rank, tag, request);
     *request = start_common(group, data, capacity, rank, tag, false);
     return ONWARD_OK;

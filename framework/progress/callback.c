@@ -18,7 +18,7 @@ static void set_active(onward_callback *callback, bool active)
     if (callback->active == active)
         return;
     callback->active = active;
-    callback->since = context->passes;
+    callback->since = ow_passes(context);
     unlink_callback(callback);
     onward_list_append(active ? &context->tiers[callback->spec.tier] : &context->inactive,
                        &callback->node);
@@ -63,7 +63,7 @@ void ow_callback_release(onward_callback *callback)
     onward_context *context = callback->context;
     if (callback->spec.release) {
         bool nested = ow_dispatch_begin(context);
-        callback->spec.release(callback->spec.argument);
+        OW_CALL_OUT(callback->spec.release(callback->spec.argument));
         ow_dispatch_end(context, nested);
     }
     free(callback);
@@ -94,7 +94,8 @@ static int arm_tier(onward_context *context, struct onward_list *tier, int64_t *
             continue;
         }
         context->running = callback;
-        int answer = callback->spec.arm(callback->spec.argument);
+        int answer;
+        OW_CALL_OUT(answer = callback->spec.arm(callback->spec.argument));
         if (!context->running)
             ow_callback_release(callback);
         context->running = NULL;

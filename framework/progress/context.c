@@ -1,5 +1,5 @@
 /* Making and freeing a context, and choosing its strategy. */
-#include "progress/pass.h"
+#include "progress/wait.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -53,11 +53,13 @@ int ow_context_new(enum onward_threads threads, onward_context **context)
     }
     made->framework = framework;
     made->threads = threads;
+    made->driver = ow_this_thread();
     made->lock = &made->own_lock;
     made->countdown = made->low_period = (unsigned)ow_progress_params.low_period;
     made->yield_when_idle = true; /* until the placement is known */
-    struct onward_list *lists[] = {&made->tiers[0], &made->tiers[1], &made->inactive,
-                                   &made->tasks,    &made->errors,   &made->followers};
+    struct onward_list *lists[] = {&made->tiers[0],     &made->tiers[1], &made->inactive,
+                                   &made->tasks,        &made->errors,   &made->followers,
+                                   &made->program_tasks};
     for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
         onward_list_init(lists[i]);
     status = ow_loop_init(&made->loop);
@@ -79,6 +81,10 @@ static const char *flaw_of_plan(const onward_context *context, const struct onwa
     bool helpers = plan->driver != ONWARD_DRIVER_APPLICATION;
     if (plan->locking == ONWARD_LOCK_NONE && (helpers || context->threads != ONWARD_THREAD_SINGLE))
         return "asks for no lock, though several threads will use the context";
+    if (!context->strategy.block != !context->strategy.unblock)
+        return "has only one of block() and unblock()";
+    if (plan->locking == ONWARD_LOCK_NONE && (context->strategy.block || context->strategy.yield))
+        return "asks for no lock, though its yield() or block() may let other waiters in";
     return helpers && !context->strategy.summon ? "has helpers, but no summon()" : NULL;
 }
 
@@ -93,8 +99,9 @@ int ow_context_drive(onward_context *context, const struct onward_placement *pla
     if (placement->crowded && ow_over_quota(placement->sharing_count))
         context->sleep_after /= 10; /* yielding spends the quota too */
 
-    int64_t spin =
-        context->strategy.idle ? 0 : OW_MIN(context->sleep_after, ow_progress_params.spin);
+    int64_t spin = context->strategy.idle || context->strategy.block
+                       ? 0
+                       : OW_MIN(context->sleep_after, ow_progress_params.spin);
     context->brief_passes = (unsigned)OW_MIN(spin / OW_BRIEF_PASS_NANOSECONDS, OW_BRIEF_PASSES);
 
     struct onward_plan plan = {0};
@@ -145,7 +152,10 @@ void ow_context_stop(onward_context *context)
     bool driven = context->driven;
     context->driven = false;
     context->observer = NULL;
-    context->strategy.idle = NULL;
+    context->strategy.idle = NULL; /* later waits are those of a plain thread */
+    context->strategy.yield = NULL;
+    context->strategy.block = NULL;
+    context->strategy.unblock = NULL;
     ow_set_helped(context, false);
     ow_unlock(context);
     if (driven && context->strategy.detach)
@@ -163,6 +173,7 @@ void onward_context_destroy(onward_context *context)
     }
     ow_dispatch_end(context, nested);
     ow_run_tasks(context);
+    ow_run_program_tasks(context);
     for (int i = OW_ATTACHMENTS; i-- > 0;)
         if (context->attachments[i] && context->attachments[i]->close)
             context->attachments[i]->close(context->attachments[i]);
@@ -172,7 +183,7 @@ void onward_context_destroy(onward_context *context)
         if (context->attachments[i])
             context->attachments[i]->destroy(context->attachments[i]);
     ow_unlock(context);
-    while (!onward_list_empty(&context->errors)) {
+    while (ow_error_is_pending(context)) {
         int status = ow_take_error(context);
         onward_log("a callback failed: %s: %s", onward_status_text(status), onward_last_error());
     }
@@ -215,5 +226,5 @@ void onward_context_report(onward_context *context)
     for (int i = OW_ATTACHMENTS; i-- > 0;)
         if (context->attachments[i])
             context->attachments[i]->report(context->attachments[i]);
-    ow_unlock(context);
+    ow_unlock_unchanged(context);
 }

@@ -5,6 +5,7 @@
 
 #include "util/util.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 struct ow_lock {
@@ -19,7 +20,11 @@ void ow_lock_contend(struct ow_lock *lock);
 /* Tells threads apart, as pthread_self() does with a call. */
 static inline uintptr_t ow_this_thread(void)
 {
+#ifdef HAVE_THREAD_POINTER
     return (uintptr_t)__builtin_thread_pointer();
+#else
+    return (uintptr_t)pthread_self();
+#endif
 }
 
 static inline bool ow_lock_take(struct ow_lock *lock, uintptr_t self)
@@ -51,6 +56,14 @@ static inline void ow_lock_drop(struct ow_lock *lock)
 {
     lock->depth = 0;
     atomic_store_explicit(&lock->owner, 0, memory_order_release);
+}
+
+static inline void ow_lock_release(struct ow_lock *lock)
+{
+    if (lock->depth > 1)
+        lock->depth--;
+    else
+        ow_lock_drop(lock);
 }
 
 static inline bool ow_lock_wanted(struct ow_lock *lock)

@@ -1,10 +1,8 @@
 /* Descriptors and timers. libevent dispatches the descriptors, without blocking and under the
  * lock. It exposes neither a descriptor nor its next deadline, so the timers are kept here, and an
  * epoll descriptor mirrors both: that is what threads and programs sleep on. */
-#include "progress/pass.h"
+#include "progress/event.h"
 
-#include <event2/event.h>
-#include <event2/event_struct.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -12,30 +10,12 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-struct onward_event {
-    struct onward_list node;
-    onward_context *context;
-    onward_event_fn *function;
-    void *argument;
-    unsigned flags;
-    bool counted; /* as the context's work */
-    int fd;       /* -1 for a timer */
-    int64_t deadline;
-    struct event watch;
-};
-
-static onward_event *event_of(struct onward_list *node)
-{
-    return ONWARD_CONTAINER(node, onward_event, node);
-}
+enum { DIRECTIONS = ONWARD_READABLE | ONWARD_WRITABLE, ROUNDS_PER_RUN = 64 };
 
 static int mirror(struct ow_loop *loop, int operation, int fd, unsigned flags)
 {
     struct epoll_event event = {.events = (flags & ONWARD_READABLE ? EPOLLIN : 0U) |
                                           (flags & ONWARD_WRITABLE ? EPOLLOUT : 0U)};
-    /* A loop that is off serves no descriptor, so none may keep ending a sleep. */
-    if (!loop->flags)
-        event.events = EPOLLONESHOT;
     return epoll_ctl(loop->epoll_fd, operation, fd, &event);
 }
 
@@ -69,9 +49,7 @@ int ow_loop_init(struct ow_loop *loop)
                              .alarm = ONWARD_FOREVER,
                              .tick = ow_progress_params.tick,
                              .flags = ONWARD_LOOP_NONBLOCK | ONWARD_LOOP_ONCE};
-    onward_list_init(&loop->watches);
-    onward_list_init(&loop->timers);
-    onward_list_init(&loop->unset_timers);
+    onward_list_init(&loop->all);
     if ((loop->epoll_fd = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
         (loop->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
         (loop->alarm_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)) < 0 ||
@@ -84,10 +62,9 @@ int ow_loop_init(struct ow_loop *loop)
 
 void ow_loop_destroy(struct ow_loop *loop)
 {
-    struct onward_list *lists[] = {&loop->watches, &loop->timers, &loop->unset_timers};
-    for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
-        ONWARD_LIST_EACH (node, lists[i])
-            onward_event_remove(event_of(node));
+    ONWARD_LIST_EACH (node, &loop->all)
+        onward_event_remove(ONWARD_CONTAINER(node, onward_event, node));
+    free(loop->timers.heap);
     if (loop->base)
         event_base_free(loop->base);
     int fds[] = {loop->epoll_fd, loop->wake_fd, loop->alarm_fd};
@@ -106,7 +83,10 @@ static void count_as_work(onward_event *event, bool pending)
 static void fire(onward_event *event, unsigned ready)
 {
     onward_context *context = event->context;
-    context->loop.events += ow_events(context, event->function(event, ready, event->argument));
+    int reported;
+    OW_CALL_OUT(reported = event->function(event, ready, event->argument));
+    context->loop.events += ow_events(context, reported);
+    context->loop.fired++;
 }
 
 static void on_ready(evutil_socket_t fd, short what, void *event)
@@ -115,11 +95,16 @@ static void on_ready(evutil_socket_t fd, short what, void *event)
     fire(event, (what & EV_READ ? ONWARD_READABLE : 0U) | (what & EV_WRITE ? ONWARD_WRITABLE : 0U));
 }
 
+/* A loop that is off still serves what messages may depend on. */
+static bool is_served(const onward_context *context, unsigned flags)
+{
+    return context->loop.flags || flags & (ONWARD_PASSIVE | ONWARD_WRITABLE);
+}
+
 static int set_interest(onward_event *watch, unsigned flags)
 {
-    const unsigned directions = ONWARD_READABLE | ONWARD_WRITABLE;
     struct ow_loop *loop = &watch->context->loop;
-    unsigned had = watch->flags & directions, wants = flags & directions;
+    unsigned had = watch->served, wants = is_served(watch->context, flags) ? flags & DIRECTIONS : 0;
     int status = ONWARD_OK;
     if (had && had != wants) {
         event_del(&watch->watch);
@@ -138,7 +123,8 @@ static int set_interest(onward_event *watch, unsigned flags)
         }
     }
     watch->flags = status == ONWARD_OK ? flags : 0;
-    count_as_work(watch, watch->flags & directions);
+    watch->served = status == ONWARD_OK ? wants : 0;
+    count_as_work(watch, watch->served);
     return status;
 }
 
@@ -147,21 +133,27 @@ static onward_event *new_event(onward_context *context, int fd, onward_event_fn 
 {
     onward_event *event = malloc(sizeof *event);
     if (event)
-        *event = (onward_event){
-            .context = context, .function = function, .argument = argument, .fd = fd};
+        *event = (onward_event){.context = context,
+                                .function = function,
+                                .argument = argument,
+                                .fd = fd,
+                                .deadline = ONWARD_FOREVER};
     return event;
 }
 
 int onward_watch_add(onward_context *context, int fd, unsigned flags, onward_event_fn *function,
                      void *argument, onward_event **watch)
 {
+    if (fd < 0)
+        return onward_fail(ONWARD_ERR_SYSTEM, "cannot watch descriptor %d: it is not open", fd);
     onward_event *event = new_event(context, fd, function, argument);
     if (!event)
         return onward_fail_errno("cannot watch descriptor %d", fd);
     ow_enter(context);
     int status = set_interest(event, flags);
     if (status == ONWARD_OK) {
-        onward_list_append(&context->loop.watches, &event->node);
+        onward_list_append(&context->loop.all, &event->node);
+        context->loop.watches++;
         *watch = event;
     } else {
         free(event);
@@ -187,26 +179,27 @@ int onward_timer_add(onward_context *context, unsigned flags, onward_event_fn *f
         return onward_fail_errno("cannot add a timer");
     event->flags = flags & ONWARD_PASSIVE;
     ow_enter(context);
-    onward_list_append(&context->loop.unset_timers, &event->node);
-    *timer = event;
+    int status = ow_timers_reserve(&context->loop.timers);
+    if (status == ONWARD_OK) {
+        onward_list_append(&context->loop.all, &event->node);
+        *timer = event;
+    } else {
+        free(event);
+    }
     ow_unlock(context);
-    return ONWARD_OK;
+    return status;
 }
 
 static void set_deadline(onward_event *timer, int64_t deadline)
 {
-    struct ow_loop *loop = &timer->context->loop;
-    onward_list_remove(&timer->node);
+    struct ow_timers *timers = &timer->context->loop.timers;
+    if (timer->served)
+        ow_timers_remove(timers, timer);
     timer->deadline = deadline;
-    struct onward_list *before = &loop->unset_timers;
-    if (deadline != ONWARD_FOREVER) {
-        /* From the end, where a new timer usually belongs. */
-        before = &loop->timers;
-        while (before->prev != &loop->timers && event_of(before->prev)->deadline > deadline)
-            before = before->prev;
-    }
-    onward_list_append(before, &timer->node);
-    count_as_work(timer, deadline != ONWARD_FOREVER);
+    timer->served = deadline != ONWARD_FOREVER && is_served(timer->context, timer->flags);
+    if (timer->served)
+        ow_timers_insert(timers, timer);
+    count_as_work(timer, timer->served);
 }
 
 int onward_timer_set(onward_event *timer, int64_t delay)
@@ -224,7 +217,13 @@ void onward_event_remove(onward_event *event)
         return;
     onward_context *context = event->context;
     ow_enter(context);
-    set_interest(event, 0);
+    if (event->fd < 0) {
+        set_deadline(event, ONWARD_FOREVER);
+        context->loop.timers.existing--;
+    } else {
+        set_interest(event, 0);
+        context->loop.watches--;
+    }
     onward_list_remove(&event->node);
     free(event);
     ow_unlock(context);
@@ -232,8 +231,7 @@ void onward_event_remove(onward_event *event)
 
 static int64_t next_deadline(struct ow_loop *loop)
 {
-    bool none = onward_list_empty(&loop->timers) || !loop->flags;
-    return none ? ONWARD_FOREVER : event_of(loop->timers.next)->deadline;
+    return loop->timers.count ? loop->timers.heap[0]->deadline : ONWARD_FOREVER;
 }
 
 void ow_loop_set_alarm(struct ow_loop *loop, int64_t deadline)
@@ -248,39 +246,24 @@ void ow_loop_set_alarm(struct ow_loop *loop, int64_t deadline)
     timerfd_settime(loop->alarm_fd, TFD_TIMER_ABSTIME, &when, NULL);
 }
 
-void ow_loop_sleep(struct ow_loop *loop)
-{
-    struct epoll_event event;
-    epoll_wait(loop->epoll_fd, &event, 1, -1);
-}
-
 void ow_loop_wake(struct ow_loop *loop)
 {
     eventfd_write(loop->wake_fd, 1);
 }
 
-int ow_loop_run(onward_context *context, bool idle)
+int ow_loop_run(onward_context *context)
 {
     struct ow_loop *loop = &context->loop;
-    if (!loop->flags)
-        return 0;
-    if (!(loop->flags & ONWARD_LOOP_NONBLOCK) && idle && !context->helping) {
-        /* As in ow_arm(), a post that the load misses wakes it after the read. */
-        eventfd_t kicks;
-        eventfd_read(loop->wake_fd, &kicks);
-        context->kicked = false;
-        ow_loop_set_alarm(loop, ONWARD_FOREVER);
-        if (!context->posted)
-            ow_loop_sleep(loop);
-    }
     loop->events = 0;
-    if (!onward_list_empty(&loop->watches))
-        event_base_loop(loop->base,
-                        EVLOOP_NONBLOCK | (loop->flags & ONWARD_LOOP_ONCE ? EVLOOP_ONCE : 0));
-    /* The clock is read once, so a timer that sets itself again cannot hold the pass. */
-    for (int64_t now = onward_list_empty(&loop->timers) ? 0 : onward_now();
-         next_deadline(loop) < now;) {
-        onward_event *timer = event_of(loop->timers.next);
+    /* The rounds are bounded, so that a descriptor that stays ready cannot hold the pass. */
+    int rounds = loop->flags == ONWARD_LOOP_NONBLOCK ? ROUNDS_PER_RUN : 1;
+    for (loop->fired = 1; loop->watches && loop->fired && rounds > 0; rounds--) {
+        loop->fired = 0;
+        event_base_loop(loop->base, EVLOOP_NONBLOCK | EVLOOP_ONCE);
+    }
+    /* The clock is read once, so neither can a timer that sets itself again. */
+    for (int64_t now = loop->timers.count ? onward_now() : 0; next_deadline(loop) < now;) {
+        onward_event *timer = loop->timers.heap[0];
         set_deadline(timer, ONWARD_FOREVER);
         fire(timer, 0);
     }
@@ -311,14 +294,29 @@ int64_t onward_loop_set_tick(onward_context *context, int64_t tick)
     return previous;
 }
 
+static void set_mode(onward_context *context, unsigned flags, int users)
+{
+    struct ow_loop *loop = &context->loop;
+    bool switched = !flags != !loop->flags;
+    loop->flags = flags;
+    loop->users = users;
+    context->loop_always = users > 0 || ow_loop_blocks(loop);
+    if (!switched)
+        return;
+    ONWARD_LIST_EACH (node, &loop->all) {
+        onward_event *event = ONWARD_CONTAINER(node, onward_event, node);
+        if (event->fd < 0)
+            set_deadline(event, event->deadline);
+        else
+            ow_events(context, set_interest(event, event->flags));
+    }
+}
+
 unsigned onward_loop_set_flags(onward_context *context, unsigned flags)
 {
     ow_enter(context);
     unsigned previous = context->loop.flags;
-    context->loop.flags = flags;
-    if (!previous != !flags)
-        ONWARD_LIST_EACH (node, &context->loop.watches)
-            mirror(&context->loop, EPOLL_CTL_MOD, event_of(node)->fd, event_of(node)->flags);
+    set_mode(context, flags, context->loop.users);
     ow_unlock(context);
     return previous;
 }
@@ -326,8 +324,8 @@ unsigned onward_loop_set_flags(onward_context *context, unsigned flags)
 int onward_loop_add_users(onward_context *context, int change)
 {
     ow_enter(context);
-    int previous = context->loop_users;
-    context->loop_users = OW_MAX(previous + change, 0);
+    int previous = context->loop.users;
+    set_mode(context, context->loop.flags, OW_MAX(previous + change, 0));
     ow_unlock(context);
     return previous;
 }

@@ -13,12 +13,6 @@ struct kept_error {
     char text[];
 };
 
-struct ow_post {
-    struct ow_post *next;
-    void (*function)(void *argument);
-    void *argument;
-};
-
 void ow_raise(onward_context *context, int status)
 {
     const char *text = onward_last_error();
@@ -38,84 +32,22 @@ void ow_raise(onward_context *context, int status)
     error->status = status;
     memcpy(error->text, text, size);
     onward_list_append(&context->errors, &error->node);
-    context->stirred = true;
+    context->for_program++;
 }
 
 int ow_take_error(onward_context *context)
 {
     struct kept_error *error =
         ONWARD_CONTAINER(onward_list_pop(&context->errors), struct kept_error, node);
+    context->for_program--;
     int status = onward_fail(error->status, "%s", error->text);
     free(error);
     return status;
 }
 
-void ow_run_tasks(onward_context *context)
-{
-    if (ow_dispatch_begin(context))
-        return;
-    while (!onward_list_empty(&context->tasks)) {
-        struct ow_task *task =
-            ONWARD_CONTAINER(onward_list_pop(&context->tasks), struct ow_task, node);
-        task->run(task);
-    }
-    ow_dispatch_end(context, false);
-}
-
-int ow_run_posted(onward_context *context)
-{
-    /* Acquire pairs with the push in onward_post(). The stack holds the newest first. */
-    struct ow_post *stack = atomic_exchange_explicit(&context->posted, NULL, memory_order_acquire);
-    struct ow_post *queue = NULL;
-    while (stack) {
-        struct ow_post *post = stack;
-        stack = post->next;
-        post->next = queue;
-        queue = post;
-    }
-    int count = 0;
-    for (; queue; count++) {
-        struct ow_post post = *queue;
-        free(queue);
-        post.function(post.argument);
-        queue = post.next;
-    }
-    return count;
-}
-
-int ow_post_later(onward_context *context, void (*function)(void *argument), void *argument)
-{
-    struct ow_post *post = malloc(sizeof *post), *first = NULL;
-    if (!post)
-        return onward_fail_errno("cannot post a function");
-    *post = (struct ow_post){.function = function, .argument = argument};
-    while (!atomic_compare_exchange_weak(&context->posted, &first, post))
-        post->next = first;
-    if (!first) {
-        ow_loop_wake(&context->loop);
-        if (context->helped)
-            context->strategy.summon(context->plan.state);
-    }
-    return ONWARD_OK;
-}
-
-int onward_post(onward_context *context, void (*function)(void *argument), void *argument)
-{
-    if (ow_progress_params.post && (context->threads != ONWARD_THREAD_SINGLE || context->helped))
-        return ow_post_later(context, function, argument);
-    ow_enter(context);
-    bool nested = ow_dispatch_begin(context);
-    if (!nested)
-        ow_run_posted(context); /* left from before a pause */
-    function(argument);
-    ow_dispatch_end(context, nested);
-    ow_leave(context);
-    return ONWARD_OK;
-}
-
 int ow_pass_rest(onward_context *context, int events)
 {
-    bool run_loop = context->loop_users > 0;
+    bool run_loop = context->loop_always;
     if (context->countdown == 0) {
         context->countdown = context->low_period;
         events += ow_run_tier(context, &context->tiers[ONWARD_TIER_LOW]);
@@ -129,21 +61,53 @@ int ow_pass_rest(onward_context *context, int events)
     /* After a sleep, what the tiers found is handed over before any system call is made. */
     if (run_loop || (context->loop_due && !events)) {
         context->loop_due = false;
-        events += ow_loop_run(context, !events && onward_list_empty(&context->errors));
+        events += ow_loop_run(context);
     }
     return events;
 }
 
+int ow_pass_in_passing(onward_context *context)
+{
+    return context->helpers_only || ow_in_callback(context) ? 0 : ow_pass(context, true);
+}
+
+int ow_poll_rest(onward_context *context, int events)
+{
+    events += ow_run_program_tasks(context);
+    return ow_error_is_pending(context) ? ow_take_error(context) : events;
+}
+
+struct event_count {
+    const onward_context *context;
+    uint64_t before;
+};
+
+static bool count_has_grown(void *argument)
+{
+    const struct event_count *count = argument;
+    return count->context->events != count->before;
+}
+
+static OW_NOINLINE int wait_for_events(onward_context *context)
+{
+    struct event_count count = {context, context->events};
+    int status = ow_wait(context, count_has_grown, &count, ONWARD_FOREVER);
+    return status == ONWARD_OK ? (int)(context->events - count.before) : status;
+}
+
 int onward_progress(onward_context *context)
 {
-    if (ow_skip_pass(context))
+    if (ow_is_unshared(context) && ow_skip_pass(context))
         return 0;
     if (context->locking && !ow_lock_try(context->lock)) {
         /* The holder may be a thread that was interrupted on this very CPU. */
         sched_yield();
         return 0;
     }
-    int events = ow_poll(context);
+    int events = ow_poll(context, false);
+    if (OW_UNLIKELY(context->loop_always) && !events && ow_loop_blocks(&context->loop) &&
+        !ow_in_callback(context))
+        events = wait_for_events(context);
     ow_unlock(context);
     return events;
 }
@@ -153,7 +117,7 @@ int onward_spin(onward_context *context, const bool *flag, unsigned long passes)
     for (;; passes--) {
         ow_enter(context);
         bool set = *flag;
-        int events = set || !passes ? 0 : ow_poll(context);
+        int events = set || !passes ? 0 : ow_poll(context, false);
         ow_unlock(context);
         if (set || !passes)
             return set ? ONWARD_OK : ONWARD_AGAIN;

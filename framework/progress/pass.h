@@ -12,9 +12,6 @@ struct onward_callback {
     bool active;
 };
 
-/* A brief wait's passes, the looks at the gates between two of them, and the time both take. */
-enum { OW_BRIEF_PASSES = 32, OW_LOOKS_PER_PASS = 32, OW_BRIEF_PASS_NANOSECONDS = 150 };
-
 /* callback.c */
 void ow_callback_release(onward_callback *callback);
 void ow_callbacks_destroy(onward_context *context);
@@ -24,45 +21,55 @@ int ow_callbacks_arm(onward_context *context, int64_t *deadline);
 /* loop.c */
 int ow_loop_init(struct ow_loop *loop);
 void ow_loop_destroy(struct ow_loop *loop);
-int ow_loop_run(onward_context *context, bool idle);
+int ow_loop_run(onward_context *context);
 bool ow_loop_ticked(struct ow_loop *loop);
 void ow_loop_set_alarm(struct ow_loop *loop, int64_t deadline);
-void ow_loop_sleep(struct ow_loop *loop);
 void ow_loop_wake(struct ow_loop *loop);
+
+/* Whether the program has asked that an idle onward_progress() block. */
+static inline bool ow_loop_blocks(const struct ow_loop *loop)
+{
+    return loop->flags && !(loop->flags & ONWARD_LOOP_NONBLOCK);
+}
 
 /* pass.c */
 int ow_pass_rest(onward_context *context, int events);
-int ow_run_posted(onward_context *context);
+/* Ends a poll that has left tasks or errors for the program: returns events, or an error. */
+int ow_poll_rest(onward_context *context, int events);
 
-/* wait.c */
-/* What follows a brief wait. Not from a callback. */
-int ow_wait_at_length(onward_context *context, bool (*done)(void *), void *argument,
-                      int64_t timeout);
+/* post.c. Each returns how many it ran. */
+int ow_run_posted(onward_context *context);
+int ow_run_program_tasks(onward_context *context);
+
+/* role.c */
 /* Arms every source and looks once more. Unless it returns ONWARD_AGAIN, the context's descriptor
  * will be readable when there is work, or at the deadline. */
 int ow_arm(onward_context *context, int64_t deadline);
-void ow_release_finished(onward_context *context);
+/* Has a sleeper look again. */
+void ow_wake_sleeper(onward_context *context);
+/* Marks for waking the followers whose wait is over, and one more if the role is vacant. */
+void ow_release_followers(onward_context *context);
+/* Does that, unlocks, and unblocks them. */
 void ow_release_lock(onward_context *context);
-void ow_end_embedding(onward_context *context);
+/* Takes the role from the program's loop, if that is on this thread. */
+void ow_end_loop_sleep(onward_context *context);
+
+/* wait.c */
 void ow_yield_after_pass(onward_context *context);
 
-/* async.c */
+/* helper.c */
 void ow_set_helped(onward_context *context, bool helped);
 void ow_summon_if_needed(onward_context *context);
+
+OW_INLINE uint64_t ow_passes(const onward_context *context)
+{
+    return atomic_load_explicit(&context->passes, memory_order_relaxed);
+}
 
 OW_INLINE bool ow_gate_is_shut(struct onward_list *node)
 {
     const struct onward_gate *gate = ONWARD_CONTAINER(node, onward_callback, node)->spec.gate;
     return __atomic_load_n(gate->word, __ATOMIC_RELAXED) == gate->shut;
-}
-
-/* This orders no data. Left alone, the processor starts many looks ahead, and must undo them all
- * when the gate opens. `pause` prevents that too, but is slow to end. */
-OW_INLINE void ow_finish_look(void)
-{
-#ifdef __x86_64__
-    __builtin_ia32_lfence();
-#endif
 }
 
 /* It is laid out for a tier of one, as a job on one host has. */
@@ -85,13 +92,14 @@ OW_INLINE int ow_run_tier(onward_context *context, struct onward_list *tier)
     for (struct onward_list *node = tier->next; node != tier; node = context->cursor) {
         onward_callback *callback = ONWARD_CONTAINER(node, onward_callback, node);
         /* Those activated during this pass are at the end, and wait for the next. */
-        if (OW_UNLIKELY(callback->since == context->passes))
+        if (OW_UNLIKELY(callback->since == ow_passes(context)))
             break;
         context->cursor = node->next;
         if (ow_gate_is_shut(node))
             continue;
         context->running = callback;
-        events += ow_events(context, callback->spec.poll(callback, callback->spec.argument));
+        OW_CALL_OUT(events +=
+                    ow_events(context, callback->spec.poll(callback, callback->spec.argument)));
         if (OW_UNLIKELY(!context->running))
             ow_callback_release(callback); /* it removed itself */
     }
@@ -100,74 +108,50 @@ OW_INLINE int ow_run_tier(onward_context *context, struct onward_list *tier)
 }
 
 /* Not from a callback. Returns the number of events; errors are kept in the context. */
-OW_INLINE int ow_pass(onward_context *context)
+OW_INLINE int ow_pass(onward_context *context, bool sending)
 {
-    context->passes++;
-    context->lock->dispatching = true;
+    atomic_store_explicit(&context->passes, ow_passes(context) + 1, memory_order_relaxed);
+    atomic_store_explicit(&context->driver, ow_this_thread(), memory_order_relaxed);
+    context->sending = sending;
+    OW_ASSUME(!ow_in_callback(context));
+    ow_dispatch_begin(context);
     int events = ow_run_tier(context, &context->tiers[ONWARD_TIER_HIGH]);
-    if (OW_UNLIKELY(--context->countdown == 0 || context->loop_users || context->loop_due ||
+    if (OW_UNLIKELY(--context->countdown == 0 || context->loop_always || context->loop_due ||
                     atomic_load_explicit(&context->posted, memory_order_relaxed)))
         events = ow_pass_rest(context, events);
-    context->lock->dispatching = false;
+    ow_dispatch_end(context, false);
     if (OW_UNLIKELY(!onward_list_empty(&context->tasks))) {
         ow_run_tasks(context);
         events++;
     }
+    context->events += (unsigned)events;
     return events;
 }
 
-/* Counts a pass as run, with no call, if it needs no lock and would find and do nothing. */
+/* Counts a pass as run, with no call, if it would find and do nothing. Only for a context that
+ * ow_is_unshared(). */
 OW_INLINE bool ow_skip_pass(onward_context *context)
 {
-    /* Alone, or the compiler reads the flags beside it in the same load, without their lock. */
-    if (context->locking)
-        return false;
-    if (context->asleep || context->loop_due || context->yield_when_idle || context->loop_users ||
+    if (context->loop_due || context->yield_when_idle || context->loop_always ||
         context->countdown == 1 || context->own_lock.dispatching ||
-        atomic_load_explicit(&context->posted, memory_order_relaxed) ||
-        !onward_list_empty(&context->errors) || !ow_high_tier_is_shut(context))
+        atomic_load_explicit(&context->posted, memory_order_relaxed) || context->for_program ||
+        !ow_high_tier_is_shut(context))
         return false;
     context->countdown--;
     return true;
 }
 
-/* Most waits end within microseconds, so any waiter first polls for itself, with nothing to set up
- * or take down. Returns whether that was enough. */
-OW_INLINE bool ow_wait_briefly(onward_context *context, bool (*done)(void *), void *argument)
-{
-    if (context->yield_when_idle || context->helpers_only || context->asleep ||
-        ow_in_callback(context))
-        return false;
-    for (unsigned passes = context->brief_passes; passes > 0; passes--) {
-        for (int looks = 0; looks < OW_LOOKS_PER_PASS && ow_high_tier_is_shut(context); looks++)
-            ow_finish_look();
-        int events = ow_pass(context);
-        context->stirred |= events > 0;
-        if (OW_UNLIKELY(!onward_list_empty(&context->errors)))
-            return false;
-        if (done(argument))
-            return true;
-        if (context->locking && events && !onward_list_empty(&context->followers))
-            ow_release_finished(context);
-        if (context->locking && (ow_lock_wanted(context->lock) || context->to_wake))
-            return false;
-    }
-    return false;
-}
-
-/* The pass of an application thread that will not wait: events, or an error. */
-OW_INLINE int ow_poll(onward_context *context)
+/* The pass of a program's thread that will not wait: events, or an error. */
+OW_INLINE int ow_poll(onward_context *context, bool sending)
 {
     if (OW_UNLIKELY(ow_in_callback(context)))
         return 0;
-    if (OW_UNLIKELY(context->embedded))
-        ow_end_embedding(context);
-    int events = OW_UNLIKELY(context->helpers_only) ? 0 : ow_pass(context);
-    if (OW_UNLIKELY(!onward_list_empty(&context->errors)))
-        return ow_take_error(context);
-    if (events)
-        context->stirred = true;
-    else if (OW_UNLIKELY(context->yield_when_idle | context->helpers_only))
+    if (OW_UNLIKELY(ow_is_armed(context)))
+        ow_end_loop_sleep(context);
+    int events = OW_UNLIKELY(context->helpers_only) ? 0 : ow_pass(context, sending);
+    if (OW_UNLIKELY(context->for_program))
+        return ow_poll_rest(context, events);
+    if (!events && OW_UNLIKELY(context->yield_when_idle | context->helpers_only))
         ow_yield_after_pass(context);
     return events;
 }

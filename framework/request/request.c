@@ -72,7 +72,7 @@ bool onward_request_peek(const onward_request *request, struct onward_result *re
         *result = request->result;
         ow_request_explain(request);
     }
-    ow_unlock(request->context);
+    ow_unlock_unchanged(request->context);
     return done;
 }
 
@@ -140,7 +140,7 @@ static void cancel_user_request(onward_request *request)
     onward_context *context = request->context;
     if (user->cancel) {
         bool nested = ow_dispatch_begin(context);
-        user->cancel(request, user->argument);
+        OW_CALL_OUT(user->cancel(request, user->argument));
         ow_dispatch_end(context, nested);
     }
 }

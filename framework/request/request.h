@@ -16,6 +16,7 @@ struct ow_request_kind {
     void (*explain)(const onward_request *request);
     /* Optional: logs a pending request, for a hang report. */
     void (*describe)(const onward_request *request, const char *prefix);
+    bool sends;       /* transports are told so, when it is waited for */
     bool must_finish; /* it may not be freed while it runs */
 };
 
@@ -67,6 +68,7 @@ static inline void ow_request_complete(onward_request *request, int status)
 {
     request->result.status = status;
     request->flags |= OW_DONE;
+    ow_note_completion(request->context);
     if (OW_LIKELY(!(request->flags & (OW_CONTINUES | OW_FREED))))
         return;
     if (request->flags & OW_CONTINUES)
@@ -89,7 +91,7 @@ void ow_request_continue(onward_request *request, onward_continuation *function,
 /* Returns the request's status, with this thread's error text set if that is an error. */
 int ow_request_explain(const onward_request *request);
 
-/* Waits for a request of a blocking call, and frees it. A callback's error cancels it. */
+/* onward_finish(), with the context locked. */
 int ow_request_finish(onward_request *request, struct onward_result *result);
 
 #endif

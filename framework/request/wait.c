@@ -1,13 +1,20 @@
 /* Testing and waiting for requests. */
-#include "progress/pass.h"
+#include "progress/wait.h"
 #include "request/request.h"
 
 #include <stdio.h>
+
+/* A wait for some of many requests polls on: at most one pass for each BUSY_SHARE of them, and one
+ * idle pass in a row for each IDLE_SHARE. */
+enum { BUSY_SHARE = 4, IDLE_SHARE = 64 };
 
 struct set {
     size_t count;
     onward_request **requests;
     size_t at; /* all: the first that is incomplete; any: the first that is complete */
+    onward_context *context;
+    uint64_t completions; /* the context's count at the last look that found none complete */
+    bool sending;         /* all: the one at `at` is a send; any: all are */
 };
 
 static bool is_done(void *request)
@@ -15,15 +22,10 @@ static bool is_done(void *request)
     return ((onward_request *)request)->flags & OW_DONE;
 }
 
-/* ow_wait(), with the brief part and its look at the request inlined. */
 OW_INLINE int wait_for_one(onward_request *request)
 {
-    onward_context *context = request->context;
-    if (OW_LIKELY(onward_list_empty(&context->errors) && !ow_in_callback(context)))
-        return is_done(request) || ow_wait_briefly(context, is_done, request)
-                   ? ONWARD_OK
-                   : ow_wait_at_length(context, is_done, request, ONWARD_FOREVER);
-    return ow_wait(context, is_done, request, ONWARD_FOREVER);
+    return ow_wait_for(request->context, (struct ow_goal){is_done, request, &request->kind->sends},
+                       ONWARD_FOREVER);
 }
 
 static int nothing(struct onward_result *result)
@@ -51,7 +53,7 @@ static OW_NOINLINE int test(onward_request **request, struct onward_result *resu
 {
     onward_context *context = (*request)->context;
     ow_enter(context);
-    int status = is_done(*request) ? 0 : ow_poll(context);
+    int status = is_done(*request) ? 0 : ow_poll(context, (*request)->kind->sends);
     if (OW_LIKELY(status >= 0))
         status = is_done(*request) ? collect(request, result, ONWARD_OK) : ONWARD_AGAIN;
     ow_unlock(context);
@@ -63,7 +65,7 @@ int onward_test(onward_request **request, struct onward_result *result)
     if (OW_UNLIKELY(!*request))
         return nothing(result);
     onward_context *context = (*request)->context;
-    if (OW_LIKELY(!context->locking) && OW_LIKELY(!is_done(*request)) &&
+    if (ow_is_unshared(context) && OW_LIKELY(!is_done(*request)) &&
         OW_LIKELY(ow_skip_pass(context)))
         return ONWARD_AGAIN;
     return test(request, result);
@@ -90,6 +92,10 @@ static int abandon(onward_request *request, int error, struct onward_result *res
     ow_request_cancel(request);
     ow_wait_regardless(request->context, is_done, request);
     ow_fail_plainly(error, text);
+    if (!is_done(request)) { /* in a callback */
+        ow_request_release(request);
+        return error;
+    }
     if (request->result.status == ONWARD_ERR_CANCELLED)
         return collect(&request, NULL, error);
     ow_raise(request->context, error);
@@ -104,6 +110,17 @@ int ow_request_finish(onward_request *request, struct onward_result *result)
     return collect(&request, result, ONWARD_OK);
 }
 
+int onward_finish(onward_request *request, struct onward_result *result)
+{
+    if (OW_UNLIKELY(!request))
+        return nothing(result);
+    onward_context *context = request->context;
+    ow_enter(context);
+    int status = ow_request_finish(request, result);
+    ow_leave(context);
+    return status;
+}
+
 static bool all_done(void *argument)
 {
     struct set *set = argument;
@@ -113,45 +130,53 @@ static bool all_done(void *argument)
         if (set->requests[at] && !is_done(set->requests[at]))
             break;
     set->at = at;
+    set->sending = at < set->count && set->requests[at]->kind->sends;
     return at == set->count;
 }
 
 static bool any_done(void *argument)
 {
     struct set *set = argument;
-    for (set->at = 0; set->at < set->count; set->at++)
-        if (set->requests[set->at] && is_done(set->requests[set->at]))
+    if (set->completions == ow_completions(set->context))
+        return false;
+    bool sending = true;
+    for (set->at = 0; set->at < set->count; set->at++) {
+        onward_request *request = set->requests[set->at];
+        if (request && is_done(request))
             return true;
+        sending = sending && (!request || request->kind->sends);
+    }
+    set->completions = ow_completions(set->context);
+    set->sending = sending;
     return false;
 }
 
-/* Waits, and returns with *context locked; that is NULL if there is no request. */
-static int wait_for_set(struct set *set, bool (*done)(void *), int64_t timeout,
-                        onward_context **context)
+/* Waits, and returns with set->context locked; that is NULL if there is no request. */
+static int wait_for_set(struct set *set, bool (*done)(void *), int64_t timeout)
 {
     onward_request **next = set->requests, **end = next + set->count;
-    *context = NULL;
     while (next < end && !*next)
         next++;
     if (next == end)
         return ONWARD_OK;
-    onward_context *common = (*next)->context;
+    onward_context *context = (*next)->context;
 #pragma GCC unroll 4
     while (++next < end)
-        if (*next && OW_UNLIKELY((*next)->context != common))
+        if (*next && OW_UNLIKELY((*next)->context != context))
             return onward_fail(ONWARD_ERR_ARGUMENT, "a wait drives one context, and these requests "
                                                     "belong to several: wait for them separately");
-    ow_enter(*context = common);
-    int status = ow_wait(common, done, set, timeout);
+    ow_enter(context);
+    set->context = context;
+    set->completions = ow_completions(context) - 1;
+    int status = ow_wait_or_test(context, (struct ow_goal){done, set, &set->sending}, timeout);
     return status == ONWARD_ERR_TIMEOUT ? ow_timed_out() : status;
 }
 
 int onward_wait_all(size_t count, onward_request **requests, int64_t timeout,
                     struct onward_result *results)
 {
-    onward_context *context;
     struct set set = {.count = count, .requests = requests};
-    int status = wait_for_set(&set, all_done, timeout, &context);
+    int status = wait_for_set(&set, all_done, timeout);
     struct onward_result unwanted, *result = results ? results : &unwanted;
     onward_request **end = requests + (status == ONWARD_OK ? count : 0);
     for (; requests < end; requests++, result += results != NULL) {
@@ -160,35 +185,48 @@ int onward_wait_all(size_t count, onward_request **requests, int64_t timeout,
         else
             nothing(result);
     }
-    if (context)
-        ow_unlock(context);
+    if (set.context)
+        ow_unlock(set.context);
     return status;
 }
 
 int onward_wait_any(size_t count, onward_request **requests, int64_t timeout, size_t *index,
                     struct onward_result *result)
 {
-    onward_context *context;
     struct set set = {.count = count, .requests = requests, .at = count};
-    int status = wait_for_set(&set, any_done, timeout, &context);
+    int status = wait_for_set(&set, any_done, timeout);
     if (status == ONWARD_OK) {
         *index = set.at;
-        status = context ? collect(&requests[set.at], result, ONWARD_OK) : nothing(result);
+        status = set.context ? collect(&requests[set.at], result, ONWARD_OK) : nothing(result);
     }
-    if (context)
-        ow_unlock(context);
+    if (set.context)
+        ow_unlock(set.context);
     return status;
+}
+
+/* Each call reads the whole array. If each reported only what a pass or two bring, draining the
+ * array would take quadratic time. */
+static void poll_on(const struct set *set)
+{
+    onward_context *context = set->context;
+    size_t passes = set->count / BUSY_SHARE, patience = set->count / IDLE_SHARE;
+    for (size_t idle = 0; passes > 0 && idle < patience && ow_may_pass(context); passes--) {
+        uint64_t before = ow_completions(context);
+        ow_pass(context, set->sending);
+        idle = ow_completions(context) == before ? idle + 1 : 0;
+    }
 }
 
 int onward_wait_some(size_t count, onward_request **requests, int64_t timeout, size_t *completed,
                      size_t *indices, struct onward_result *results)
 {
-    onward_context *context;
     struct set set = {.count = count, .requests = requests, .at = count};
-    int status = wait_for_set(&set, any_done, timeout, &context);
+    int status = wait_for_set(&set, any_done, timeout);
+    if (status == ONWARD_OK && set.context)
+        poll_on(&set);
     if (status == ONWARD_OK) {
         size_t found = 0;
-        for (size_t i = set.at; i < count; i++) {
+        for (size_t i = 0; i < count; i++) {
             if (!requests[i] || !is_done(requests[i]))
                 continue;
             status = collect(&requests[i], results ? &results[found] : NULL, status);
@@ -196,7 +234,7 @@ int onward_wait_some(size_t count, onward_request **requests, int64_t timeout, s
         }
         *completed = found;
     }
-    if (context)
-        ow_unlock(context);
+    if (set.context)
+        ow_unlock(set.context);
     return status;
 }

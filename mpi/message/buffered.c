@@ -175,7 +175,9 @@ static int start_flush(const MPI_Comm *comm, MPI_Request *request)
 static int flush(const MPI_Comm *comm)
 {
     MPI_Request request;
-    int error = start_flush(comm, &request);
+    int error = om_check_may_block();
+    if (!error)
+        error = start_flush(comm, &request);
     return error ? error : om_request_wait((onward_request *)request, MPI_STATUS_IGNORE);
 }
 

@@ -76,8 +76,13 @@ static int run(const char *call, void *data, MPI_Count count, MPI_Datatype datat
                MPI_Message *message, MPI_Status *status)
 {
     MPI_Request request;
-    int error = start(data, count, datatype, message, &request);
-    return error ? om_raise(MPI_COMM_NULL, call, error) : om_wait(call, &request, status);
+    int error = om_check_may_block();
+    if (error || (error = start(data, count, datatype, message, &request)))
+        return om_raise(MPI_COMM_NULL, call, error);
+    struct onward_result result = *OM_FROM_NOBODY;
+    error = onward_finish((onward_request *)request, &result);
+    om_status_set(status, &result);
+    return error ? om_raise(om_comm_with_id(result.group_id), call, error) : MPI_SUCCESS;
 }
 
 int PMPI_Mrecv(void *buf, int count, MPI_Datatype datatype, MPI_Message *message,

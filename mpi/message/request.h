@@ -15,11 +15,12 @@ static inline MPI_Request om_request_plain(onward_request *request)
 /* Makes a plain request that is complete already. */
 int om_request_done(const struct onward_result *result, onward_request **request);
 
-/* Waits for a request that the program never saw, and returns its error. */
-int om_request_wait(onward_request *request, MPI_Status *status);
+/* An error inside a callback. A blocking call asks before it starts anything. */
+int om_check_may_block(void);
 
-/* MPI_Wait, raising its error in the name of `call`. */
-int om_wait(const char *call, MPI_Request *request, MPI_Status *status);
+/* Waits for a request that the program never saw, and returns its error. The request is gone
+ * afterwards, whatever happened. */
+int om_request_wait(onward_request *request, MPI_Status *status);
 
 /* An error unless MPI is running and these are `count` requests, null or not. */
 int om_check_requests(int count, const MPI_Request *requests);
@@ -28,6 +29,7 @@ struct om_request {
     const struct om_request_kind *kind;
     onward_request *inner; /* NULL while a persistent request is inactive */
     MPI_Comm comm;
+    MPI_File file; /* if not NULL, its handler gets the errors */
 };
 
 struct om_request_kind {

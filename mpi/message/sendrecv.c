@@ -26,7 +26,7 @@ static void abandon(onward_request *receive)
     char words[MPI_MAX_ERROR_STRING];
     om_copy_text(words, sizeof words, onward_last_error());
     onward_cancel(receive);
-    onward_wait(&receive, NULL);
+    onward_finish(receive, NULL);
     onward_fail(0, "%s", words);
 }
 
@@ -61,8 +61,8 @@ static int begin(struct half out, struct half in, bool replace, MPI_Comm comm,
 static int run(struct half out, struct half in, bool replace, MPI_Comm comm, MPI_Status *status)
 {
     struct exchange exchange = {0};
-    int error = begin(out, in, replace, comm, &exchange);
-    if (error)
+    int error = om_check_may_block();
+    if (error || (error = begin(out, in, replace, comm, &exchange)))
         return error;
     error = om_request_wait(exchange.send, MPI_STATUS_IGNORE);
     if (error)

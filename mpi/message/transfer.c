@@ -77,7 +77,9 @@ __attribute__((noinline)) static int run(enum om_mode mode, const void *data, MP
                                          MPI_Status *status)
 {
     MPI_Request request;
-    int error = start(mode, data, count, datatype, rank, tag, comm, &request);
+    int error = mode == OM_BUFFERED ? 0 : om_check_may_block();
+    if (!error)
+        error = start(mode, data, count, datatype, rank, tag, comm, &request);
     return error ? error : om_request_wait((onward_request *)request, status);
 }
 

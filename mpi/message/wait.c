@@ -2,13 +2,21 @@
 #include "mpi/comm/comm.h"
 #include "mpi/message/request.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 /* The first request that failed. */
 struct failure {
     int error;
     MPI_Comm comm;
+    MPI_File file;
 };
+
+static inline int raise_failure(const struct failure *failure, const char *call)
+{
+    return failure->file ? om_raise_on(OM_FILE, failure->file, call, failure->error)
+                         : om_raise(failure->comm, call, failure->error);
+}
 
 static const struct onward_result empty = {.source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG};
 
@@ -55,6 +63,7 @@ static int conclude_slowly(MPI_Request *handle, const struct onward_result *resu
 {
     struct om_request *own = om_request_peek(*handle);
     MPI_Comm comm = own ? own->comm : MPI_COMM_NULL;
+    MPI_File file = own ? own->file : NULL;
     int error = result->status == ONWARD_ERR_CANCELLED ? 0 : result->status;
     if (error && !own)
         comm = om_comm_with_id(result->group_id);
@@ -68,7 +77,7 @@ static int conclude_slowly(MPI_Request *handle, const struct onward_result *resu
         error = error ? error : late;
     }
     if (error && !failure->error)
-        *failure = (struct failure){error, comm};
+        *failure = (struct failure){error, comm, file};
     return error;
 }
 
@@ -82,10 +91,18 @@ static inline int conclude(MPI_Request *handle, const struct onward_result *resu
     return 0;
 }
 
+int om_check_may_block(void)
+{
+    return onward_in_callback()
+               ? onward_fail(ONWARD_ERR_IN_CALLBACK, "a callback may not block: use the call's "
+                                                     "non-blocking form, and a continuation")
+               : 0;
+}
+
 int om_request_wait(onward_request *request, MPI_Status *status)
 {
     struct onward_result result = empty;
-    int error = onward_wait(&request, &result);
+    int error = onward_finish(request, &result);
     om_status_set(status, &result);
     return error;
 }
@@ -97,7 +114,7 @@ static inline int conclude_one(const char *call, MPI_Request *handle, const onwa
     struct failure failure = {inner ? error : 0, MPI_COMM_NULL};
     if (!inner)
         conclude(handle, result, true, status, &failure);
-    return om_raise(failure.comm, call, failure.error);
+    return raise_failure(&failure, call);
 }
 
 /* A single request that has nothing to wait for. */
@@ -110,19 +127,14 @@ __attribute__((noinline)) static int conclude_idle(const char *call, const MPI_R
     return om_raise(MPI_COMM_NULL, call, error);
 }
 
-int om_wait(const char *call, MPI_Request *request, MPI_Status *status)
+int PMPI_Wait(MPI_Request *request, MPI_Status *status)
 {
     struct onward_result result;
     onward_request *inner = request && om_context ? inner_of(*request) : NULL;
     if (!OM_LIKELY(inner))
-        return conclude_idle(call, request, status);
+        return conclude_idle(__func__, request, status);
     int error = onward_wait(&inner, &result);
-    return conclude_one(call, request, inner, error, &result, status);
-}
-
-int PMPI_Wait(MPI_Request *request, MPI_Status *status)
-{
-    return om_wait(__func__, request, status);
+    return conclude_one(__func__, request, inner, error, &result, status);
 }
 
 __attribute__((noinline)) static int test(const char *call, MPI_Request *request, int *flag,
@@ -162,7 +174,7 @@ int PMPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
 /* A call on several requests. */
 enum quantity { ALL, ANY, SOME };
 enum patience { WAIT, TEST, PEEK };
-enum { ON_STACK = 128 };
+enum { ON_STACK = 128, NEAR_SHARE = 16 };
 
 struct batch {
     size_t count, active;
@@ -281,7 +293,7 @@ static int batch_close(struct batch *batch, const char *call, enum quantity quan
         free(batch->heap);
     if (!batch->failure.error)
         return om_raise(MPI_COMM_NULL, call, error == ONWARD_ERR_TIMEOUT ? 0 : error);
-    error = om_raise(batch->failure.comm, call, batch->failure.error);
+    error = raise_failure(&batch->failure, call);
     return quantity == ANY ? error : MPI_ERR_IN_STATUS;
 }
 
@@ -311,8 +323,36 @@ static int all(const char *call, enum patience patience, int count, MPI_Request 
     return batch_close(&batch, call, ALL, error);
 }
 
-static int any(const char *call, enum patience patience, int count, MPI_Request *requests,
-               int *index, int *flag, MPI_Status *status)
+/* Where the last call for any request found one. It is only a hint, so all arrays share it. */
+static atomic_uint last_found;
+
+/* Programs drain a long array one call at a time, mostly in order. This looks just after the last
+ * one found, and runs a pass if it must. Returns the index of a complete request, or -1. */
+static int find_near_last(int count, const MPI_Request *requests, int *error)
+{
+    unsigned at = atomic_load_explicit(&last_found, memory_order_relaxed), looks = 0;
+    for (int left = count; left > 0 && looks <= (unsigned)count / NEAR_SHARE; left--) {
+        at = at + 1 < (unsigned)count ? at + 1 : 0;
+        onward_request *inner = inner_of(requests[at]);
+        if (!inner)
+            continue;
+        if (onward_request_peek(inner, NULL))
+            return (int)at;
+        if (looks++ > 0)
+            continue;
+        int events = onward_progress(om_context);
+        if (events < 0) {
+            *error = events;
+            break;
+        }
+        if (events && onward_request_peek(inner, NULL))
+            return (int)at;
+    }
+    return -1;
+}
+
+static int any_of_all(const char *call, enum patience patience, int count, MPI_Request *requests,
+                      int *index, int *flag, MPI_Status *status)
 {
     struct batch batch;
     int error = batch_open(&batch, count, requests);
@@ -326,6 +366,28 @@ static int any(const char *call, enum patience patience, int count, MPI_Request 
     else if (!error)
         set_empty(status);
     return batch_close(&batch, call, ANY, error);
+}
+
+static int any(const char *call, enum patience patience, int count, MPI_Request *requests,
+               int *index, int *flag, MPI_Status *status)
+{
+    if (count <= NEAR_SHARE || patience == PEEK || !index || !flag ||
+        om_check_requests(1, requests))
+        return any_of_all(call, patience, count, requests, index, flag, status);
+    int error = 0;
+    *index = find_near_last(count, requests, &error);
+    if (*index >= 0) {
+        error = test(call, &requests[*index], flag, status);
+    } else if (error) {
+        *index = MPI_UNDEFINED;
+        *flag = false;
+        error = om_raise(MPI_COMM_NULL, call, error);
+    } else {
+        error = any_of_all(call, patience, count, requests, index, flag, status);
+    }
+    if (*index >= 0)
+        atomic_store_explicit(&last_found, (unsigned)*index, memory_order_relaxed);
+    return error;
 }
 
 static int some(const char *call, enum patience patience, int count, MPI_Request *requests,

@@ -32,7 +32,9 @@ enum onward_loop_flags { ONWARD_LOOP_NONBLOCK = 1, ONWARD_LOOP_ONCE = 2 };
 ONWARD_API bool onward_context_set_yield(onward_context *context, bool when_idle);
 ONWARD_API unsigned onward_context_set_low_period(onward_context *context, unsigned passes);
 ONWARD_API int64_t onward_loop_set_tick(onward_context *context, int64_t tick);
-/* No flags turns the loop off. Without ONWARD_LOOP_NONBLOCK, an idle pass blocks for an event. */
+/* No flags turns the loop off, but for what messages may depend on: passive events, and watches
+ * for room to write. Without ONWARD_LOOP_NONBLOCK, an idle onward_progress() blocks for an event.
+ * Without ONWARD_LOOP_ONCE, a run goes on while descriptors are ready, for at most 64 rounds. */
 ONWARD_API unsigned onward_loop_set_flags(onward_context *context, unsigned flags);
 /* Counts users in (1) or out (-1). With any, the loop runs on every pass. */
 ONWARD_API int onward_loop_add_users(onward_context *context, int change);
@@ -55,12 +57,20 @@ ONWARD_API int onward_wait_until(onward_context *context, bool (*done)(void *arg
 
 /* To sleep in your own loop: run passes until one returns 0, then arm. On ONWARD_OK, wait for the
  * descriptor to be readable; on ONWARD_AGAIN, do not. Either way, start over. From the arming to
- * its next pass, the thread stands in for other waiters and for helpers. One thread at a time may
- * do this. The descriptor stays the context's: never read or close it. */
+ * its next pass, the thread stands in for other waiters and for helpers; onward_request_peek() is
+ * free meanwhile, and other calls end the sleep. One thread at a time may do this. The descriptor
+ * stays the context's: never read or close it. */
 ONWARD_API int onward_context_fd(const onward_context *context);
 ONWARD_API int onward_context_arm(onward_context *context);
 
-/* Callbacks */
+/* Hands an armed context back to helpers and other waiters, when the loop wakes for long work of
+ * its own. Arm again before the next sleep. It does nothing if the context is not armed. */
+ONWARD_API void onward_context_disarm(onward_context *context);
+
+/* Callbacks. A C++ exception that leaves one ends the process, as if it were `noexcept`. */
+
+/* Whether this thread is inside a callback of any context. It takes no lock. */
+ONWARD_API bool onward_in_callback(void);
 
 enum onward_tier { ONWARD_TIER_HIGH, ONWARD_TIER_LOW };
 
@@ -129,9 +139,11 @@ ONWARD_API void onward_event_remove(onward_event *event);
 
 /* Posting, and asynchronous progress */
 
-/* Hands a function to whoever drives the context, to run as a callback, in the order posted. With
- * ONWARD_THREAD_SINGLE and no active helper, or with progress_base_post off, it is called
- * directly. ONWARD_ERR_MEMORY. */
+/* Hands a function to whoever drives the context, to run as a callback, in the order posted. Any
+ * thread may call it. From a callback, the function is always queued. Otherwise it is called
+ * directly in two cases: with ONWARD_THREAD_SINGLE and no active helper, if this thread ran the
+ * context's last pass, or made it and none has run; and on other contexts, if progress_base_post is
+ * off. ONWARD_ERR_MEMORY. */
 ONWARD_API int onward_post(onward_context *context, void (*function)(void *argument),
                            void *argument);
 

@@ -24,10 +24,17 @@ ONWARD_API int onward_test(onward_request **request, struct onward_result *resul
 /* Blocks. Returns the request's status; or a callback's error, with the request still there. */
 ONWARD_API int onward_wait(onward_request **request, struct onward_result *result);
 
+/* The wait of a blocking call: blocks, and frees the request whatever happens. A callback's error
+ * cancels it and is returned; if that came too late, the request's own status is returned, and the
+ * error is kept for the next pass or wait. Not from a callback: see onward_in_callback(). */
+ONWARD_API int onward_finish(onward_request *request, struct onward_result *result);
+
 /* These block for at most `timeout`; 0 tests, also in a callback. The requests belong to one
  * context. On ONWARD_ERR_TIMEOUT or a callback's error, none has been freed. Otherwise they return
  * the first error among those that they report. With only NULL requests, *index is `count` and
- * *completed is 0. `results` follows `requests` for all, and `indices` for some. */
+ * *completed is 0. `results` follows `requests` for all, and `indices` for some. On a long array,
+ * a wait for some goes on polling for about as long as it takes to read the array, so that draining
+ * it takes linear time. */
 ONWARD_API int onward_wait_all(size_t count, onward_request **requests, int64_t timeout,
                                struct onward_result *results);
 ONWARD_API int onward_wait_any(size_t count, onward_request **requests, int64_t timeout,
