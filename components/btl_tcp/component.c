@@ -11,7 +11,6 @@
 
 #define GLANCE (25 * ONWARD_MICROSECOND)
 #define BUSY_FOR (500 * ONWARD_MICROSECOND)
-#define PROMPTLY (50 * ONWARD_MICROSECOND)
 
 struct tcp_params tcp_params;
 
@@ -53,6 +52,7 @@ static void disconnect(void *state)
         if (endpoint->busy[i] == link)
             endpoint->busy[i] = NULL;
     onward_list_remove(&link->due);
+    onward_list_remove(&link->ack);
     tcp_buffer_return(endpoint, &link->in);
     tcp_buffer_return(endpoint, &link->out);
 }
@@ -178,15 +178,17 @@ static int connect_peer(void *state, int peer, struct onward_blob address, void 
         return onward_fail_errno("cannot make a TCP link");
     *link = (struct tcp_link){.endpoint = endpoint, .peer = peer, .port = listing.port};
     onward_list_init(&link->due);
+    onward_list_init(&link->ack);
     onward_list_init(&link->sending);
     onward_list_init(&link->receiving);
     onward_list_init(&link->handshakes);
     if (!remote)
-        link->routes[link->route_count++].ip = listing.ips[0];
+        link->routes[link->route_count++] = (struct tcp_route){listing.ips[0], true};
     for (int doubt = 0; remote && doubt < TCP_DOUBTS; doubt++)
         for (uint32_t i = 1; i < listing.count; i++)
             if (tcp_doubt(&endpoint->network, listing.ips[i]) == doubt)
-                link->routes[link->route_count++].ip = listing.ips[i];
+                link->routes[link->route_count++] = (struct tcp_route){
+                    listing.ips[i], doubt == 0 || (doubt == 1 && listing.count == 2)};
     *result = endpoint->links[peer] = link;
     return ONWARD_OK;
 }
@@ -208,9 +210,8 @@ static int poll_endpoint(void *state, enum onward_direction direction)
     int64_t now = onward_now();
     endpoint->pass++;
     endpoint->made_room = false;
-    if (endpoint->burst_end)
-        endpoint->gathering = now - endpoint->burst_end < PROMPTLY;
-    endpoint->burst_end = 0;
+    if (now >= endpoint->ack_at)
+        tcp_send_acks(endpoint);
     if (endpoint->overflowed)
         endpoint->overflow_until = now + BUSY_FOR;
     endpoint->overflowed = false;
@@ -240,6 +241,7 @@ static int arm(void *state)
 {
     struct tcp_endpoint *endpoint = state;
     use_loop(endpoint, false);
+    tcp_send_acks(endpoint);
     return onward_list_empty(&endpoint->due) && !endpoint->made_room ? ONWARD_OK : ONWARD_AGAIN;
 }
 
@@ -303,6 +305,7 @@ static int open_endpoint(const struct onward_btl_setup *setup, bool named,
         return onward_fail_errno("cannot make a TCP endpoint");
     *endpoint = (struct tcp_endpoint){.setup = setup, .listener = -1};
     onward_list_init(&endpoint->due);
+    onward_list_init(&endpoint->acks);
     onward_list_init(&endpoint->strangers);
     int status = start_endpoint(endpoint);
     if (status != ONWARD_OK) {
@@ -341,7 +344,7 @@ static const struct onward_param params[] = {
      86400 * ONWARD_SECOND, .level = 2,
      .help = "A host that is silent for this long is lost; a rank that computes is not silent"},
     {"gather", ONWARD_PARAM_BOOL, &tcp_params.gather, "true", .level = 4,
-     .help = "Gather the tail of a burst of small non-blocking sends into one write"},
+     .help = "Let the kernel gather a burst of short sends into fewer packets"},
     {0},
 };
 

@@ -6,6 +6,7 @@
 #include "tcp.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +15,7 @@
 enum {
     SPARE_STRANGERS = 32, /* silent connections kept, beyond one for each rank */
     ACCEPTS_PER_PASS = 64,
+    CONNECT_WAIT_MS = 2, /* several round trips of a cluster's network */
     TRIES = 4, /* of one address: a listener that is crowded with strangers drops slow callers */
 };
 #define STAGGER (200 * ONWARD_MILLISECOND)
@@ -31,7 +33,10 @@ struct handshake {
     enum stage stage;
     struct tcp_terms terms;
     struct tcp_greeting greeting;
-    size_t have;
+    size_t have; /* bytes so far of the greeting, or of the frame in `in` */
+    struct tcp_buffer *in;
+    size_t early_seen;    /* fragments read from this connection */
+    size_t early_written; /* bytes of the link's output that this connection has carried */
     struct tcp_pulse pulse;
 };
 
@@ -69,6 +74,7 @@ static int handshake_free(struct handshake *shake)
         shake->endpoint->stranger_count--;
     onward_list_remove(&shake->node);
     onward_event_remove(shake->watch);
+    tcp_buffer_return(shake->endpoint, &shake->in);
     free(shake);
     return fd;
 }
@@ -165,7 +171,8 @@ int tcp_dial(struct tcp_link *link)
     link->state = TCP_DIALLING;
     int status = onward_timer_add(link->endpoint->setup->context, ONWARD_PASSIVE, stagger_over,
                                   link, &link->stagger);
-    return status == ONWARD_OK ? dial_next(link) : status;
+    /* A peer that has called and proven itself needs no call. */
+    return status == ONWARD_OK && onward_list_empty(&link->handshakes) ? dial_next(link) : status;
 }
 
 static int handshake_fail(struct handshake *shake, int error)
@@ -202,28 +209,63 @@ void tcp_dial_patrol(struct tcp_link *link)
 
 /* The exchange. Each step returns 0 or an errno, where EAGAIN means "later". */
 
-/* The socket's buffer is empty, so a few bytes go whole or not at all. */
-static int say(const struct handshake *shake, const void *bytes, size_t length)
+/* Reads until `bytes` holds `length`. */
+static int receive_up_to(struct handshake *shake, void *bytes, size_t length)
 {
-    ssize_t sent = send(shake->fd, bytes, length, MSG_NOSIGNAL);
-    return sent < 0 ? errno : (size_t)sent == length ? 0 : ENOBUFS;
-}
-
-static int hear(struct handshake *shake, void *bytes, size_t length)
-{
+    if (shake->have >= length)
+        return 0;
     ssize_t got = recv(shake->fd, (char *)bytes + shake->have, length - shake->have, 0);
     if (got <= 0)
         return got < 0 ? errno : ECONNRESET;
-    shake->have = (shake->have + (size_t)got) % length;
-    return shake->have ? EAGAIN : 0;
+    shake->have += (size_t)got;
+    return shake->have < length ? EAGAIN : 0;
 }
 
+/* The socket's buffer is empty, so the greeting goes whole or not at all. */
 static int greet(struct handshake *shake)
 {
     shake->terms.answer = !shake->route;
     struct tcp_greeting greeting =
         tcp_greeting_make(&shake->terms, shake->endpoint->setup->rank, shake->link->peer);
-    return say(shake, &greeting, sizeof greeting);
+    ssize_t sent = send(shake->fd, &greeting, sizeof greeting, MSG_NOSIGNAL);
+    return sent < 0 ? errno : (size_t)sent == sizeof greeting ? 0 : ENOBUFS;
+}
+
+static int greet_once_connected(struct handshake *shake)
+{
+    int error = greet(shake);
+    if (error)
+        return error;
+    shake->stage = AWAITING_GREETING;
+    return onward_watch_change(shake->watch, ONWARD_READABLE | ONWARD_PASSIVE) == ONWARD_OK
+               ? 0
+               : ENOMEM;
+}
+
+/* If this fails, so will the next read, which reports it. */
+static void write_early(struct handshake *shake)
+{
+    const struct tcp_buffer *out = shake->link->out;
+    if (!out || shake->early_written == out->end || shake->stage == CONNECTING ||
+        (shake->stage == AWAITING_GREETING && !shake->route->trusted))
+        return;
+    ssize_t sent = send(shake->fd, out->bytes + shake->early_written,
+                        out->end - shake->early_written, MSG_NOSIGNAL);
+    shake->early_written += sent < 0 ? 0 : (size_t)sent;
+}
+
+/* The peer's kernel completes a connection whatever its rank is doing, so the wait is short. */
+void tcp_send_early(struct tcp_link *link)
+{
+    ONWARD_LIST_EACH (node, &link->handshakes) {
+        struct handshake *shake = handshake_at(node);
+        struct pollfd connected = {shake->fd, POLLOUT};
+        if (shake->stage == CONNECTING && shake->route->trusted &&
+            poll(&connected, 1, link->queued == 1 ? CONNECT_WAIT_MS : 0) == 1 &&
+            connected.revents == POLLOUT && greet_once_connected(shake))
+            shutdown(shake->fd, SHUT_RDWR);
+        write_early(shake);
+    }
 }
 
 static int check_greeting(struct handshake *shake)
@@ -243,26 +285,57 @@ static int check_greeting(struct handshake *shake)
     return shake->link->state <= TCP_DIALLING ? greet(shake) : EISCONN;
 }
 
+/* The lower rank's last step. */
+static int choose(struct tcp_link *link)
+{
+    if (!link->out && !(link->out = tcp_buffer_take(link->endpoint)))
+        return ENOMEM;
+    struct tcp_frame chosen = {TCP_CHOSEN};
+    memcpy(link->out->bytes + link->out->end, &chosen, sizeof chosen);
+    link->out->end += sizeof chosen;
+    return 0;
+}
+
+/* The higher rank's last step. It reads frame by frame, to leave what follows the choice unread. */
+static int await_choice(struct handshake *shake)
+{
+    struct tcp_link *link = shake->link;
+    const struct onward_btl_setup *setup = shake->endpoint->setup;
+    if (!shake->in && !(shake->in = tcp_buffer_take(shake->endpoint)))
+        return ENOMEM;
+    for (char *bytes = shake->in->bytes;; shake->have = 0) {
+        struct tcp_frame frame;
+        int error = receive_up_to(shake, bytes, sizeof frame);
+        if (error)
+            return error;
+        if (tcp_frame_decode(bytes, sizeof frame, &frame) == ONWARD_ERR_PROTOCOL ||
+            (frame.kind != TCP_FRAGMENT && frame.kind != TCP_CHOSEN))
+            return EPROTO;
+        if (frame.kind == TCP_CHOSEN)
+            return 0;
+        if ((error = receive_up_to(shake, bytes, sizeof frame + frame.length)))
+            return error;
+        if (shake->early_seen++ == link->early_delivered) {
+            link->early_delivered++;
+            setup->deliver(setup->owner, link->peer, frame.header, bytes + sizeof frame,
+                           frame.length);
+        }
+    }
+}
+
 static int advance(struct handshake *shake)
 {
-    int error;
-    if (shake->stage == CONNECTING) {
-        if ((error = greet(shake)))
-            return error;
-        shake->stage = AWAITING_GREETING;
-        if (onward_watch_change(shake->watch, ONWARD_READABLE | ONWARD_PASSIVE) != ONWARD_OK)
-            return ENOMEM;
-    }
-    if (shake->stage == AWAITING_GREETING) {
-        if ((error = hear(shake, &shake->greeting, sizeof shake->greeting)) ||
-            (error = check_greeting(shake)))
-            return error;
+    int error = shake->stage == CONNECTING ? greet_once_connected(shake) : 0;
+    if (!error && shake->stage == AWAITING_GREETING &&
+        !(error = receive_up_to(shake, &shake->greeting, sizeof shake->greeting)) &&
+        !(error = check_greeting(shake))) {
         shake->stage = AWAITING_CHOICE;
+        shake->have = 0;
     }
-    uint8_t choice = TCP_CHOSEN;
-    error = shake->endpoint->setup->rank < shake->link->peer ? say(shake, &choice, 1)
-                                                             : hear(shake, &choice, 1);
-    return error || choice == TCP_CHOSEN ? error : EPROTO;
+    if (error)
+        return error;
+    return shake->endpoint->setup->rank < shake->link->peer ? choose(shake->link)
+                                                            : await_choice(shake);
 }
 
 static int handshake_ready(onward_event *watch, unsigned ready, void *argument)
@@ -270,9 +343,13 @@ static int handshake_ready(onward_event *watch, unsigned ready, void *argument)
     (void)watch, (void)ready;
     struct handshake *shake = argument;
     int error = advance(shake);
+    struct tcp_link *link = shake->link;
+    if (error == EAGAIN && link)
+        write_early(shake);
     if (error)
         return error == EAGAIN ? 1 : handshake_fail(shake, error);
-    struct tcp_link *link = shake->link;
+    if (link->out)
+        link->out->start = shake->early_written;
     if (link->endpoint->setup->verbose)
         onward_log("tcp: connected %s rank %d at %s port %d", shake->route ? "to" : "by",
                    link->peer, tcp_ip_text(shake->terms.ip).text, shake->terms.port);

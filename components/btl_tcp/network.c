@@ -4,11 +4,13 @@
 #include <errno.h>
 #include <ifaddrs.h>
 #include <limits.h>
+#include <linux/sockios.h>
 #include <linux/tcp.h>
 #include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 enum { MAPPED_AT = 12, SOCKET_TYPE = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC };
@@ -259,6 +261,24 @@ void tcp_socket_tune(int fd)
     set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, seconds);
     set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, TCP_PATROLS);
     set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+}
+
+void tcp_socket_set_nagle(int fd, bool on)
+{
+    set_option(fd, IPPROTO_TCP, TCP_NODELAY, !on);
+}
+
+/* Turned off again, or the kernel would go on to acknowledge each packet. */
+void tcp_socket_ack(int fd)
+{
+    set_option(fd, IPPROTO_TCP, TCP_QUICKACK, 1);
+    set_option(fd, IPPROTO_TCP, TCP_QUICKACK, 0);
+}
+
+bool tcp_socket_drained(int fd)
+{
+    int unsent;
+    return ioctl(fd, SIOCOUTQNSD, &unsent) == 0 && unsent == 0;
 }
 
 /* A live host's kernel sends keep-alives, or answers ours, whatever its rank is doing. So any

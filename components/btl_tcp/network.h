@@ -37,6 +37,11 @@ int tcp_socket_dial(struct in6_addr ip, uint16_t port);
 bool tcp_socket_listed(int fd, const struct tcp_listing *listing, struct in6_addr *ip);
 
 void tcp_socket_tune(int fd);
+void tcp_socket_set_nagle(int fd, bool on);
+/* Sends the acknowledgement that the kernel would otherwise delay. */
+void tcp_socket_ack(int fd);
+/* Whether all that was written has been transmitted, acknowledged or not. */
+bool tcp_socket_drained(int fd);
 
 /* Called TCP_PATROLS times in each btl_tcp_timeout: whether the other host has gone silent. */
 enum { TCP_PATROLS = 8 };

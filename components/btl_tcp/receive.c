@@ -4,6 +4,9 @@
 #include <errno.h>
 #include <string.h>
 
+/* Long enough for the sender to gather a packet's worth, and far short of the kernel's 40 ms. */
+#define ACK_DELAY (40 * ONWARD_MICROSECOND)
+
 enum {
     READS_PER_PASS = 4,
     READ_AHEAD = 4096, /* while a piece may come: what is read beyond a frame must be copied */
@@ -50,6 +53,22 @@ static void piece_arrived(struct tcp_link *link, size_t length)
     }
 }
 
+static void owe_ack(struct tcp_link *link)
+{
+    struct tcp_endpoint *endpoint = link->endpoint;
+    if (onward_list_empty(&endpoint->acks))
+        endpoint->ack_at = onward_now() + ACK_DELAY;
+    if (onward_list_empty(&link->ack))
+        onward_list_append(&endpoint->acks, &link->ack);
+}
+
+void tcp_send_acks(struct tcp_endpoint *endpoint)
+{
+    while (!onward_list_empty(&endpoint->acks))
+        tcp_socket_ack(
+            ONWARD_CONTAINER(onward_list_pop(&endpoint->acks), struct tcp_link, ack)->fd);
+}
+
 /* Hands on all that the buffer holds, but for an incomplete frame. */
 static void take_frames(struct tcp_link *link)
 {
@@ -65,7 +84,8 @@ static void take_frames(struct tcp_link *link)
             in->start = 0;
             return;
         }
-        if (status != ONWARD_OK || (frame.kind == TCP_PIECE && !begin_piece(link, &frame))) {
+        if (status != ONWARD_OK || frame.kind == TCP_CHOSEN ||
+            (frame.kind == TCP_PIECE && !begin_piece(link, &frame))) {
             onward_fail(ONWARD_ERR_PROTOCOL, "it sent a malformed TCP frame");
             tcp_link_lose(link);
             return;
@@ -74,7 +94,9 @@ static void take_frames(struct tcp_link *link)
         size_t here = in->end - in->start - sizeof frame;
         size_t length = frame.length < here ? frame.length : here;
         in->start += sizeof frame + length;
-        if (frame.kind == TCP_FRAGMENT) {
+        if (frame.kind == TCP_FRAGMENT_ACK_SOON)
+            owe_ack(link);
+        if (frame.kind != TCP_PIECE) {
             setup->deliver(setup->owner, link->peer, frame.header, data, length);
         } else {
             memcpy(piece_place(link), data, length);

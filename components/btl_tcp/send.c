@@ -4,10 +4,11 @@
 #include <errno.h>
 #include <string.h>
 
+#define BURST_GAP (50 * ONWARD_MICROSECOND) /* a longer pause between sends ends a burst */
+
 enum {
-    UNGATHERED = 4, /* sends that begin a burst: enough for a halo exchange before computing */
+    BURST_MIN = 3,
     GATHERED_PAYLOAD_MAX = 8 << 10,
-    GATHERED_MAX = 32 << 10,
     JOINED_MAX = 1024, /* copying this much costs less than passing the kernel a vector */
 };
 
@@ -80,7 +81,7 @@ static bool write_buffer(struct tcp_link *link)
 }
 
 /* False if the socket is full. Transfers take turns, so that a long one holds up no other. */
-static bool write_piece(struct tcp_link *link, struct onward_bulk **finished)
+static bool write_piece(struct tcp_link *link)
 {
     struct onward_bulk *bulk = ONWARD_CONTAINER(link->sending.next, struct onward_bulk, node);
     size_t rest = bulk->length - TCP_MOVED(bulk);
@@ -97,23 +98,40 @@ static bool write_piece(struct tcp_link *link, struct onward_bulk **finished)
     if (frame.length < rest)
         onward_list_append(&link->sending, &bulk->node);
     else
-        *finished = bulk;
+        link->finished = bulk;
     return true;
+}
+
+/* Turning it off sends what the kernel was holding. */
+static void set_nagle(struct tcp_link *link, bool on)
+{
+    if (on != link->nagle)
+        tcp_socket_set_nagle(link->fd, on);
+    link->nagle = on;
+}
+
+/* Writes the queued fragments, after the rest of a piece that is half written. False if the socket
+ * is full. */
+static bool write_queued(struct tcp_link *link)
+{
+    return !link->out || ((!link->piece_written || write_piece(link)) && write_buffer(link));
 }
 
 int tcp_write(struct tcp_link *link)
 {
     const struct onward_btl_setup *setup = link->endpoint->setup;
-    struct onward_bulk *finished = NULL;
-    bool room = !link->out || link->piece_written || write_buffer(link);
-    if (room && !onward_list_empty(&link->sending))
-        room = write_piece(link, &finished);
+    set_nagle(link, false);
+    bool room = write_queued(link);
+    if (room && !link->finished && !onward_list_empty(&link->sending))
+        room = write_piece(link);
     set_blocked(link, !room);
-    if (room && (link->out || !onward_list_empty(&link->sending)))
+    if (room && !onward_list_empty(&link->sending))
         tcp_link_due(link);
 
     size_t left = link->left;
+    struct onward_bulk *finished = link->finished;
     link->left = 0;
+    link->finished = NULL;
     if (left)
         setup->sent(setup->owner, link->peer, left);
     if (finished && link->state == TCP_UP)
@@ -121,23 +139,41 @@ int tcp_write(struct tcp_link *link)
     return 1;
 }
 
-/* What is gathered waits for the next pass. So only the tail of a long burst is, and only while
- * the program's habit is to follow its bursts with a pass and not with computing. */
-static bool should_gather(struct tcp_link *link, size_t length, unsigned flags)
+/* A packet costs ten times as much as a write, so the kernel gathers the tail of a burst by Nagle's
+ * algorithm: it holds a short packet while the previous one is unacknowledged. That needs no
+ * further call from this process, and is brief as long as the previous packet asks the
+ * receiver to acknowledge it soon. So the algorithm is turned on only once such a packet
+ * has left, and every fragment asks for as long as it is on. */
+static bool continues_burst(struct tcp_link *link, size_t length)
 {
-    struct tcp_endpoint *endpoint = link->endpoint;
-    if (!(flags & ONWARD_BTL_MAY_GATHER) || length > GATHERED_PAYLOAD_MAX || !tcp_params.gather)
-        return false;
-    if (link->burst_pass != endpoint->pass) {
-        link->burst_pass = endpoint->pass;
+    if (length > GATHERED_PAYLOAD_MAX || !tcp_params.gather) {
         link->burst = 0;
-    }
-    if (link->burst < UNGATHERED) {
-        link->burst++;
         return false;
     }
-    endpoint->burst_end = onward_now();
-    return endpoint->gathering && (!link->out || link->out->end < GATHERED_MAX);
+    int64_t now = onward_now();
+    if (link->burst_pass != link->endpoint->pass || now > link->burst_until)
+        link->burst = 0;
+    link->burst_pass = link->endpoint->pass;
+    link->burst_until = now + BURST_GAP;
+    link->burst += link->burst <= BURST_MIN;
+    return link->burst >= BURST_MIN;
+}
+
+/* Returns how many bytes the kernel took. */
+static size_t write_at_once(struct tcp_link *link, struct tcp_frame *frame, const void *payload)
+{
+    bool burst = continues_burst(link, frame->length);
+    if (burst)
+        frame->kind = TCP_FRAGMENT_ACK_SOON;
+    if (!burst) {
+        set_nagle(link, false);
+    } else if (link->burst > BURST_MIN && !link->nagle && tcp_socket_drained(link->fd)) {
+        set_nagle(link, true);
+        tcp_link_due(link);
+    }
+    if (!link->nagle)
+        onward_list_remove(&link->ack); /* this packet carries it */
+    return write_fragment(link, frame, payload);
 }
 
 static int wake(struct tcp_link *link)
@@ -156,17 +192,12 @@ int tcp_send(void *state, struct onward_header header, const void *payload, size
     int status = wake(link);
     if (status != ONWARD_OK)
         return status;
-    if (link->out && total > TCP_BUFFER - link->out->end)
+    if (link->out && link->out->end + total > TCP_BUFFER)
         return ONWARD_AGAIN;
 
-    bool flowing = link->state == TCP_UP && !link->blocked;
-    bool now = flowing && !should_gather(link, length, flags);
-    if (now && !link->out) {
-        gone = write_fragment(link, &frame, payload);
-        if (gone == total)
-            return ONWARD_OK;
-        set_blocked(link, true);
-    }
+    bool flowing = link->state == TCP_UP && !link->out && !link->piece_written;
+    if (flowing && (gone = write_at_once(link, &frame, payload)) == total)
+        return ONWARD_OK;
 
     if (!link->out && !(link->out = tcp_buffer_take(link->endpoint)))
         return ONWARD_ERR_MEMORY;
@@ -174,9 +205,16 @@ int tcp_send(void *state, struct onward_header header, const void *payload, size
     out->start += gone;
     out->end += join(out->bytes + out->end, &frame, payload);
     link->queued++;
-    if (flowing && !link->blocked) {
-        set_blocked(link, now && !write_buffer(link));
-        tcp_link_due(link);
+    if (link->state == TCP_UP) {
+        /* The socket may have drained since the last pass, and the next may be long in coming. */
+        link->burst = 0;
+        set_nagle(link, false);
+        if (!flowing && write_queued(link))
+            tcp_link_due(link);
+        else
+            set_blocked(link, true);
+    } else if (flags & ONWARD_BTL_MAY_GATHER) {
+        tcp_send_early(link);
     }
     return ONWARD_BTL_QUEUED;
 }

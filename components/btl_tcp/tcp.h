@@ -14,7 +14,7 @@ enum {
 struct tcp_buffer {
     struct tcp_buffer *next_spare;
     size_t start, end;
-    char bytes[TCP_BUFFER];
+    char bytes[TCP_BUFFER + sizeof(struct tcp_frame)]; /* TCP_CHOSEN always fits */
 };
 
 struct tcp_endpoint {
@@ -29,9 +29,9 @@ struct tcp_endpoint {
 
     struct onward_list due; /* links with work left for the next pass */
     uint64_t pass;
-    int64_t burst_end; /* when a send last could have been gathered; 0 if none since the pass */
-    bool gathering;    /* a pass came promptly after the last burst */
     bool made_room;
+    struct onward_list acks; /* links whose peers are gathering, and wait for an acknowledgement */
+    int64_t ack_at;
 
     int listener;
     onward_event *listener_watch, *patrol;
@@ -44,6 +44,7 @@ struct tcp_endpoint {
 /* One of a peer's addresses, and how dialling it went. */
 struct tcp_route {
     struct in6_addr ip;
+    bool trusted; /* it can hardly be another host's, so fragments need not wait for a proof */
     int error, tries;
 };
 
@@ -62,19 +63,24 @@ struct tcp_link {
     size_t queued, left; /* fragments in `out`; those that have left it, unreported */
     bool blocked;        /* the socket is full, and watched for room */
     int write_error;
+    bool nagle;     /* the kernel is gathering a burst, until the next pass */
+    unsigned burst; /* short sends in quick succession, with no pass between them */
     uint64_t burst_pass;
-    unsigned burst;
-    struct onward_list sending; /* bulk transfers; the first owns the piece below */
-    size_t piece_written;       /* with its frame; 0 between pieces */
+    int64_t burst_until;
+    struct onward_list sending;   /* bulk transfers; the first owns the piece below */
+    size_t piece_written;         /* with its frame; 0 between pieces */
+    struct onward_bulk *finished; /* written, and not yet reported */
 
     struct tcp_buffer *in;
     struct onward_list receiving;
     struct onward_bulk *filling; /* whose piece is arriving */
     size_t piece_unread;
-    bool more; /* the last read got all that it asked for */
+    struct onward_list ack; /* in the endpoint's `acks` */
+    bool more;              /* the last read got all that it asked for */
 
     struct tcp_pulse pulse;
     struct onward_list handshakes;
+    size_t early_delivered; /* fragments that arrived before a connection was chosen */
     onward_event *stagger;
     unsigned patrols_waited;
     uint16_t port;
@@ -98,6 +104,8 @@ int tcp_link_lose(struct tcp_link *link);
 /* handshake.c */
 onward_event_fn tcp_accept;
 int tcp_dial(struct tcp_link *link);
+/* Copies the queued fragments to the connections that are being set up. It may wait a moment. */
+void tcp_send_early(struct tcp_link *link);
 void tcp_dial_patrol(struct tcp_link *link);
 void tcp_handshakes_end(struct onward_list *handshakes);
 void tcp_dial_end(struct tcp_link *link);
@@ -107,6 +115,7 @@ int tcp_send(void *state, struct onward_header header, const void *payload, size
              unsigned flags);
 int tcp_bulk_send(void *state, struct onward_bulk *bulk);
 int tcp_bulk_receive(void *state, struct onward_bulk *bulk);
+void tcp_send_acks(struct tcp_endpoint *endpoint);
 int tcp_write(struct tcp_link *link);
 int tcp_read(struct tcp_link *link);
 

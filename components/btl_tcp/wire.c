@@ -84,9 +84,13 @@ int tcp_frame_decode(const void *bytes, size_t length, struct tcp_frame *frame)
     if (length < sizeof *frame)
         return ONWARD_AGAIN;
     memcpy(frame, bytes, sizeof *frame);
-    if (frame->kind == TCP_PIECE && frame->length > 0 && frame->length <= TCP_PIECE_MAX)
-        return ONWARD_OK;
-    if (frame->kind != TCP_FRAGMENT || frame->length > TCP_PAYLOAD_MAX)
+    if (frame->kind == TCP_PIECE)
+        return frame->length > 0 && frame->length <= TCP_PIECE_MAX ? ONWARD_OK
+                                                                   : ONWARD_ERR_PROTOCOL;
+    if (frame->kind == TCP_CHOSEN)
+        return frame->length == 0 ? ONWARD_OK : ONWARD_ERR_PROTOCOL;
+    if ((frame->kind != TCP_FRAGMENT && frame->kind != TCP_FRAGMENT_ACK_SOON) ||
+        frame->length > TCP_PAYLOAD_MAX)
         return ONWARD_ERR_PROTOCOL;
     return length - sizeof *frame < frame->length ? ONWARD_AGAIN : ONWARD_OK;
 }

@@ -1,8 +1,10 @@
 /* The bytes that btl_tcp exchanges, in the hosts' own byte order. These functions are pure.
  *
- * A connection begins with a greeting from the rank that dialled, and one in answer. A pair may
- * have several such connections at once, so the lower rank sends TCP_CHOSEN on one of them and
- * closes the others. Frames follow. */
+ * A connection begins with a greeting from the rank that dialled, and one in answer. Frames follow.
+ *
+ * A pair may have several connections at first. The lower rank chooses one, sends TCP_CHOSEN on it,
+ * and closes the others. Fragments need not wait for that: every connection carries the same stream
+ * from its start, as far as it gets, and the receiver delivers each fragment once. */
 #ifndef BTL_TCP_WIRE_H
 #define BTL_TCP_WIRE_H
 
@@ -10,9 +12,8 @@
 #include <onward/btl.h>
 
 enum {
-    TCP_WIRE_VERSION = 1,
+    TCP_WIRE_VERSION = 2,
     TCP_ADDRESSES_MAX = 32,
-    TCP_CHOSEN = 0xc5,
     TCP_PAYLOAD_MAX = 64 << 10,
     TCP_PIECE_MAX = 512 << 10,
 };
@@ -54,7 +55,12 @@ int tcp_greeting_decode(const struct tcp_greeting *greeting, const struct tcp_te
 /* SipHash-2-4 of whole words, with a key of ONWARD_BTL_SECRET bytes. */
 uint64_t tcp_keyed_hash(const uint8_t *key, const uint64_t *words, size_t count);
 
-enum tcp_kind { TCP_FRAGMENT = 1, TCP_PIECE };
+enum tcp_kind {
+    TCP_FRAGMENT = 1,
+    TCP_FRAGMENT_ACK_SOON, /* the sender's kernel may hold later ones until this is acknowledged */
+    TCP_CHOSEN,
+    TCP_PIECE, /* of a bulk transfer */
+};
 
 /* `length` bytes follow. The header of a piece holds its transfer's id and its offset there. */
 struct tcp_frame {

@@ -187,7 +187,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (proven)
         say(fd, &greeting, sizeof greeting);
     if (proven && peer < setup.rank && pick(&input, 4) > 0)
-        say(fd, &(uint8_t){TCP_CHOSEN}, 1);
+        say(fd, &(struct tcp_frame){TCP_CHOSEN}, sizeof(struct tcp_frame));
     say_the_rest(fd, port, &input);
     hang_up(fd);
     run_passes();

@@ -31,6 +31,30 @@ static void a_pair_connects_on_first_use_with_one_socket(void **state)
     }
 }
 
+/* Whatever point the handshake has reached, and whoever dialled. */
+static void early_fragments_need_no_further_call_of_their_sender(void **state)
+{
+    for (uint64_t round = 0, seed = 2; round < 300; round++) {
+        open_sides(2);
+        for (int step = 0; step < 10; step++) {
+            int rank = (int)(random_next(&seed) % 2);
+            if (random_next(&seed) % 2) {
+                pause_for(30 * ONWARD_MICROSECOND);
+                pass(rank);
+                continue;
+            }
+            size_t length = random_next(&seed) % 2000;
+            assert_true(send_next(rank, !rank, length, ONWARD_BTL_MAY_GATHER) >= ONWARD_OK);
+            if (random_next(&seed) % 2)
+                while (sides[!rank].delivered[rank] < sides[rank].numbered[!rank])
+                    pass(!rank);
+        }
+        carry(0, 1);
+        carry(1, 0);
+        close_all(state);
+    }
+}
+
 static void junk_closes_and_silence_harm_nothing(void **state)
 {
     (void)state;
@@ -106,7 +130,7 @@ static void a_silent_stranger_is_passed_over_and_learns_nothing(void **state)
     (void)state;
     open_pair_at(WORDS("127.0.0.2", "127.0.0.1"));
     int listener = plain_listen("127.0.0.2", &sides[1].listing.port);
-    assert_int_equal(send_next(0, 1, 8, 0), ONWARD_BTL_QUEUED);
+    assert_int_equal(send_next(0, 1, 8, ONWARD_BTL_MAY_GATHER), ONWARD_BTL_QUEUED);
     int stranger = accept_after_passes(listener);
     char heard[100];
     assert_int_equal(plain_read(stranger, heard, sizeof heard), sizeof(struct tcp_greeting));
@@ -258,6 +282,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_pair_connects_on_first_use_with_one_socket),
+        TEST(early_fragments_need_no_further_call_of_their_sender),
         TEST(junk_closes_and_silence_harm_nothing),
         TEST(a_caller_dropped_among_strangers_dials_again),
         TEST(a_rank_of_another_job_is_refused),

@@ -250,8 +250,8 @@ int play_rank_1(void)
     assert_int_equal(plain_read(fd, &greeting, sizeof greeting), sizeof greeting);
     terms.answer = true;
     assert_int_equal(tcp_greeting_decode(&greeting, &terms, 1, SIDES), 0);
-    uint8_t choice;
-    assert_int_equal(plain_read(fd, &choice, 1), 1);
-    assert_int_equal(choice, TCP_CHOSEN);
+    struct tcp_frame choice;
+    assert_int_equal(plain_read(fd, &choice, sizeof choice), sizeof choice);
+    assert_int_equal(choice.kind, TCP_CHOSEN);
     return fd;
 }

@@ -2,6 +2,7 @@
 #include "pair.h"
 
 #include <linux/sockios.h>
+#include <linux/tcp.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +13,13 @@
 
 /* These stand in front of the C library's, to count the component's and libevent's calls. */
 static size_t reads, loops;
+static int written_fd;
+
+ONWARD_API ssize_t send(int fd, const void *buf, size_t n, int flags)
+{
+    written_fd = fd;
+    return sendto(fd, buf, n, flags, NULL, 0);
+}
 
 ONWARD_API ssize_t recv(int fd, void *buf, size_t n, int flags)
 {
@@ -29,6 +37,13 @@ ONWARD_API int epoll_wait(int epfd, struct epoll_event *events, int maxevents, i
 {
     loops++;
     return epoll_pwait(epfd, events, maxevents, timeout, NULL);
+}
+
+static struct tcp_info last_written(void)
+{
+    struct tcp_info info;
+    assert_ok(getsockopt(written_fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}));
+    return info;
 }
 
 static void open_connected_pair(void)
@@ -158,6 +173,7 @@ static void a_malformed_frame_loses_the_peer(void **state)
 {
     static const struct tcp_frame frames[] = {
         {9, 1},
+        {TCP_CHOSEN},
         {TCP_FRAGMENT, TCP_PAYLOAD_MAX + 1},
         {TCP_PIECE, 1, {{8, 0}}},  /* no such transfer */
         {TCP_PIECE, 1, {{7, 1}}},  /* a gap */
@@ -192,44 +208,50 @@ static void a_closed_peer_is_heard_out_and_raises_no_signal(void **state)
     assert_int_equal(sides[0].delivered[1], sides[1].numbered[0]);
 }
 
-/* Returns how many of a burst of non-blocking sends were held back. */
-static size_t burst(int count)
+/* Returns how many packets side 0 sent for them. Side 1 is not reading, and after an exchange its
+ * kernel delays acknowledgements. */
+static uint32_t packets_for_burst(int count)
 {
-    size_t before = sides[0].queued;
-    for (int i = 0; i < count; i++)
-        assert_true(send_next(0, 1, 8, ONWARD_BTL_MAY_GATHER) >= ONWARD_OK);
-    return sides[0].queued - before;
-}
-
-static void learn_to_gather(void)
-{
-    for (size_t held = 0; held != 60; drain(0, 1)) {
-        held = burst(64);
-        pass(0);
-        assert_int_equal(sides[0].sent, sides[0].queued);
+    for (int i = 0; i < 20; i++) {
+        carry(0, 1);
+        carry(1, 0);
     }
+    assert_int_equal(send_next(0, 1, 8, 0), ONWARD_OK);
+    uint32_t before = last_written().tcpi_segs_out;
+    for (int i = 0; i < count; i++)
+        assert_int_equal(send_next(0, 1, 8, ONWARD_BTL_MAY_GATHER), ONWARD_OK);
+    return last_written().tcpi_segs_out - before;
 }
 
-static void bursts_are_gathered_unless_computing_follows(void **state)
+static void a_gathered_burst_needs_neither_its_sender_nor_a_timer(void **state)
 {
     (void)state;
     open_connected_pair();
-    learn_to_gather();
-    assert_int_equal(burst(4), 0);
-    while (sides[1].delivered[0] < sides[0].numbered[1])
-        pass(1);
+    /* A loaded machine may break a burst up, or let the timer for delayed ACKs run. */
+    for (bool released = false; !released; pass(0)) {
+        bool held = packets_for_burst(64) < 16 && last_written().tcpi_notsent_bytes > 0;
+        int64_t start = onward_now();
+        while (sides[1].delivered[0] < sides[0].numbered[1])
+            pass(1);
+        released = held && onward_now() - start < 10 * ONWARD_MILLISECOND;
+    }
+}
 
-    /* A blocking send takes what was gathered with it. */
-    burst(10);
-    assert_true(send_next(0, 1, 8, 0) >= ONWARD_OK);
-    while (sides[1].delivered[0] < sides[0].numbered[1])
-        pass(1);
-
-    pause_for(ONWARD_MILLISECOND);
-    pass(0);
-    assert_int_equal(burst(64), 0);
-    pass(0);
-    learn_to_gather();
+static void a_pass_or_a_longer_fragment_ends_a_burst(void **state)
+{
+    (void)state;
+    open_connected_pair();
+    for (int longer = 0; longer < 2; longer++) {
+        while (packets_for_burst(64) >= 16)
+            pass(0);
+        if (longer)
+            assert_int_equal(send_next(0, 1, 9000, 0), ONWARD_OK);
+        else
+            pass(0);
+        int no_delay;
+        getsockopt(written_fd, IPPROTO_TCP, TCP_NODELAY, &no_delay, &(socklen_t){sizeof no_delay});
+        assert_true(no_delay);
+    }
 }
 
 static void gathering_can_be_turned_off(void **state)
@@ -237,10 +259,31 @@ static void gathering_can_be_turned_off(void **state)
     (void)state;
     assert_ok(load("gather", "false"));
     open_connected_pair();
-    for (int round = 0; round < 20; round++) {
-        assert_int_equal(burst(64), 0);
-        drain(0, 1);
+    assert_true(packets_for_burst(8) >= 8);
+}
+
+static void a_fragment_does_not_wait_behind_a_half_written_piece(void **state)
+{
+    (void)state;
+    enum { LENGTH = 64 * TCP_PIECE_MAX };
+    open_connected_pair();
+    struct onward_bulk out = {calloc(1, LENGTH), LENGTH}, in = {malloc(LENGTH), LENGTH};
+    assert_ok(tcp->bulk_receive(sides[1].links[0], &in));
+    assert_ok(tcp->bulk_send(sides[0].links[1], &out));
+    for (int i = 0; i < 64; i++)
+        pass(0);
+    assert_int_equal(sides[0].bulks_done, 0);
+    /* Side 0 makes no pass. How much of the piece one write takes is up to the kernel. */
+    while (sides[1].delivered[0] < 2) {
+        pass(1);
+        assert_true(send_next(0, 1, 8, ONWARD_BTL_MAY_GATHER) >= ONWARD_OK);
+        pause_for(ONWARD_MILLISECOND);
     }
+    while (!sides[0].bulks_done || !sides[1].bulks_done)
+        pass_all();
+    drain(0, 1);
+    free(out.data);
+    free(in.data);
 }
 
 static void quiet_sockets_cost_no_call_per_pass(void **state)
@@ -288,7 +331,9 @@ int main(void)
         TEST(a_piece_costs_one_read),
         TEST(a_malformed_frame_loses_the_peer),
         TEST(a_closed_peer_is_heard_out_and_raises_no_signal),
-        TEST(bursts_are_gathered_unless_computing_follows),
+        TEST(a_gathered_burst_needs_neither_its_sender_nor_a_timer),
+        TEST(a_pass_or_a_longer_fragment_ends_a_burst),
+        TEST(a_fragment_does_not_wait_behind_a_half_written_piece),
         TEST(gathering_can_be_turned_off),
         TEST(quiet_sockets_cost_no_call_per_pass),
         TEST(a_rare_pass_hears_every_peer),
