@@ -7,6 +7,11 @@ nobase_dist_doc_DATA += \
     examples/own_framework/checksum.c \
     examples/own_framework/checksum.h \
     examples/own_framework/checksum_adler.c \
+    examples/progress_fiber/Makefile \
+    examples/progress_fiber/fiber.c \
+    examples/progress_fiber/fiber.h \
+    examples/progress_fiber/progress_fiber.c \
+    examples/progress_fiber/thousand.c \
     examples/progress_backoff/Makefile \
     examples/progress_backoff/progress_backoff.c
 

@@ -23,6 +23,7 @@ static long run_loop_until(onward_request **request, onward_context *context, in
         if (events == 0 && onward_context_arm(context) == ONWARD_OK) {
             struct epoll_event ready;
             sleeps += epoll_wait(loop, &ready, 1, -1) == 1;
+            /* Before long work of its own, a program calls onward_context_disarm() here. */
         }
     }
     check(onward_wait(request, NULL));

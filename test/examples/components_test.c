@@ -3,6 +3,7 @@
 #include "support/support.h"
 
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,12 +20,18 @@ static void expect(const char *const *words, int status, const char *says)
     outcome_free(&outcome);
 }
 
-static void make(const char *example)
+static void make_target(const char *example, const char *target)
 {
-    char makefile[PATH_MAX], sources[PATH_MAX];
+    char makefile[PATH_MAX], sources[PATH_MAX], mpicc[PATH_MAX];
+    snprintf(mpicc, sizeof mpicc, "MPICC=%s", build_path("tools/onward-mpicc"));
     snprintf(makefile, sizeof makefile, "%s/%s/Makefile", source_path("examples"), example);
     snprintf(sources, sizeof sources, "VPATH=%s/%s", source_path("examples"), example);
-    expect(WORDS("make", "-s", "-C", folder, "-f", makefile, sources), 0, "");
+    expect(WORDS("make", "-s", "-C", folder, "-f", makefile, sources, mpicc, target), 0, "");
+}
+
+static void make(const char *example)
+{
+    make_target(example, NULL);
 }
 
 static void the_transport_conforms(void **state)
@@ -40,10 +47,26 @@ static void the_strategy_conforms(void **state)
     (void)state;
     make("progress_backoff");
     expect(WORDS(build_path("tools/onward-check"), "--timeout", "60", "progress", "backoff"), 0,
-           "11 passed, 0 failed, 5 skipped");
+           "11 passed, 0 failed, 7 skipped");
     expect(WORDS(build_path("tools/onward-check"), "--mca", "progress_backoff_spin", "1s",
                  "progress", "backoff"),
            2, "is above progress_backoff_longest");
+}
+
+static void a_thousand_fibers_wait_on_one_thread(void **state)
+{
+    (void)state;
+    char program[PATH_MAX];
+    snprintf(program, sizeof program, "%s/thousand", folder);
+    make("progress_fiber");
+    make_target("progress_fiber", "thousand");
+    expect(WORDS(build_path("tools/onward-check"), "--timeout", "60", "progress", "fiber"), 0,
+           "13 passed, 0 failed, 5 skipped");
+    static const char *const transports[] = {"self,sm", "self,tcp"};
+    for (size_t i = 0; i < COUNT(transports); i++)
+        expect(WORDS(build_path("tools/onward-run"), "-n", "2", "--mca", "btl", transports[i],
+                     "--mca", "progress", "fiber", program),
+               0, "1000 fibers have answered");
 }
 
 /* Each rank passes messages round a ring, from empty to far more than a socket holds. */
@@ -92,6 +115,25 @@ static void a_program_has_a_framework_of_its_own(void **state)
     expect(WORDS("env", "ONWARD_MCA_checksum=crc", program), 1, "crc");
 }
 
+static void an_exception_that_leaves_a_callback_ends_the_process(void **state)
+{
+    (void)state;
+    static const char program[] =
+        "#include <onward.h>\n"
+        "int main() {\n"
+        "    onward_context *context;\n"
+        "    onward_callback_spec spec = {[](onward_callback *, void *) -> int { throw 1; }};\n"
+        "    onward_context_create(ONWARD_THREAD_MULTIPLE, &context);\n"
+        "    onward_callback_add(context, &spec, nullptr);\n"
+        "    try { onward_progress(context); } catch (int) {}\n"
+        "}\n";
+    static const char script[] = "cd \"$1\" && printf %s \"$2\" >throw.cc && ulimit -c 0 && "
+                                 "c++ -o throw throw.cc $(pkg-config --cflags --libs onward) && "
+                                 "exec ./throw";
+    expect(WORDS("sh", "-c", script, "sh", folder, program), 128 + SIGABRT,
+           "an exception left a callback");
+}
+
 static int make_folder(void **state)
 {
     (void)state;
@@ -114,8 +156,10 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_transport_conforms),
         cmocka_unit_test(the_strategy_conforms),
+        cmocka_unit_test(a_thousand_fibers_wait_on_one_thread),
         cmocka_unit_test(a_job_runs_over_them),
         cmocka_unit_test(a_program_has_a_framework_of_its_own),
+        cmocka_unit_test(an_exception_that_leaves_a_callback_ends_the_process),
     };
     return cmocka_run_group_tests(tests, make_folder, remove_folder);
 }

@@ -11,7 +11,8 @@ tools_onward_check_SOURCES = \
     tools/check/process.c \
     tools/check/progress_rules.c \
     tools/check/runner.c \
-    tools/check/transfer.c
+    tools/check/transfer.c \
+    tools/check/waiter_rules.c
 tools_onward_check_LDFLAGS =
 tools_onward_check_LDADD = libonward.la
 dist_man_MANS += tools/check/onward-check.1

@@ -80,6 +80,25 @@ void engine_stop(struct engine *engine)
     free(engine);
 }
 
+struct onward_plan attach_again(struct engine *engine, enum onward_threads threads)
+{
+    struct onward_placement placement = {.sharing_count = 1};
+    must(onward_cpus_get(&placement.mine), "reading the CPU mask");
+    placement.taken = placement.allowed = placement.mine;
+    struct onward_plan plan = {0};
+    doing("calling attach()");
+    must(strategy->attach(engine->context, threads, &placement, &plan), "attach()");
+    return plan;
+}
+
+void detach_and_stop(struct engine *engine, const struct onward_plan *plan)
+{
+    doing("calling detach()");
+    if (strategy->detach)
+        strategy->detach(plan->state);
+    engine_stop(engine);
+}
+
 bool reached(void *argument)
 {
     const struct goal *goal = argument;

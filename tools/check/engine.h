@@ -23,10 +23,20 @@ struct goal {
     long events;
 };
 
+extern const struct onward_strategy *strategy;
+
 struct engine *engine_start(enum onward_threads threads);
 /* Starts to watch the bell. */
 void engine_listen(struct engine *engine);
 void engine_stop(struct engine *engine);
+
+/* Attaches the strategy once more, and never summons it, so that a rule can call it directly. */
+struct onward_plan attach_again(struct engine *engine, enum onward_threads threads);
+void detach_and_stop(struct engine *engine, const struct onward_plan *plan);
+
+/* waiter_rules.c */
+void block_rule(void);
+void tasks_rule(void);
 
 /* A second thread between these two fails the rule. */
 void enter(struct engine *engine);

@@ -8,7 +8,7 @@
 
 enum { THREADS = 4, PARKED = 20 * ONWARD_MILLISECOND };
 
-static const struct onward_strategy *strategy;
+const struct onward_strategy *strategy;
 
 static void in_threads(void *(*function)(void *), void *argument)
 {
@@ -20,16 +20,10 @@ static void in_threads(void *(*function)(void *), void *argument)
         pthread_join(threads[i], NULL);
 }
 
-/* Attaches the strategy once more to a context, and never summons it, to see what it asks for. */
 static enum onward_driver review_plan(enum onward_threads threads)
 {
     struct engine *engine = engine_start(threads);
-    struct onward_placement placement = {.sharing_count = 1};
-    must(onward_cpus_get(&placement.mine), "reading the CPU mask");
-    placement.taken = placement.allowed = placement.mine;
-    struct onward_plan plan = {0};
-    doing("calling attach()");
-    must(strategy->attach(engine->context, threads, &placement, &plan), "attach()");
+    struct onward_plan plan = attach_again(engine, threads);
 
     bool helpers = plan.driver != ONWARD_DRIVER_APPLICATION;
     if (plan.locking > ONWARD_LOCK_GLOBAL || plan.driver > ONWARD_DRIVER_HELPERS)
@@ -42,10 +36,7 @@ static enum onward_driver review_plan(enum onward_threads threads)
     for (int64_t idle = 0; strategy->idle && idle < 86400 * ONWARD_SECOND; idle += idle / 2 + 1)
         if (strategy->idle(plan.state, idle) < ONWARD_IDLE_SPIN)
             fail("after %jd ns, idle() gave an answer that means nothing", (intmax_t)idle);
-    doing("calling detach()");
-    if (strategy->detach)
-        strategy->detach(plan.state);
-    engine_stop(engine);
+    detach_and_stop(engine, &plan);
     return plan.driver;
 }
 
@@ -413,6 +404,8 @@ const struct suite progress_suite = {
             {"wait", wait_rule, 1, "A wait runs hooks and timers, and keeps its timeout"},
             {"wake", wake, 1, "A descriptor ends a wait at any moment"},
             {"waiters", waiters, 1, "So it does for several waiting threads"},
+            {"block", block_rule, 1, "block() ends on unblock(), a descriptor or its deadline"},
+            {"tasks", tasks_rule, 1, "Many tasks of one thread wait at once, and end in any order"},
             {"exclusion", exclusion, 1, "One thread at a time is inside a context"},
             {"post", post, 1, "Posted functions run, in order"},
             {"summon", summon, 1, "A helper comes for new work at any moment"},

@@ -95,6 +95,65 @@ static void no_flags_turn_it_off(onward_context *context)
     ready_stop(&ready);
 }
 
+/* A transport's doorbell is passive, and its watch for room need not be. */
+static void no_flag_keeps_an_arrival_from_a_wait(onward_context *context)
+{
+    static const unsigned kinds[] = {ONWARD_READABLE | ONWARD_PASSIVE, ONWARD_WRITABLE};
+    int fd = eventfd(1, EFD_CLOEXEC);
+    for (unsigned flags = 0; flags <= (ONWARD_LOOP_NONBLOCK | ONWARD_LOOP_ONCE); flags++) {
+        atomic_long runs = 0;
+        onward_event *event;
+        onward_loop_set_flags(context, flags);
+        assert_int_equal(wait_for_count(context, &runs, 1, MS), ONWARD_ERR_TIMEOUT);
+        for (size_t i = 0; i < COUNT(kinds); i++) {
+            assert_ok(onward_watch_add(context, fd, kinds[i], count_event, &runs, &event));
+            assert_ok(wait_for_count(context, &runs, runs + 1, ONWARD_FOREVER));
+            onward_event_remove(event);
+        }
+        assert_ok(onward_timer_add(context, ONWARD_PASSIVE, count_event, &runs, &event));
+        assert_ok(onward_timer_set(event, MS));
+        assert_ok(wait_for_count(context, &runs, runs + 1, ONWARD_FOREVER));
+        onward_event_remove(event);
+    }
+    close(fd);
+}
+
+enum { MANY_TIMERS = 20000 };
+
+/* The deadline is somewhere between two readings of the clock. */
+static struct bound {
+    onward_event *timer;
+    int64_t earliest, latest;
+} bounds[MANY_TIMERS];
+static int64_t rung_until;
+
+static int ring_in_order(onward_event *self, unsigned ready, void *argument)
+{
+    const struct bound *bound = argument;
+    assert_true(bound->latest >= rung_until && onward_now() >= bound->earliest);
+    rung_until = bound->earliest > rung_until ? bound->earliest : rung_until;
+    return count_event(self, ready, &never);
+}
+
+static void many_timers_ring_in_order(onward_context *context)
+{
+    uint64_t seed = 1;
+    for (int i = 0; i < 2 * MANY_TIMERS; i++) { /* the second time round, each is set again */
+        struct bound *bound = &bounds[i % MANY_TIMERS];
+        int64_t delay = (int64_t)(random_next(&seed) % (10 * MS));
+        if (i < MANY_TIMERS)
+            assert_ok(onward_timer_add(context, 0, ring_in_order, bound, &bound->timer));
+        bound->earliest = onward_now() + delay;
+        assert_ok(onward_timer_set(bound->timer, delay));
+        bound->latest = onward_now() + delay;
+    }
+    for (int i = 0; i < MANY_TIMERS; i += 2)
+        onward_event_remove(bounds[i].timer);
+    assert_ok(wait_for_count(context, &never, MANY_TIMERS / 2, ONWARD_FOREVER));
+    assert_int_equal(never, MANY_TIMERS / 2);
+    never = 0;
+}
+
 static int take_one(onward_event *self, unsigned ready, void *fd)
 {
     (void)self, (void)ready;
@@ -455,6 +514,8 @@ int main(int argc, char **argv)
     static const struct engine_test tests[] = {
         {SCENARIO(users_make_the_loop_run_on_every_pass), PAUSED},
         {SCENARIO(without_users_it_runs_once_a_tick), PAUSED},
+        {SCENARIO(no_flag_keeps_an_arrival_from_a_wait)},
+        {SCENARIO(many_timers_ring_in_order), SINGLE | PAUSED},
         {SCENARIO(no_flags_turn_it_off), PAUSED},
         {SCENARIO(without_once_it_runs_until_nothing_is_ready), PAUSED},
         {SCENARIO(without_nonblock_a_pass_blocks), PAUSED},

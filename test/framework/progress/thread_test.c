@@ -245,6 +245,110 @@ static void a_post_waits_for_a_pass_or_the_end(onward_context *context)
     assert_int_equal(calls, 2);
 }
 
+static long posts_left;
+
+static void post_successor(void *context)
+{
+    static bool inside;
+    assert_false(inside);
+    inside = true;
+    if (--posts_left > 0)
+        assert_ok(onward_post(context, post_successor, context));
+    inside = false;
+    stage.total++;
+}
+
+static void a_post_from_a_callback_is_queued(onward_context *context)
+{
+    set_stage(context);
+    posts_left = ROUNDS;
+    assert_ok(onward_post(context, post_successor, context));
+    wait_for_rings((void *)ROUNDS);
+}
+
+static void note_runner(void *argument)
+{
+    (void)argument;
+    stage.runner = pthread_self();
+    stage.total++;
+}
+
+static void post_across(void *argument)
+{
+    long before = stage.total;
+    assert_true(onward_in_callback());
+    assert_ok(onward_post(stage.context, note_runner, NULL));
+    if (argument) /* the context's own thread is here, so it cannot have run */
+        assert_int_equal(stage.total, before);
+}
+
+static void *post_from_another_context(void *same_thread)
+{
+    onward_context *own;
+    assert_ok(onward_context_create(ONWARD_THREAD_SINGLE, &own));
+    assert_ok(onward_post(own, post_across, same_thread));
+    onward_context_destroy(own);
+    return NULL;
+}
+
+static void *post_from_outside(void *argument)
+{
+    assert_false(onward_in_callback());
+    assert_ok(onward_post(stage.context, note_runner, NULL));
+    return argument;
+}
+
+static void a_post_runs_on_the_thread_that_drives(onward_context *context)
+{
+    void *(*const posters[])(void *) = {post_from_another_context, post_from_outside};
+    set_stage(context);
+    for (size_t i = 0; i < COUNT(posters); i++) {
+        pthread_t poster = start_thread(posters[i], NULL);
+        wait_for_rings((void *)(i + 1));
+        assert_true(pthread_equal(stage.runner, stage.main));
+        pthread_join(poster, NULL);
+    }
+    post_from_another_context(&stage);
+    wait_for_rings((void *)3);
+}
+
+static void arm(onward_context *context)
+{
+    while (onward_context_arm(context) != ONWARD_OK)
+        assert_true(onward_progress(context) >= 0);
+}
+
+static void a_look_does_not_end_the_loops_sleep(onward_context *context)
+{
+    onward_request *request;
+    struct pollfd descriptor = {onward_context_fd(context), POLLIN};
+    assert_ok(onward_request_create(context, NULL, NULL, &request));
+    arm(context);
+    assert_false(onward_request_peek(request, NULL));
+    assert_int_equal(poll(&descriptor, 1, 0), 0);
+    assert_ok(onward_request_complete(request, NULL));
+    assert_int_equal(poll(&descriptor, 1, 0), 1);
+    assert_ok(onward_wait(&request, NULL));
+}
+
+static void a_loop_hands_the_context_back(onward_context *context)
+{
+    set_stage(context);
+    hang_bell(0);
+    for (intptr_t round = 1; round <= 3; round++) {
+        arm(context);
+        ring();
+        pause_for(MS);
+        assert_int_equal(stage.total, round - 1);
+        onward_context_disarm(context);
+        if (has_helpers())
+            watch_for_count(&stage.total, round);
+        else
+            run_threads(1, wait_for_rings, (void *)round);
+    }
+    remove_bell();
+}
+
 static void *wait_for_each_ring(void *argument)
 {
     for (intptr_t round = 1; round <= 3L * ROUNDS; round++)
@@ -288,6 +392,11 @@ int main(int argc, char **argv)
         {SCENARIO(a_post_is_a_direct_call), SINGLE | PAUSED},
         {SCENARIO(a_post_is_a_direct_call), MULTIPLE, "progress_base_post=false"},
         {SCENARIO(a_post_waits_for_a_pass_or_the_end), MULTIPLE | PAUSED},
+        {SCENARIO(a_post_from_a_callback_is_queued)},
+        {SCENARIO(a_post_from_a_callback_is_queued), MULTIPLE, "progress_base_post=false"},
+        {SCENARIO(a_post_runs_on_the_thread_that_drives), SINGLE | PAUSED},
+        {SCENARIO(a_look_does_not_end_the_loops_sleep)},
+        {SCENARIO(a_loop_hands_the_context_back), MULTIPLE},
         {SCENARIO(the_programs_own_loop_stands_in), MULTIPLE, sleepy},
     };
     return engine_main(argc, argv, tests, COUNT(tests));

@@ -333,6 +333,78 @@ static void a_continuation_may_test_but_not_wait(onward_context *context)
     assert_null(request);
 }
 
+static void give_in(onward_request *request, void *argument)
+{
+    (void)argument;
+    complete(request, ONWARD_ERR_CANCELLED, 0);
+}
+
+static int fail_with(onward_callback *self, void *status)
+{
+    onward_callback_remove(self);
+    return onward_fail((int)(intptr_t)status, "on purpose");
+}
+
+static void fail_next_pass(onward_context *context, intptr_t status)
+{
+    struct onward_callback_spec spec = {.poll = fail_with, .argument = (void *)status};
+    assert_ok(onward_callback_add(context, &spec, NULL));
+}
+
+static void finishing_leaves_no_request_and_loses_no_error(onward_context *context)
+{
+    onward_request *request;
+    struct onward_result result;
+    assert_ok(onward_request_create(context, give_in, NULL, &request));
+    fail_next_pass(context, ONWARD_ERR_PROTOCOL);
+    assert_int_equal(onward_finish(request, &result), ONWARD_ERR_PROTOCOL);
+    assert_string_equal(onward_last_error(), "on purpose");
+    assert_int_equal(onward_progress(context), 0);
+
+    request = create(context); /* this one cannot be cancelled */
+    complete_soon(context, request);
+    fail_next_pass(context, ONWARD_ERR_PROTOCOL);
+    assert_ok(onward_finish(request, &result));
+    assert_int_equal(result.tag, 99);
+    assert_int_equal(onward_progress(context), ONWARD_ERR_PROTOCOL);
+}
+
+static void a_callbacks_timeout_is_not_the_waits(onward_context *context)
+{
+    onward_request *request = create(context);
+    for (int64_t timeout = 0; timeout <= ONWARD_SECOND; timeout += ONWARD_SECOND) {
+        fail_next_pass(context, ONWARD_ERR_TIMEOUT);
+        assert_int_equal(onward_wait_all(1, &request, timeout, NULL), ONWARD_ERR_STATE);
+        assert_contains(onward_last_error(), "on purpose");
+    }
+}
+
+enum { TRICKLE = 20000 };
+static onward_request *trickle[TRICKLE];
+
+static int complete_next(onward_callback *self, void *argument)
+{
+    int *next = argument;
+    complete(trickle[*next], ONWARD_OK, 0);
+    onward_callback_activate(self, ++*next < TRICKLE);
+    return 1;
+}
+
+static void a_long_array_drains_in_a_few_calls(onward_context *context)
+{
+    static size_t indices[TRICKLE];
+    int next = 0, calls = 0;
+    for (size_t i = 0; i < TRICKLE; i++)
+        trickle[i] = create(context);
+    struct onward_callback_spec spec = {.poll = complete_next, .argument = &next};
+    assert_ok(onward_callback_add(context, &spec, NULL));
+    for (size_t done = 0, more; done < TRICKLE; done += more, calls++) {
+        assert_ok(onward_wait_some(TRICKLE, trickle, ONWARD_FOREVER, &more, indices, NULL));
+        assert_int_equal(indices[0], done);
+    }
+    assert_in_range(calls, 1, 8);
+}
+
 int main(int argc, char **argv)
 {
     static const struct engine_test tests[] = {
@@ -345,6 +417,9 @@ int main(int argc, char **argv)
         {SCENARIO(wait_some_frees_those_that_are_complete)},
         {SCENARIO(a_wait_takes_one_contexts_requests)},
         {SCENARIO(a_callbacks_error_leaves_the_requests)},
+        {SCENARIO(finishing_leaves_no_request_and_loses_no_error), PAUSED},
+        {SCENARIO(a_callbacks_timeout_is_not_the_waits), PAUSED},
+        {SCENARIO(a_long_array_drains_in_a_few_calls), PAUSED | SINGLE},
         {SCENARIO(only_a_programs_request_is_completed_and_once)},
         {SCENARIO(cancel_asks_once_and_may_be_too_late)},
         {SCENARIO(a_continuation_runs_once_in_any_order_of_calls)},

@@ -22,12 +22,12 @@ static const struct entry {
     {"btl mx --mca btl_mx_driver libfabric --mca btl_mx_provider tcp --mca progress async",
      "22 passed, 0 failed, 1 skipped"},
 #endif
-    {"progress default", "11 passed, 0 failed, 5 skipped"},
+    {"progress default", "11 passed, 0 failed, 7 skipped"},
 #define ASYNC(mode, lock, wakeup, threads) \
     { \
         "progress async --mca progress_async_mode " #mode " --mca progress_async_lock " #lock \
         " --mca progress_async_wakeup " #wakeup " --mca progress_async_threads " #threads, \
-            "16 passed, 0 failed, 0 skipped" \
+            "16 passed, 0 failed, 2 skipped" \
     }
     ASYNC(trigger, context, all, 1),
     ASYNC(trigger, context, interrupt, 2),

@@ -41,6 +41,8 @@ static const struct fault {
     {"progress", "deaf", "background", "making no call", true},
     {"progress", "timid", "background", "making no call", true},
     {"progress", "busy", "rest", "nothing to do to sleep", true},
+    {"progress", "forgetful", "block", "unblock() came before it", true},
+    {"progress", "nested", "tasks", "inside the strategy's idle()"},
     {"progress", "leak", "close", "left descriptors open"},
     {"progress", "exposed", "manners", "does not block all signals"},
 };
@@ -83,7 +85,7 @@ static void without_a_fault_they_pass(void **state)
     expect(CHECK("--mca", "btl_broken_fault", "gated", "--timeout", "60", "--rule", "gate", "btl",
                  "broken"),
            0, "1 passed", "");
-    expect(CHECK("--timeout", "60", "progress", "broken"), 0, "16 passed, 0 failed, 0 skipped", "");
+    expect(CHECK("--timeout", "60", "progress", "broken"), 0, "17 passed, 0 failed, 1 skipped", "");
 }
 
 static void a_transport_between_hosts_is_checked_too(void **state)

@@ -8,10 +8,17 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#define FAULTS "none,lockless,babble,absent,deaf,timid,busy,leak,exposed"
-enum { NONE, LOCKLESS, BABBLE, ABSENT, DEAF, TIMID, BUSY, LEAK, EXPOSED };
+#define FAULTS "none,lockless,babble,absent,deaf,timid,busy,leak,exposed,forgetful,nested"
+enum { NONE, LOCKLESS, BABBLE, ABSENT, DEAF, TIMID, BUSY, LEAK, EXPOSED, FORGETFUL, NESTED };
 
 static int fault;
+
+/* Those that spawn() has queued. */
+static struct task {
+    void (*function)(void *argument);
+    void *argument;
+} tasks[1000];
+static size_t task_count;
 
 struct helper {
     onward_context *context;
@@ -79,10 +86,42 @@ static void detach(void *state)
 static int64_t idle(void *state, int64_t time)
 {
     (void)state;
+    if (task_count) { /* as a strategy for fibers would, that knew of nothing but idle() */
+        struct task task = tasks[--task_count];
+        task.function(task.argument);
+    }
     return fault == BABBLE && time > ONWARD_SECOND ? -time : ONWARD_FOREVER;
 }
 
-static const struct onward_strategy operations = {sizeof operations, attach, detach, summon, idle};
+static bool block(void *state, struct onward_waiter *waiter)
+{
+    (void)state;
+    if (fault == FORGETFUL)
+        waiter->word = 0;
+    return onward_thread_block(waiter);
+}
+
+static void unblock(void *state, struct onward_waiter *waiter)
+{
+    (void)state;
+    onward_thread_unblock(waiter);
+}
+
+static int spawn(void *state, void (*function)(void *argument), void *argument)
+{
+    (void)state;
+    tasks[task_count++] = (struct task){function, argument};
+    return ONWARD_OK;
+}
+
+static struct onward_strategy operations = {
+    sizeof operations, attach, detach, summon, idle, .block = block, .unblock = unblock};
+
+static int choose_operations(void)
+{
+    operations.spawn = fault == NESTED ? spawn : NULL;
+    return ONWARD_OK;
+}
 
 static const struct onward_param params[] = {
     {"fault", ONWARD_PARAM_CHOICE, &fault, "none", .choices = FAULTS, .level = 9,
@@ -97,5 +136,6 @@ ONWARD_COMPONENT(progress, broken) = {
     .version = "1",
     .summary = "Wrong on purpose",
     .params = params,
+    .open = choose_operations,
     .ops = &operations,
 };
