@@ -1,7 +1,9 @@
 component_LTLIBRARIES += components/mca_btl_tcp.la
 components_mca_btl_tcp_la_SOURCES = \
     components/btl_tcp/component.c \
+    components/btl_tcp/connect.c \
     components/btl_tcp/handshake.c \
+    components/btl_tcp/handshake.h \
     components/btl_tcp/network.c \
     components/btl_tcp/network.h \
     components/btl_tcp/receive.c \

@@ -1,7 +1,8 @@
 /* btl_tcp: endpoints, the life of a link, and which sockets a pass looks at.
  *
  * Every socket has a watch, which is what ends a sleep. A pass reads the busy links directly. For
- * the rest it runs the event loop once a GLANCE, or every time while too many links are busy. */
+ * the rest it runs the event loop once in LOOP_INTERVAL, or every time while too many links are
+ * busy. */
 #include "tcp.h"
 
 #include <stdio.h>
@@ -9,16 +10,16 @@
 #include <string.h>
 #include <unistd.h>
 
-#define GLANCE (25 * ONWARD_MICROSECOND)
+#define LOOP_INTERVAL (25 * ONWARD_MICROSECOND)
 #define BUSY_FOR (500 * ONWARD_MICROSECOND)
 
 struct tcp_params tcp_params;
 
 struct tcp_buffer *tcp_buffer_take(struct tcp_endpoint *endpoint)
 {
-    struct tcp_buffer *buffer = endpoint->spares;
+    struct tcp_buffer *buffer = endpoint->free_buffers;
     if (buffer) {
-        endpoint->spares = buffer->next_spare;
+        endpoint->free_buffers = buffer->next_free;
     } else if (!(buffer = malloc(sizeof *buffer))) {
         onward_fail_errno("cannot make a TCP buffer");
         return NULL;
@@ -31,8 +32,8 @@ void tcp_buffer_return(struct tcp_endpoint *endpoint, struct tcp_buffer **buffer
 {
     if (!*buffer)
         return;
-    (*buffer)->next_spare = endpoint->spares;
-    endpoint->spares = *buffer;
+    (*buffer)->next_free = endpoint->free_buffers;
+    endpoint->free_buffers = *buffer;
     *buffer = NULL;
 }
 
@@ -51,7 +52,7 @@ static void disconnect(void *state)
     for (int i = 0; i < TCP_BUSY_MAX; i++)
         if (endpoint->busy[i] == link)
             endpoint->busy[i] = NULL;
-    onward_list_remove(&link->due);
+    onward_list_remove(&link->deferred);
     onward_list_remove(&link->ack);
     tcp_buffer_return(endpoint, &link->in);
     tcp_buffer_return(endpoint, &link->out);
@@ -67,22 +68,22 @@ int tcp_link_lose(struct tcp_link *link)
     return 1;
 }
 
-void tcp_link_due(struct tcp_link *link)
+void tcp_link_defer(struct tcp_link *link)
 {
-    if (onward_list_empty(&link->due))
-        onward_list_append(&link->endpoint->due, &link->due);
+    if (onward_list_empty(&link->deferred))
+        onward_list_append(&link->endpoint->deferred, &link->deferred);
 }
 
-static int serve_due(struct tcp_endpoint *endpoint)
+static int run_deferred(struct tcp_endpoint *endpoint)
 {
-    if (onward_list_empty(&endpoint->due))
+    if (onward_list_empty(&endpoint->deferred))
         return 0;
-    /* Links that fall due meanwhile go behind the mark, and wait their turn. */
+    /* Links that are deferred again meanwhile go behind the mark, to the next call. */
     struct onward_list mark;
-    onward_list_append(&endpoint->due, &mark);
+    onward_list_append(&endpoint->deferred, &mark);
     int events = 0;
-    for (struct onward_list *node; (node = onward_list_pop(&endpoint->due)) != &mark;) {
-        struct tcp_link *link = ONWARD_CONTAINER(node, struct tcp_link, due);
+    for (struct onward_list *node; (node = onward_list_pop(&endpoint->deferred)) != &mark;) {
+        struct tcp_link *link = ONWARD_CONTAINER(node, struct tcp_link, deferred);
         events += tcp_write(link);
         if (link->more)
             events += tcp_read(link);
@@ -97,7 +98,7 @@ static int link_ready(onward_event *watch, unsigned ready, void *argument)
     int events = ready & ONWARD_READABLE ? tcp_read(link) : 0;
     if (ready & ONWARD_WRITABLE && link->state == TCP_UP)
         events += tcp_write(link);
-    return events + serve_due(link->endpoint);
+    return events + run_deferred(link->endpoint);
 }
 
 void tcp_link_up(struct tcp_link *link, int fd)
@@ -134,7 +135,7 @@ static bool is_remote(const struct onward_btl_setup *setup, int peer)
     return setup->hosts[peer] != setup->hosts[setup->rank];
 }
 
-static int patrol(onward_event *timer, unsigned ready, void *argument)
+static int check_keepalive(onward_event *timer, unsigned ready, void *argument)
 {
     (void)ready;
     struct tcp_endpoint *endpoint = argument;
@@ -144,8 +145,8 @@ static int patrol(onward_event *timer, unsigned ready, void *argument)
         if (!link || link->state == TCP_LOST || !is_remote(endpoint->setup, peer))
             continue;
         if (link->state != TCP_UP) {
-            tcp_dial_patrol(link);
-        } else if (tcp_socket_silent(link->fd, &link->pulse)) {
+            tcp_dial_keepalive(link);
+        } else if (tcp_socket_silent(link->fd, &link->keepalive)) {
             onward_fail(ONWARD_ERR_PEER_LOST,
                         "its host has gone silent; check the host and the network, or raise "
                         "btl_tcp_timeout from %gs",
@@ -154,7 +155,7 @@ static int patrol(onward_event *timer, unsigned ready, void *argument)
         }
         events += link->state == TCP_LOST;
     }
-    int status = onward_timer_set(timer, tcp_params.timeout / TCP_PATROLS);
+    int status = onward_timer_set(timer, tcp_params.timeout / TCP_KEEPALIVE_CHECKS);
     return status == ONWARD_OK ? events : status;
 }
 
@@ -173,22 +174,20 @@ static int connect_peer(void *state, int peer, struct onward_blob address, void 
                            "the host of rank %d has no address but loopback; check its network, "
                            "btl_tcp_if_include and btl_tcp_if_exclude",
                            peer);
-    struct tcp_link *link = calloc(1, sizeof *link + listing.count * sizeof *link->routes);
+    struct tcp_link *link = calloc(1, sizeof *link + listing.count * sizeof *link->candidates);
     if (!link)
         return onward_fail_errno("cannot make a TCP link");
     *link = (struct tcp_link){.endpoint = endpoint, .peer = peer, .port = listing.port};
-    onward_list_init(&link->due);
+    onward_list_init(&link->deferred);
     onward_list_init(&link->ack);
     onward_list_init(&link->sending);
     onward_list_init(&link->receiving);
     onward_list_init(&link->handshakes);
-    if (!remote)
-        link->routes[link->route_count++] = (struct tcp_route){listing.ips[0], true};
-    for (int doubt = 0; remote && doubt < TCP_DOUBTS; doubt++)
-        for (uint32_t i = 1; i < listing.count; i++)
-            if (tcp_doubt(&endpoint->network, listing.ips[i]) == doubt)
-                link->routes[link->route_count++] = (struct tcp_route){
-                    listing.ips[i], doubt == 0 || (doubt == 1 && listing.count == 2)};
+    if (remote)
+        link->candidate_count = tcp_list_candidates(&endpoint->network, &listing, link->candidates);
+    else
+        link->candidates[link->candidate_count++] =
+            (struct tcp_candidate){listing.addresses[0].ip, .trusted = true};
     *result = endpoint->links[peer] = link;
     return ONWARD_OK;
 }
@@ -216,12 +215,12 @@ static int poll_endpoint(void *state, enum onward_direction direction)
         endpoint->overflow_until = now + BUSY_FOR;
     endpoint->overflowed = false;
 
-    bool glance = now >= endpoint->next_glance || now < endpoint->overflow_until;
-    if (glance)
-        endpoint->next_glance = now + GLANCE;
-    use_loop(endpoint, glance);
+    bool run_loop = now >= endpoint->next_loop || now < endpoint->overflow_until;
+    if (run_loop)
+        endpoint->next_loop = now + LOOP_INTERVAL;
+    use_loop(endpoint, run_loop);
 
-    int events = serve_due(endpoint);
+    int events = run_deferred(endpoint);
     for (int i = 0; i < TCP_BUSY_MAX; i++) {
         struct tcp_link *link = endpoint->busy[i];
         if (!link)
@@ -234,7 +233,7 @@ static int poll_endpoint(void *state, enum onward_direction direction)
         else if (now >= endpoint->overflow_until)
             events += tcp_read(link);
     }
-    return events + serve_due(endpoint);
+    return events + run_deferred(endpoint);
 }
 
 static int arm(void *state)
@@ -242,7 +241,8 @@ static int arm(void *state)
     struct tcp_endpoint *endpoint = state;
     use_loop(endpoint, false);
     tcp_send_acks(endpoint);
-    return onward_list_empty(&endpoint->due) && !endpoint->made_room ? ONWARD_OK : ONWARD_AGAIN;
+    return onward_list_empty(&endpoint->deferred) && !endpoint->made_room ? ONWARD_OK
+                                                                          : ONWARD_AGAIN;
 }
 
 /* Endpoints */
@@ -261,13 +261,13 @@ static void close_endpoint(void *state)
             disconnect(endpoint->links[peer]);
         free(endpoint->links[peer]);
     }
-    tcp_handshakes_end(&endpoint->strangers);
-    onward_event_remove(endpoint->patrol);
+    tcp_handshakes_end(&endpoint->unverified);
+    onward_event_remove(endpoint->keepalive_timer);
     onward_event_remove(endpoint->listener_watch);
     if (endpoint->listener >= 0)
         close(endpoint->listener);
     use_loop(endpoint, false);
-    while (endpoint->spares)
+    while (endpoint->free_buffers)
         free(tcp_buffer_take(endpoint));
     free(endpoint->links);
     free(endpoint);
@@ -290,10 +290,11 @@ static int start_endpoint(struct tcp_endpoint *endpoint)
                          tcp_accept, endpoint, &endpoint->listener_watch);
     if (status != ONWARD_OK || one_host)
         return status;
-    status = onward_timer_add(setup->context, ONWARD_PASSIVE, patrol, endpoint, &endpoint->patrol);
+    status = onward_timer_add(setup->context, ONWARD_PASSIVE, check_keepalive, endpoint,
+                              &endpoint->keepalive_timer);
     if (status != ONWARD_OK)
         return status;
-    return onward_timer_set(endpoint->patrol, tcp_params.timeout / TCP_PATROLS);
+    return onward_timer_set(endpoint->keepalive_timer, tcp_params.timeout / TCP_KEEPALIVE_CHECKS);
 }
 
 static int open_endpoint(const struct onward_btl_setup *setup, bool named,
@@ -304,9 +305,9 @@ static int open_endpoint(const struct onward_btl_setup *setup, bool named,
     if (!endpoint)
         return onward_fail_errno("cannot make a TCP endpoint");
     *endpoint = (struct tcp_endpoint){.setup = setup, .listener = -1};
-    onward_list_init(&endpoint->due);
+    onward_list_init(&endpoint->deferred);
     onward_list_init(&endpoint->acks);
-    onward_list_init(&endpoint->strangers);
+    onward_list_init(&endpoint->unverified);
     int status = start_endpoint(endpoint);
     if (status != ONWARD_OK) {
         close_endpoint(endpoint);

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <ifaddrs.h>
 #include <limits.h>
+#include <linux/ethtool.h>
 #include <linux/sockios.h>
 #include <linux/tcp.h>
 #include <net/if.h>
@@ -11,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 enum { MAPPED_AT = 12, SOCKET_TYPE = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC };
@@ -124,11 +126,27 @@ static bool usable(const struct ifaddrs *interface)
            (!*tcp_params.include || matches(tcp_params.include, interface));
 }
 
+/* In Mbit/s, as the driver reports it. A tunnel's figure is made up, so it comes last. A virtual
+ * machine's interface may report none, and then ties with the usual figure of virtual links. */
+static uint32_t speed_of(const struct ifaddrs *interface)
+{
+    enum { VIRTUAL_SPEED = 10000 };
+    if (interface->ifa_flags & IFF_POINTOPOINT)
+        return 0;
+    struct ethtool_cmd settings = {ETHTOOL_GSET};
+    struct ifreq request = {.ifr_data = (void *)&settings};
+    snprintf(request.ifr_name, sizeof request.ifr_name, "%s", interface->ifa_name);
+    int fd = socket(interface->ifa_addr->sa_family, SOCKET_TYPE, 0);
+    uint32_t speed = ioctl(fd, SIOCETHTOOL, &request) == 0 ? ethtool_cmd_speed(&settings) : 0;
+    close(fd);
+    return speed == 0 || speed == (uint32_t)SPEED_UNKNOWN ? VIRTUAL_SPEED : speed;
+}
+
 static int list_addresses(struct tcp_network *network, bool one_host)
 {
     struct tcp_listing *listing = &network->listing;
     *listing = (struct tcp_listing){TCP_WIRE_VERSION, .count = 1};
-    listing->ips[0] = mapped(htonl(INADDR_LOOPBACK));
+    listing->addresses[0].ip = mapped(htonl(INADDR_LOOPBACK));
     bool including = *tcp_params.include, any = false, loopback4 = false, loopback6 = false;
     if (one_host && !including && !*tcp_params.exclude)
         return ONWARD_OK;
@@ -141,17 +159,17 @@ static int list_addresses(struct tcp_network *network, bool one_host)
             continue;
         struct in6_addr ip = ip_of(each->ifa_addr);
         any = true;
-        loopback4 |= IN6_ARE_ADDR_EQUAL(&ip, &listing->ips[0]);
+        loopback4 |= IN6_ARE_ADDR_EQUAL(&ip, &listing->addresses[0].ip);
         loopback6 |= IN6_IS_ADDR_LOOPBACK(&ip);
         if (one_host || listing->count == TCP_ADDRESSES_MAX ||
             (each->ifa_flags & IFF_LOOPBACK && !including))
             continue;
         network->masks[listing->count] = ip_of(each->ifa_netmask);
-        listing->ips[listing->count++] = ip;
+        listing->addresses[listing->count++] = (struct tcp_address){ip, speed_of(each)};
     }
     freeifaddrs(interfaces);
     if (loopback6 && !loopback4)
-        listing->ips[0] = in6addr_loopback;
+        listing->addresses[0].ip = in6addr_loopback;
     if (including && !any)
         return onward_fail(ONWARD_ERR_PARAM,
                            "btl_tcp_if_include (%s%s) leaves this host no address; "
@@ -197,11 +215,11 @@ int tcp_listen(struct tcp_network *network, bool one_host)
     int status = list_addresses(network, one_host);
     if (status != ONWARD_OK)
         return status;
-    struct in6_addr ip = listing->ips[0];
+    struct in6_addr ip = listing->addresses[0].ip;
     if (listing->count > 1) {
         ip = mapped(htonl(INADDR_ANY));
         for (uint32_t i = 0; i < listing->count; i++)
-            if (!IN6_IS_ADDR_V4MAPPED(&listing->ips[i]))
+            if (!IN6_IS_ADDR_V4MAPPED(&listing->addresses[i].ip))
                 ip = in6addr_any;
     }
     for (int64_t port = tcp_params.port_min; port <= tcp_params.port_max; port++) {
@@ -219,16 +237,41 @@ int tcp_listen(struct tcp_network *network, bool one_host)
                        (int)tcp_params.port_min, (int)tcp_params.port_max);
 }
 
-int tcp_doubt(const struct tcp_network *network, struct in6_addr ip)
+static struct tcp_candidate assess(const struct tcp_network *network, struct tcp_address address)
 {
-    int doubt = 1;
+    struct tcp_candidate candidate = {address.ip, .locality = TCP_ROUTED, .speed = address.speed};
     for (uint32_t i = 1; i < network->listing.count; i++) {
-        if (IN6_ARE_ADDR_EQUAL(&ip, &network->listing.ips[i]))
-            return 2; /* it leads back here, as docker0's does */
-        if (same_subnet(ip, network->listing.ips[i], network->masks[i]))
-            doubt = 0;
+        const struct tcp_address *own = &network->listing.addresses[i];
+        if (IN6_ARE_ADDR_EQUAL(&address.ip, &own->ip))
+            return (struct tcp_candidate){address.ip, .locality = TCP_OWN_ADDRESS};
+        if (same_subnet(address.ip, own->ip, network->masks[i])) {
+            candidate.locality = TCP_SHARED_SUBNET;
+            candidate.speed = MIN(own->speed, address.speed);
+        }
     }
-    return doubt;
+    return candidate;
+}
+
+static bool precedes(const struct tcp_candidate *a, const struct tcp_candidate *b)
+{
+    return a->locality != b->locality ? a->locality < b->locality : a->speed > b->speed;
+}
+
+/* An insertion sort, which leaves equals in the peer's order. */
+int tcp_list_candidates(const struct tcp_network *network, const struct tcp_listing *peer,
+                        struct tcp_candidate *candidates)
+{
+    int count = (int)peer->count - 1;
+    for (int i = 0; i < count; i++) {
+        struct tcp_candidate next = assess(network, peer->addresses[i + 1]);
+        next.trusted =
+            next.locality == TCP_SHARED_SUBNET || (next.locality == TCP_ROUTED && count == 1);
+        int at = i;
+        for (; at > 0 && precedes(&next, &candidates[at - 1]); at--)
+            candidates[at] = candidates[at - 1];
+        candidates[at] = next;
+    }
+    return count;
 }
 
 int tcp_socket_dial(struct in6_addr ip, uint16_t port)
@@ -248,7 +291,7 @@ bool tcp_socket_listed(int fd, const struct tcp_listing *listing, struct in6_add
         return false;
     *ip = ip_of(&address.any);
     for (uint32_t i = 0; i < listing->count; i++)
-        if (IN6_ARE_ADDR_EQUAL(ip, &listing->ips[i]))
+        if (IN6_ARE_ADDR_EQUAL(ip, &listing->addresses[i].ip))
             return true;
     return false;
 }
@@ -259,7 +302,7 @@ void tcp_socket_tune(int fd)
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
     set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, seconds);
-    set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, TCP_PATROLS);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, TCP_KEEPALIVE_CHECKS);
     set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
@@ -284,16 +327,16 @@ bool tcp_socket_drained(int fd)
 /* A live host's kernel sends keep-alives, or answers ours, whatever its rank is doing. So any
  * segment is a sign of life. TCP_USER_TIMEOUT would not do: it also ends a connection whose
  * receiver computes with its window full. */
-bool tcp_socket_silent(int fd, struct tcp_pulse *pulse)
+bool tcp_socket_silent(int fd, struct tcp_keepalive *keepalive)
 {
     enum { ESTABLISHED = 1 };
     struct tcp_info info = {0};
     socklen_t length = sizeof info;
     getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length);
     bool uncounted = info.tcpi_state == ESTABLISHED && info.tcpi_segs_in == 0; /* in a sandbox */
-    if (uncounted || info.tcpi_segs_in != pulse->segments) {
-        *pulse = (struct tcp_pulse){info.tcpi_segs_in};
+    if (uncounted || info.tcpi_segs_in != keepalive->segments) {
+        *keepalive = (struct tcp_keepalive){info.tcpi_segs_in};
         return false;
     }
-    return ++pulse->misses >= TCP_PATROLS - 1;
+    return ++keepalive->misses >= TCP_KEEPALIVE_CHECKS - 1;
 }

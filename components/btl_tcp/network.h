@@ -26,9 +26,25 @@ int tcp_check_interfaces(const char *parameter, const char *const *entries);
 /* Fills in the network and returns a listening socket, or an error. */
 int tcp_listen(struct tcp_network *network, bool one_host);
 
-/* How likely a peer's address is to lead to that peer, from 0, the best, to TCP_DOUBTS - 1. */
-enum { TCP_DOUBTS = 3 };
-int tcp_doubt(const struct tcp_network *network, struct in6_addr ip);
+/* Where a peer's address seems to lead, the most promising first. */
+enum tcp_locality {
+    TCP_SHARED_SUBNET,
+    TCP_ROUTED,
+    TCP_OWN_ADDRESS, /* this host has it too, as with docker0 */
+};
+
+/* One of a peer's addresses, and how dialling it went. */
+struct tcp_candidate {
+    struct in6_addr ip;
+    bool trusted; /* it can hardly be another host's, so fragments need not wait for a proof */
+    enum tcp_locality locality;
+    uint32_t speed; /* of the slower end, in Mbit/s */
+    int error, tries;
+};
+
+/* Lists the addresses of a peer on another host in the order to dial them, and returns how many. */
+int tcp_list_candidates(const struct tcp_network *network, const struct tcp_listing *peer,
+                        struct tcp_candidate *candidates);
 
 /* Starts a connection. Returns its socket, or -1 and errno. */
 int tcp_socket_dial(struct in6_addr ip, uint16_t port);
@@ -43,12 +59,13 @@ void tcp_socket_ack(int fd);
 /* Whether all that was written has been transmitted, acknowledged or not. */
 bool tcp_socket_drained(int fd);
 
-/* Called TCP_PATROLS times in each btl_tcp_timeout: whether the other host has gone silent. */
-enum { TCP_PATROLS = 8 };
-struct tcp_pulse {
+/* Called TCP_KEEPALIVE_CHECKS times in each btl_tcp_timeout: whether the other host has gone
+ * silent. */
+enum { TCP_KEEPALIVE_CHECKS = 8 };
+struct tcp_keepalive {
     uint32_t segments, misses;
 };
-bool tcp_socket_silent(int fd, struct tcp_pulse *pulse);
+bool tcp_socket_silent(int fd, struct tcp_keepalive *keepalive);
 
 struct tcp_text {
     char text[INET6_ADDRSTRLEN];

@@ -36,7 +36,7 @@ static bool begin_piece(struct tcp_link *link, const struct tcp_frame *frame)
     return false;
 }
 
-static char *piece_place(const struct tcp_link *link)
+static char *piece_target(const struct tcp_link *link)
 {
     return (char *)link->filling->data + TCP_MOVED(link->filling);
 }
@@ -99,13 +99,13 @@ static void take_frames(struct tcp_link *link)
         if (frame.kind != TCP_PIECE) {
             setup->deliver(setup->owner, link->peer, frame.header, data, length);
         } else {
-            memcpy(piece_place(link), data, length);
+            memcpy(piece_target(link), data, length);
             piece_arrived(link, length);
         }
     }
 }
 
-static size_t worth_reading(const struct tcp_link *link)
+static size_t read_size(const struct tcp_link *link)
 {
     bool amid_fragment = link->in->end >= sizeof(struct tcp_frame);
     return amid_fragment || onward_list_empty(&link->receiving) ? TCP_BUFFER - link->in->end
@@ -118,10 +118,10 @@ static ssize_t read_once(struct tcp_link *link)
 {
     struct tcp_buffer *in = link->in;
     size_t direct = link->piece_unread;
-    size_t buffered = direct ? sizeof(struct tcp_frame) : worth_reading(link);
+    size_t buffered = direct ? sizeof(struct tcp_frame) : read_size(link);
     ssize_t got;
     if (direct) {
-        struct iovec parts[] = {{piece_place(link), direct}, {in->bytes + in->end, buffered}};
+        struct iovec parts[] = {{piece_target(link), direct}, {in->bytes + in->end, buffered}};
         got = recvmsg(link->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, 0);
     } else {
         got = recv(link->fd, in->bytes + in->end, buffered, 0);
@@ -159,7 +159,7 @@ int tcp_read(struct tcp_link *link)
         take_frames(link);
     }
     if (link->more && link->state == TCP_UP)
-        tcp_link_due(link);
+        tcp_link_defer(link);
     if (link->in && link->in->end == 0)
         tcp_buffer_return(link->endpoint, &link->in);
     return events;

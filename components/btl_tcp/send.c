@@ -74,7 +74,7 @@ static bool write_buffer(struct tcp_link *link)
     if (out->start < out->end)
         return false;
     tcp_buffer_return(link->endpoint, &link->out);
-    link->left += link->queued;
+    link->flushed += link->queued;
     link->queued = 0;
     link->endpoint->made_room = true;
     return true;
@@ -126,14 +126,14 @@ int tcp_write(struct tcp_link *link)
         room = write_piece(link);
     set_blocked(link, !room);
     if (room && !onward_list_empty(&link->sending))
-        tcp_link_due(link);
+        tcp_link_defer(link);
 
-    size_t left = link->left;
+    size_t flushed = link->flushed;
     struct onward_bulk *finished = link->finished;
-    link->left = 0;
+    link->flushed = 0;
     link->finished = NULL;
-    if (left)
-        setup->sent(setup->owner, link->peer, left);
+    if (flushed)
+        setup->sent(setup->owner, link->peer, flushed);
     if (finished && link->state == TCP_UP)
         setup->bulk_done(setup->owner, finished);
     return 1;
@@ -169,14 +169,14 @@ static size_t write_at_once(struct tcp_link *link, struct tcp_frame *frame, cons
         set_nagle(link, false);
     } else if (link->burst > BURST_MIN && !link->nagle && tcp_socket_drained(link->fd)) {
         set_nagle(link, true);
-        tcp_link_due(link);
+        tcp_link_defer(link);
     }
     if (!link->nagle)
         onward_list_remove(&link->ack); /* this packet carries it */
     return write_fragment(link, frame, payload);
 }
 
-static int wake(struct tcp_link *link)
+static int dial_if_idle(struct tcp_link *link)
 {
     if (link->state == TCP_LOST)
         return onward_fail(ONWARD_ERR_PEER_LOST, "rank %d is lost", link->peer);
@@ -189,7 +189,7 @@ int tcp_send(void *state, struct onward_header header, const void *payload, size
     struct tcp_link *link = state;
     struct tcp_frame frame = {TCP_FRAGMENT, (uint32_t)length, header};
     size_t total = sizeof frame + length, gone = 0;
-    int status = wake(link);
+    int status = dial_if_idle(link);
     if (status != ONWARD_OK)
         return status;
     if (link->out && link->out->end + total > TCP_BUFFER)
@@ -210,7 +210,7 @@ int tcp_send(void *state, struct onward_header header, const void *payload, size
         link->burst = 0;
         set_nagle(link, false);
         if (!flowing && write_queued(link))
-            tcp_link_due(link);
+            tcp_link_defer(link);
         else
             set_blocked(link, true);
     } else if (flags & ONWARD_BTL_MAY_GATHER) {
@@ -222,12 +222,12 @@ int tcp_send(void *state, struct onward_header header, const void *payload, size
 int tcp_bulk_send(void *state, struct onward_bulk *bulk)
 {
     struct tcp_link *link = state;
-    int status = wake(link);
+    int status = dial_if_idle(link);
     if (status != ONWARD_OK)
         return status;
     TCP_MOVED(bulk) = 0;
     onward_list_append(&link->sending, &bulk->node);
     if (link->state == TCP_UP && !link->blocked)
-        tcp_link_due(link);
+        tcp_link_defer(link);
     return ONWARD_OK;
 }

@@ -1,5 +1,12 @@
-/* What the parts of btl_tcp share: handshake.c gets a link its socket, send.c and receive.c move
- * its bytes, and component.c decides when. */
+/* What the parts of btl_tcp share. A link is all that an endpoint knows of one peer.
+ *
+ *     component.c   endpoints, links, and which sockets a pass looks at
+ *     connect.c     dialling a peer's addresses, and accepting its calls
+ *     handshake.c   authenticating a connection, and choosing one for the pair
+ *     send.c        a link's output
+ *     receive.c     a link's input
+ *     network.c     interfaces, addresses and socket options
+ *     wire.c        the formats */
 #ifndef BTL_TCP_H
 #define BTL_TCP_H
 
@@ -12,7 +19,7 @@ enum {
 
 /* A link holds a buffer only while there are bytes in it, so idle peers cost none. */
 struct tcp_buffer {
-    struct tcp_buffer *next_spare;
+    struct tcp_buffer *next_free;
     size_t start, end;
     char bytes[TCP_BUFFER + sizeof(struct tcp_frame)]; /* TCP_CHOSEN always fits */
 };
@@ -20,32 +27,26 @@ struct tcp_buffer {
 struct tcp_endpoint {
     const struct onward_btl_setup *setup;
     struct tcp_link **links; /* by rank */
-    struct tcp_buffer *spares;
+    struct tcp_buffer *free_buffers;
 
     struct tcp_link *busy[TCP_BUSY_MAX]; /* read in every pass */
     bool overflowed;                     /* another link was busy too */
-    bool loop_user;
-    int64_t next_glance, overflow_until;
+    bool loop_user;                      /* it has asked for the event loop in this pass */
+    int64_t next_loop;                   /* when to ask for it next */
+    int64_t overflow_until;              /* until then, every pass asks for it */
 
-    struct onward_list due; /* links with work left for the next pass */
-    uint64_t pass;
-    bool made_room;
+    struct onward_list deferred; /* links with work left for the next pass */
+    uint64_t pass;               /* counts polls */
+    bool made_room;              /* an output buffer has emptied since the poll began */
     struct onward_list acks; /* links whose peers are gathering, and wait for an acknowledgement */
-    int64_t ack_at;
+    int64_t ack_at;          /* when to send those */
 
     int listener;
-    onward_event *listener_watch, *patrol;
-    struct onward_list strangers; /* accepted and not yet proven, oldest first */
-    int stranger_count;
-    int64_t refusing_since; /* or 0, if the last call was accepted */
+    onward_event *listener_watch, *keepalive_timer;
+    struct onward_list unverified; /* accepted and not yet authenticated, oldest first */
+    int unverified_count;
+    int64_t accept_failing_since; /* or 0, if the last call was accepted */
     struct tcp_network network;
-};
-
-/* One of a peer's addresses, and how dialling it went. */
-struct tcp_route {
-    struct in6_addr ip;
-    bool trusted; /* it can hardly be another host's, so fragments need not wait for a proof */
-    int error, tries;
 };
 
 enum tcp_state { TCP_IDLE, TCP_DIALLING, TCP_UP, TCP_LOST };
@@ -58,10 +59,11 @@ struct tcp_link {
     bool used; /* since the last pass */
     int64_t busy_until;
 
-    struct onward_list due;
+    struct onward_list deferred; /* in the endpoint's list */
     struct tcp_buffer *out;
-    size_t queued, left; /* fragments in `out`; those that have left it, unreported */
-    bool blocked;        /* the socket is full, and watched for room */
+    size_t queued;  /* fragments in `out` */
+    size_t flushed; /* fragments written from `out`, and not yet reported as sent */
+    bool blocked;   /* the socket is full, and watched for room */
     int write_error;
     bool nagle;     /* the kernel is gathering a burst, until the next pass */
     unsigned burst; /* short sends in quick succession, with no pass between them */
@@ -78,14 +80,14 @@ struct tcp_link {
     struct onward_list ack; /* in the endpoint's `acks` */
     bool more;              /* the last read got all that it asked for */
 
-    struct tcp_pulse pulse;
+    struct tcp_keepalive keepalive;
     struct onward_list handshakes;
     size_t early_delivered; /* fragments that arrived before a connection was chosen */
-    onward_event *stagger;
-    unsigned patrols_waited;
+    onward_event *stagger;  /* the timer that dials the next candidate */
+    unsigned checks_waited; /* keepalive checks since dialling began */
     uint16_t port;
-    int dialled, route_count;
-    struct tcp_route routes[]; /* the most promising first */
+    int dialled, candidate_count;
+    struct tcp_candidate candidates[]; /* the most promising first */
 };
 
 /* How many bytes of a bulk transfer have moved. */
@@ -95,18 +97,18 @@ struct tcp_link {
 struct tcp_buffer *tcp_buffer_take(struct tcp_endpoint *endpoint);
 void tcp_buffer_return(struct tcp_endpoint *endpoint, struct tcp_buffer **buffer);
 void tcp_link_used(struct tcp_link *link);
-void tcp_link_due(struct tcp_link *link);
+void tcp_link_defer(struct tcp_link *link);
 /* These two may call the framework. The socket becomes the link's even if that loses the peer. */
 void tcp_link_up(struct tcp_link *link, int fd);
 /* The cause is onward_last_error(). Returns 1, for one event. */
 int tcp_link_lose(struct tcp_link *link);
 
-/* handshake.c */
+/* connect.c and handshake.c */
 onward_event_fn tcp_accept;
 int tcp_dial(struct tcp_link *link);
 /* Copies the queued fragments to the connections that are being set up. It may wait a moment. */
 void tcp_send_early(struct tcp_link *link);
-void tcp_dial_patrol(struct tcp_link *link);
+void tcp_dial_keepalive(struct tcp_link *link);
 void tcp_handshakes_end(struct onward_list *handshakes);
 void tcp_dial_end(struct tcp_link *link);
 

@@ -7,12 +7,12 @@ _Static_assert(sizeof(struct tcp_greeting) == 24 && sizeof(struct tcp_frame) == 
 
 size_t tcp_listing_length(const struct tcp_listing *listing)
 {
-    return offsetof(struct tcp_listing, ips) + listing->count * sizeof *listing->ips;
+    return offsetof(struct tcp_listing, addresses) + listing->count * sizeof *listing->addresses;
 }
 
 bool tcp_listing_decode(struct onward_blob bytes, struct tcp_listing *listing)
 {
-    if (bytes.length <= offsetof(struct tcp_listing, ips) || bytes.length > sizeof *listing)
+    if (bytes.length <= offsetof(struct tcp_listing, addresses) || bytes.length > sizeof *listing)
         return false;
     memcpy(listing, bytes.data, bytes.length);
     return listing->version == TCP_WIRE_VERSION && listing->count <= TCP_ADDRESSES_MAX &&

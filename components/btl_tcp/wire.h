@@ -18,12 +18,17 @@ enum {
     TCP_PIECE_MAX = 512 << 10,
 };
 
-/* What a rank publishes, cut off after the last address. IPv4 addresses are mapped into IPv6. The
- * first is for ranks on the same host, and the rest are for the others. */
+struct tcp_address {
+    struct in6_addr ip; /* IPv4 is mapped into IPv6 */
+    uint32_t speed;     /* of its interface, in Mbit/s */
+};
+
+/* What a rank publishes, cut off after the last address. The first is for ranks on the same host,
+ * and the rest are for the others. */
 struct tcp_listing {
     uint16_t version, port;
     uint32_t count;
-    struct in6_addr ips[TCP_ADDRESSES_MAX];
+    struct tcp_address addresses[TCP_ADDRESSES_MAX];
 };
 
 size_t tcp_listing_length(const struct tcp_listing *listing);

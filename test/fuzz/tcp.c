@@ -181,8 +181,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     int fd = meet(link, called, port);
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    struct tcp_terms terms = {setup.secret, 0, listing.ips[0], called ? listing.port : port,
-                              called};
+    struct tcp_terms terms = {setup.secret, 0, listing.addresses[0].ip,
+                              called ? listing.port : port, called};
     struct tcp_greeting greeting = tcp_greeting_make(&terms, peer, setup.rank);
     if (proven)
         say(fd, &greeting, sizeof greeting);

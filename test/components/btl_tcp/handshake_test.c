@@ -184,7 +184,7 @@ static void ipv6_carries_fragments(void **state)
             skip(); /* this machine has no ::1 */
         assert_ok(open_side(1, one_host));
         const struct tcp_listing *listing = &sides[1].listing;
-        assert_true(IN6_IS_ADDR_LOOPBACK(&listing->ips[listing->count - 1]));
+        assert_true(IN6_IS_ADDR_LOOPBACK(&listing->addresses[listing->count - 1].ip));
         introduce(0, 1, NULL);
         introduce(1, 0, NULL);
         carry(0, 1);
@@ -198,7 +198,7 @@ static void interfaces_are_included_and_excluded(void **state)
     assert_ok(load("if_include", "nosuch0,127.0.0.0/8"));
     assert_ok(open_side(0, false));
     assert_int_equal(sides[0].listing.count, 2);
-    assert_memory_equal(&sides[0].listing.ips[1], &sides[0].listing.ips[0], 16);
+    assert_memory_equal(&sides[0].listing.addresses[1].ip, &sides[0].listing.addresses[0].ip, 16);
     /* An address that was left out is not served. */
     int fd = plain_dial("127.0.0.2", sides[0].listing.port);
     assert_int_equal(plain_read(fd, &(char){0}, 1), 0);

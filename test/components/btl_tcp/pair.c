@@ -127,7 +127,7 @@ void introduce(int rank, int peer, const char *const *ips)
     if (ips) {
         side->hosts[peer] = -1;
         for (listing.count = 1; *ips; ips++)
-            listing.ips[listing.count++] = mapped(*ips);
+            listing.addresses[listing.count++].ip = mapped(*ips);
     }
     struct onward_blob address = {&listing, tcp_listing_length(&listing)};
     assert_ok(tcp->connect(side->endpoint.state, peer, address, &side->links[peer]));
@@ -243,7 +243,7 @@ void dribble(int fd, const void *bytes, size_t length)
 int play_rank_1(void)
 {
     const struct tcp_listing *listing = &sides[0].listing;
-    struct tcp_terms terms = {sides[0].setup.secret, 0, listing->ips[0], listing->port};
+    struct tcp_terms terms = {sides[0].setup.secret, 0, listing->addresses[0].ip, listing->port};
     struct tcp_greeting greeting = tcp_greeting_make(&terms, 1, 0);
     int fd = plain_dial("127.0.0.1", listing->port);
     dribble(fd, &greeting, sizeof greeting);

@@ -80,9 +80,9 @@ static void a_listing_has_its_exact_length_and_version(void **state)
         for (size_t length = 0; length <= sizeof listing; length++)
             assert_int_equal(tcp_listing_decode((struct onward_blob){listing, length}, &read),
                              listing->count >= 1 && listing->count <= TCP_ADDRESSES_MAX &&
-                                 length == 8 + 16 * listing->count);
+                                 length == 8 + 20 * listing->count);
     *listing = (struct tcp_listing){TCP_WIRE_VERSION + 1, .count = 1};
-    assert_false(tcp_listing_decode((struct onward_blob){listing, 24}, &read));
+    assert_false(tcp_listing_decode((struct onward_blob){listing, 28}, &read));
 }
 
 int main(void)
