@@ -1,5 +1,8 @@
-# bench/compare builds these itself, once for each library.
-EXTRA_DIST += bench/bare.c bench/cases.c bench/compare bench/plot
+# bench/compare and bench/survey build these themselves, once for each library.
+EXTRA_DIST += bench/bare.c bench/cases.c bench/timing.h bench/calls/collectives.c \
+    bench/calls/files.c bench/calls/main.c bench/calls/messages.c bench/calls/survey.h \
+    bench/calls/types.c bench/calls/windows.c
+EXTRA_DIST += bench/compare bench/libraries.py bench/plot bench/survey
 
 check_PROGRAMS += bench/scale
 bench_scale_LDADD = libonward.la

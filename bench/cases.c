@@ -3,6 +3,8 @@
  * Plain MPI, so that one source runs on every library. `cases NAME [BYTES]` prints
  * one figure on rank 0. After timing, the same step runs on fresh data,
  * and a wrong byte aborts the job. */
+#include "timing.h"
+
 #include <mpi.h>
 #include <pthread.h>
 #include <stdint.h>
@@ -19,18 +21,6 @@ enum { WINDOW = 64, BATCHES = 9, THREADS = 4, TAG_ACK = 32000 };
 
 static int rank;
 static int size;
-
-static double seconds(clockid_t clock)
-{
-    struct timespec t;
-    clock_gettime(clock, &t);
-    return (double)t.tv_sec + 1e-9 * (double)t.tv_nsec;
-}
-
-static double now(void)
-{
-    return seconds(CLOCK_MONOTONIC);
-}
 
 /* Stands for time spent outside the library with the core free: a GPU kernel, file I/O. */
 static void stay_away(double duration)
@@ -52,18 +42,6 @@ static void require(int holds, const char *what)
         fprintf(stderr, "rank %d: wrong result: %s\n", rank, what);
         MPI_Abort(WORLD, 3);
     }
-}
-
-static int by_value(const void *a, const void *b)
-{
-    double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
-}
-
-static double median(double *values, size_t count)
-{
-    qsort(values, count, sizeof *values, by_value);
-    return values[count / 2];
 }
 
 static char *filled(size_t bytes, int value)
