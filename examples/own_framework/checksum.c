@@ -22,6 +22,7 @@ static const struct onward_framework_spec spec = {
     .help = "Ways to sum bytes",
     .params = params,
     .ops_size = sizeof(struct checksum),
+    ONWARD_REQUIRES(ONWARD_OPERATION(checksum, sum)),
 };
 
 int main(int argc, char **argv)

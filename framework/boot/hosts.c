@@ -14,7 +14,9 @@ enum { WIRE_VERSION = 1 };
 const struct onward_framework_spec onward_boot_framework = {
     .name = "boot",
     .help = "How the ranks of a job find each other",
-    .ops_size = offsetof(struct onward_boot, local_socket),
+    ONWARD_REQUIRES(ONWARD_OPERATION(onward_boot, join), ONWARD_OPERATION(onward_boot, attach),
+                    ONWARD_OPERATION(onward_boot, exchange), ONWARD_OPERATION(onward_boot, leave),
+                    ONWARD_OPERATION(onward_boot, abort)),
 };
 
 /* Sent without the zeros that end it. */

@@ -15,6 +15,12 @@ const struct onward_framework_spec onward_btl_framework = {
     .help = "Transports, which move fragments between ranks",
     .ops_size = offsetof(struct onward_btl, poll) + sizeof(void *),
     .always = "self",
+    ONWARD_REQUIRES(ONWARD_OPERATION(onward_btl, reaches), ONWARD_OPERATION(onward_btl, open),
+                    ONWARD_OPERATION(onward_btl, connect), ONWARD_OPERATION(onward_btl, send),
+                    ONWARD_OPERATION_WITH(onward_btl, bulk_send, bulk_receive),
+                    ONWARD_OPERATION_WITH(onward_btl, bulk_receive, bulk_send),
+                    ONWARD_OPERATION_WITH(onward_btl, disconnect, bulk_send),
+                    ONWARD_OPERATION(onward_btl, close)),
 };
 
 struct offer {

@@ -1,5 +1,6 @@
 libonward_la_SOURCES += \
     framework/mca/check.c \
+    framework/mca/elf.c \
     framework/mca/file.c \
     framework/mca/framework.c \
     framework/mca/inspect.c \

@@ -100,6 +100,11 @@ void ow_modules_free(struct onward_list *modules);
 /* ONWARD_ERR_NOT_FOUND, with the reason, if the file is no usable component. */
 int ow_module_load(struct ow_module *module, const struct onward_framework_spec *spec);
 
+/* elf.c */
+
+/* Why the dynamic linker must not be given this file, or NULL. */
+const char *ow_elf_flaw(int fd);
+
 /* framework.c */
 
 /* The nth open framework, or NULL. */

@@ -6,11 +6,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static const char *component_path;
@@ -133,32 +131,6 @@ void ow_modules_free(struct onward_list *modules)
     }
 }
 
-/* The dynamic linker maps a file that was cut short, and then dies of SIGBUS. */
-static const char *file_flaw(int fd)
-{
-    static const char cut_short[] = "the file is cut short; build or copy it again";
-    struct stat about;
-    ElfW(Ehdr) header = {0};
-    if (fstat(fd, &about) != 0 || !S_ISREG(about.st_mode))
-        return "it is not an ordinary file";
-    ssize_t got = pread(fd, &header, sizeof header, 0);
-    if (got < 0 || memcmp(header.e_ident, ELFMAG, (size_t)OW_MIN(got, SELFMAG)) != 0)
-        return "it is not a shared library";
-    if (got < (ssize_t)sizeof header)
-        return cut_short;
-    if (header.e_phentsize != sizeof(ElfW(Phdr)))
-        return "it is not a shared library for this kind of machine";
-    size_t size = (size_t)about.st_size;
-    for (size_t i = 0; i < header.e_phnum; i++) {
-        ElfW(Phdr) part;
-        if (pread(fd, &part, sizeof part, (off_t)(header.e_phoff + i * sizeof part)) !=
-                sizeof part ||
-            part.p_offset + part.p_filesz > size)
-            return cut_short;
-    }
-    return header.e_shoff + (size_t)header.e_shnum * header.e_shentsize > size ? cut_short : NULL;
-}
-
 static int open_library(struct ow_module *module)
 {
     int fd = open(module->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
@@ -166,7 +138,7 @@ static int open_library(struct ow_module *module)
         return onward_fail_errno("cannot load %s", module->path);
     if (fd < 0)
         return onward_fail(ONWARD_ERR_NOT_FOUND, "%s", strerror(errno));
-    const char *flaw = file_flaw(fd);
+    const char *flaw = ow_elf_flaw(fd);
     close(fd);
     if (flaw)
         return onward_fail(ONWARD_ERR_NOT_FOUND, "%s", flaw);
@@ -191,6 +163,34 @@ static int open_library(struct ow_module *module)
     return onward_fail(ONWARD_ERR_MEMORY, "cannot load %s: out of memory", module->path);
 }
 
+/* An entry beyond the table's own size counts as unset. */
+static bool has_entry(const void *ops, size_t size, size_t offset)
+{
+    void (*entry)(void) = NULL;
+    if (ops && offset + sizeof entry <= size)
+        memcpy(&entry, (const char *)ops + offset, sizeof entry);
+    return entry;
+}
+
+static int check_operations(const void *ops, const struct onward_framework_spec *spec)
+{
+    const struct onward_operation *required = spec->size ? spec->required : NULL;
+    size_t size = ops && (spec->ops_size || required) ? *(const size_t *)ops : 0;
+    if (size < spec->ops_size)
+        return onward_fail(ONWARD_ERR_NOT_FOUND,
+                           "its table of operations gives its size as %zu bytes, and %zu are "
+                           "needed; set .ops and its .size, and build it again",
+                           size, spec->ops_size);
+    for (; required && required->name; required++)
+        if (!has_entry(ops, size, required->offset) &&
+            (!required->with || has_entry(ops, size, required->with)))
+            return onward_fail(ONWARD_ERR_NOT_FOUND,
+                               "its table of operations lacks .%s, which the %s framework "
+                               "requires; set it, and build it again",
+                               required->name, spec->name);
+    return ONWARD_OK;
+}
+
 static int take_component(struct ow_module *module, const struct onward_framework_spec *spec)
 {
     char symbol[NAME_MAX + 16];
@@ -209,12 +209,9 @@ static int take_component(struct ow_module *module, const struct onward_framewor
         return onward_fail(ONWARD_ERR_NOT_FOUND,
                            "its struct must have .framework = \"%s\" and .name = \"%s\"",
                            module->framework, module->name);
-    size_t size = component->ops && spec->ops_size ? *(const size_t *)component->ops : 0;
-    if (size < spec->ops_size)
-        return onward_fail(ONWARD_ERR_NOT_FOUND,
-                           "its table of operations gives its size as %zu bytes, and %zu are "
-                           "needed; set .ops and its .size, and build it again",
-                           size, spec->ops_size);
+    int status = check_operations(component->ops, spec);
+    if (status)
+        return status;
     const char *flawed = ow_params_flaw(component->params);
     if (flawed)
         return onward_fail(ONWARD_ERR_NOT_FOUND, OW_FLAWED_ROW, flawed);

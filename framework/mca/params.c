@@ -70,6 +70,16 @@ int ow_param_read(const struct ow_param *param, const char **text, int64_t *numb
                        param->name, *text, setting ? setting->source : "default", allowed);
 }
 
+int onward_param_parse(const struct onward_param *row, const char *text, int64_t *number)
+{
+    if (ow_value_parse(row, text, number))
+        return ONWARD_OK;
+    char allowed[OW_WORDS_MAX];
+    ow_value_allowed(row, allowed);
+    return onward_fail(ONWARD_ERR_PARAM, "%s is \"%.200s\", but must be %s", row->name, text,
+                       allowed);
+}
+
 static int bind_list(const struct ow_param *param, const char *text, struct onward_list *owned)
 {
     struct owned_list *list = malloc(sizeof *list);

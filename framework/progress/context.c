@@ -33,7 +33,7 @@ const struct onward_framework_spec onward_progress_framework = {
     .name = "progress",
     .help = "Who runs passes, and which locks exist",
     .params = params,
-    .ops_size = offsetof(struct onward_strategy, detach),
+    ONWARD_REQUIRES(ONWARD_OPERATION(onward_strategy, attach)),
 };
 
 int ow_context_new(enum onward_threads threads, onward_context **context)

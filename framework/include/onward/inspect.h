@@ -52,4 +52,8 @@ ONWARD_API int onward_inspect(const struct onward_framework_spec *const *framewo
  * logged. Further errors as for onward_inspect(). */
 ONWARD_API int onward_params_check(const struct onward_framework_spec *const *frameworks);
 
+/* Whether the program or library at `path` is itself linked with a library whose name starts with
+ * `library`, of at most 63 bytes. False for a file that cannot be read as one. */
+ONWARD_API bool onward_file_needs(const char *path, const char *library);
+
 #endif

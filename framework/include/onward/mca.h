@@ -29,6 +29,11 @@ struct onward_param {
     const char *help;
 };
 
+/* Reads `text` as a value of the row's type, within its limits, and stores nothing in the row.
+ * *number is also a boolean's truth and a choice's position. ONWARD_ERR_PARAM. */
+ONWARD_API int onward_param_parse(const struct onward_param *row, const char *text,
+                                  int64_t *number);
+
 /* mca_<framework>_<name>.so exports one, named mca_<framework>_<name>_component:
  *
  *     ONWARD_COMPONENT(btl, mine) = {.abi = ONWARD_COMPONENT_ABI, ...};
@@ -50,6 +55,26 @@ struct onward_component {
     ONWARD_API const struct onward_component mca_##framework##_##name##_component; \
     const struct onward_component mca_##framework##_##name##_component
 
+/* An entry of a table of operations that must not be NULL. */
+struct onward_operation {
+    const char *name;
+    size_t offset;
+    size_t with; /* it is required only if the entry at this offset is set; 0 for always */
+};
+
+/* For the initialiser of a framework's spec. The loader refuses a component that lacks one:
+ *
+ *     ONWARD_REQUIRES(ONWARD_OPERATION(checksum, sum), ONWARD_OPERATION(checksum, reset)),
+ */
+/* clang-format off */
+#define ONWARD_REQUIRES(...) \
+    .size = sizeof(struct onward_framework_spec), \
+    .required = (const struct onward_operation[]){__VA_ARGS__, {0}}
+#define ONWARD_OPERATION(table, entry) {#entry, offsetof(struct table, entry), 0}
+#define ONWARD_OPERATION_WITH(table, entry, other) \
+    {#entry, offsetof(struct table, entry), offsetof(struct table, other)}
+/* clang-format on */
+
 /* A kind of component. Programs may declare their own. So that onward_init() knows its parameters,
  * such a framework is open by then, or has a component on the path. */
 struct onward_framework_spec {
@@ -59,6 +84,9 @@ struct onward_framework_spec {
     size_t ops_size;                   /* a component with a shorter table is refused */
     const char *always; /* a component that the include and exclude lists cannot leave out */
     bool no_components; /* only a home for parameters */
+    /* ONWARD_REQUIRES() sets both. With a size of 0, the struct ends here. */
+    uint16_t size;
+    const struct onward_operation *required; /* ends with a row that has no name */
 };
 
 typedef struct onward_framework onward_framework;

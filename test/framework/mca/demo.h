@@ -14,6 +14,7 @@ struct demo_values {
 struct demo {
     size_t size;
     const struct demo_values *values;
+    void (*absent)(void); /* no component sets it */
 };
 
 void demo_missing_function(void);

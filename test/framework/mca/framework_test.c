@@ -234,6 +234,28 @@ static void broken_files_give_the_true_reason(void **state)
     }
 }
 
+static void a_table_without_a_required_entry_is_refused(void **state)
+{
+    (void)state;
+    const struct onward_framework_spec specs[] = {
+        {.name = "demo", ONWARD_REQUIRES(ONWARD_OPERATION(demo, absent))},
+        {.name = "demo", ONWARD_REQUIRES(ONWARD_OPERATION_WITH(demo, absent, values))},
+        {.name = "demo", ONWARD_REQUIRES({"absent", sizeof(struct demo), 0})},
+    };
+    const struct onward_framework_spec content = {
+        .name = "demo",
+        ONWARD_REQUIRES(ONWARD_OPERATION(demo, values),
+                        ONWARD_OPERATION_WITH(demo, absent, absent))};
+    onward_framework *framework;
+    setenv("ONWARD_MCA_demo", "red", 1);
+    for (size_t i = 0; i < COUNT(specs); i++) {
+        assert_int_equal(onward_framework_open(&specs[i], &framework), ONWARD_ERR_NOT_FOUND);
+        assert_contains(onward_last_error(), "lacks .absent, which the demo framework requires");
+    }
+    assert_ok(onward_framework_open(&content, &framework));
+    onward_framework_close(framework);
+}
+
 static void short_tables_and_bad_specs_are_refused(void **state)
 {
     (void)state;
@@ -356,6 +378,7 @@ int main(void)
         HOME_TEST(bad_lists_are_explained),
         HOME_TEST(components_may_abstain_or_fail),
         HOME_TEST(broken_files_give_the_true_reason),
+        HOME_TEST(a_table_without_a_required_entry_is_refused),
         HOME_TEST(short_tables_and_bad_specs_are_refused),
         HOME_TEST(the_first_on_the_path_wins),
         HOME_TEST(the_current_directory_is_not_searched),
