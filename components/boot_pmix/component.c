@@ -287,6 +287,16 @@ static bool abort_job(int status, const char *message)
     return true;
 }
 
+static int app_number(void)
+{
+    pmix_value_t *value;
+    if (pmix.Get(&job.self, PMIX_APPNUM, NULL, 0, &value) != PMIX_SUCCESS)
+        return 0;
+    int number = value->type == PMIX_UINT32 ? (int)value->data.uint32 : value->data.integer;
+    free(value);
+    return number;
+}
+
 static int query(void)
 {
     if (!getenv("PMIX_NAMESPACE"))
@@ -301,6 +311,7 @@ static const struct onward_boot ops = {
     .exchange = exchange,
     .leave = leave,
     .abort = abort_job,
+    .app_number = app_number,
 };
 
 ONWARD_COMPONENT(boot, pmix) = {

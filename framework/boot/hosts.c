@@ -3,9 +3,12 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <stdio.h>
+#include <stdio_ext.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Changes with anything that ranks say to each other. It also reads wrong in another byte order. */
@@ -126,8 +129,47 @@ static int meet(struct ow_hosts *hosts, const struct onward_boot *boot, struct o
     return ONWARD_OK;
 }
 
+static bool variable_is(const char *name, int number)
+{
+    const char *text = getenv(name);
+    return text && strtol(text, NULL, 10) == number;
+}
+
+/* onward-run's word holds also where another launcher started the job for it, but not in a job
+ * that has only inherited its variables. */
+static int find_app_number(const struct ow_hosts *hosts, const struct onward_boot *boot)
+{
+    const char *text = getenv("ONWARD_APPNUM");
+    if (text && variable_is("ONWARD_RANK", hosts->rank) && variable_is("ONWARD_SIZE", hosts->size))
+        return (int)strtol(text, NULL, 10);
+    bool knows = boot->size > offsetof(struct onward_boot, app_number) && boot->app_number;
+    return knows ? boot->app_number() : 0;
+}
+
+/* A launcher reads its ranks through pipes, for which stdio holds whole blocks back, and it kills
+ * them all when one fails. So that their lines reach the log, each leaves as it ends. A buffer of
+ * another size than stdio's own is the program's choice, and stays. */
+static void buffer_output_by_line(void)
+{
+    struct stat file;
+    if (fstat(STDOUT_FILENO, &file) != 0 || !(S_ISFIFO(file.st_mode) || S_ISSOCK(file.st_mode)))
+        return;
+    size_t size = __fbufsize(stdout);
+    bool usual = size == 0 || size == (size_t)file.st_blksize || size == BUFSIZ;
+    /* A stream that has been used changes its mode only with its buffer, which must outlive this
+     * library. */
+    static char *buffer;
+    if (usual && !buffer && (buffer = malloc(BUFSIZ))) {
+        fflush(stdout);
+        setvbuf(stdout, buffer, _IOLBF, BUFSIZ);
+    }
+}
+
 int ow_hosts_exchange(struct ow_hosts *hosts, const struct onward_boot *boot)
 {
+    if (hosts->size > 1 || getenv("ONWARD_RANK"))
+        buffer_output_by_line();
+    hosts->app_number = find_app_number(hosts, boot);
     size_t size = (size_t)hosts->size;
     struct onward_blob *all = calloc(size, sizeof *all);
     int *sorted = calloc(size, sizeof *sorted);

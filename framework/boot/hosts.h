@@ -8,7 +8,7 @@
 enum { OW_SECRET = 16 };
 
 struct ow_hosts {
-    int rank, size;
+    int rank, size, app_number;
     int *leaders; /* for each rank, the lowest rank on its host; the caller frees it */
     uint8_t secret[OW_SECRET];
     struct onward_placement placement;

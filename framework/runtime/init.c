@@ -192,6 +192,11 @@ int onward_world_create(int id, enum onward_threads threads, onward_group **grou
     return status;
 }
 
+int onward_app_number(void)
+{
+    return ow_job.hosts.app_number;
+}
+
 int onward_host_of(int rank)
 {
     if (ow_job.state != OW_JOB_RUNNING || rank < 0 || rank >= ow_job.hosts.size)

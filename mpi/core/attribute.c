@@ -312,6 +312,7 @@ static int replace(enum om_kind kind, void *owner, int id, const struct value *v
 static int *predefined_value(int id)
 {
     static int tag_ub = INT_MAX, io = MPI_ANY_SOURCE, host = MPI_PROC_NULL, zero;
+    static _Atomic int app_number; /* any thread may store the same value */
     switch (id) {
     case MPI_TAG_UB:
         return &tag_ub;
@@ -324,8 +325,10 @@ static int *predefined_value(int id)
     case MPI_UNIVERSE_SIZE:
         return &om_comm_world.size;
     case MPI_WTIME_IS_GLOBAL:
-    case MPI_APPNUM:
         return &zero;
+    case MPI_APPNUM:
+        app_number = onward_app_number();
+        return (int *)&app_number;
     default:
         return NULL;
     }

@@ -21,7 +21,7 @@ struct onward_boot_setup {
     void (*report)(void);                    /* the launcher asks what this rank waits for */
 };
 
-/* Every operation but the last is required. They fail through onward_fail(). */
+/* The operations up to abort() are required. They fail through onward_fail(). */
 struct onward_boot {
     size_t size;
     /* Learns this process's place. *allowed holds the process's CPUs; a component that knows those
@@ -43,6 +43,8 @@ struct onward_boot {
      * datagram socket of a namespace that is the same for them all, close-on-exec; or -1 with
      * errno. Any thread may call it, at any time after join(). */
     int (*local_socket)(void);
+    /* Optional: which of the job's programs this rank runs, from 0. Called after join(). */
+    int (*app_number)(void);
 };
 
 ONWARD_API const struct onward_framework_spec onward_boot_framework;

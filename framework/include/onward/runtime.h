@@ -29,6 +29,10 @@ ONWARD_API int onward_finalize(void);
 ONWARD_API void onward_abort(int status, const char *format, ...) ONWARD_PRINTF(2, 3)
     __attribute__((noreturn));
 
+/* Which of the programs on the launcher's command line this rank runs, from 0. Any thread may ask,
+ * after onward_init(). */
+ONWARD_API int onward_app_number(void);
+
 /* The lowest rank of the job on the same host as `rank`; ONWARD_ERR_RANK. Any thread may ask. */
 ONWARD_API int onward_host_of(int rank);
 

@@ -29,6 +29,20 @@ static void hello(void)
     printf("%d/%d\n", rank, onward_group_size(world));
 }
 
+static void app(void)
+{
+    printf("%d:%d\n", rank, onward_app_number());
+}
+
+static void notes_then_killed(void)
+{
+    puts("after");
+    check(onward_barrier(world));
+    if (rank == 1)
+        raise(SIGKILL);
+    wait_for_ever();
+}
+
 static void exits(void)
 {
     if (rank == 1)
@@ -190,6 +204,8 @@ int main(int argc, char **argv)
     } roles[] = {
 #define ROLE(function) {#function, function}
         ROLE(hello),
+        ROLE(app),
+        ROLE(notes_then_killed),
         ROLE(exits),
         ROLE(aborts),
         ROLE(all_abort),
@@ -207,7 +223,8 @@ int main(int argc, char **argv)
     };
     size_t role = 0;
     setenv("CMOCKA_TEST_ABORT", "1", 1);
-    setvbuf(stdout, NULL, _IOLBF, 0);
+    if (getenv("BEFORE"))
+        puts("before");
     for (; argc < 2 || strcmp(roles[role].name, argv[1]) != 0; role++)
         assert_true(role + 1 < COUNT(roles));
     argument = argc > 2 ? argv[2] : "0";
