@@ -6,6 +6,8 @@
 
 struct ow_progress_params ow_progress_params;
 static struct ow_lock global_lock;
+static pthread_mutex_t contexts_mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct onward_list contexts = {&contexts, &contexts};
 
 static const struct onward_param params[] = {
     {"spin", ONWARD_PARAM_DURATION, &ow_progress_params.spin, "10us", .level = 4,
@@ -62,12 +64,26 @@ int ow_context_new(enum onward_threads threads, onward_context **context)
                                    &made->program_tasks};
     for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
         onward_list_init(lists[i]);
+    pthread_mutex_lock(&contexts_mutex);
+    onward_list_append(&contexts, &made->node);
+    pthread_mutex_unlock(&contexts_mutex);
     status = ow_loop_init(&made->loop);
     if (status == ONWARD_OK)
         *context = made;
     else
         onward_context_destroy(made);
     return status;
+}
+
+/* A thread-local flag would answer sooner, but every pass would pay for it. */
+bool ow_in_any_callback(void)
+{
+    bool inside = ow_lock_dispatches_here(&global_lock);
+    pthread_mutex_lock(&contexts_mutex);
+    ONWARD_LIST_EACH (node, &contexts)
+        inside |= ow_lock_dispatches_here(&ONWARD_CONTAINER(node, onward_context, node)->own_lock);
+    pthread_mutex_unlock(&contexts_mutex);
+    return inside;
 }
 
 bool ow_over_quota(int ranks)
@@ -187,6 +203,9 @@ void onward_context_destroy(onward_context *context)
         int status = ow_take_error(context);
         onward_log("a callback failed: %s: %s", onward_status_text(status), onward_last_error());
     }
+    pthread_mutex_lock(&contexts_mutex);
+    onward_list_remove(&context->node);
+    pthread_mutex_unlock(&contexts_mutex);
     ow_loop_destroy(&context->loop);
     onward_framework_close(context->framework);
     free(context);

@@ -79,7 +79,7 @@ struct ow_loop {
 
 struct onward_context {
     /* What every pass reads. */
-    struct ow_lock *lock; /* always there, for `dispatching`; taken only if `locking` */
+    struct ow_lock *lock; /* always there, for `dispatcher`; taken only if `locking` */
     bool locking;         /* read unlocked, so it shares no word with the flags below */
     unsigned countdown;   /* passes until the low tier's turn */
     unsigned low_period, brief_passes;
@@ -120,6 +120,7 @@ struct onward_context {
     void (*observer)(bool active, void *argument);
     void *observer_argument;
 
+    struct onward_list node; /* among all contexts */
     enum onward_threads threads;
     onward_framework *framework;
     struct onward_strategy strategy;
@@ -273,30 +274,23 @@ static inline void ow_defer_to_program(onward_context *context, struct ow_progra
     context->for_program++;
 }
 
-/* In how many contexts this thread is inside a callback. */
-extern _Thread_local unsigned ow_callback_depth;
-
 static inline bool ow_in_callback(const onward_context *context)
 {
-    return context->lock->dispatching;
+    return atomic_load_explicit(&context->lock->dispatcher, memory_order_relaxed);
 }
 
 /* Brackets a call of the program's code. Give the first's result to the second. */
 static inline bool ow_dispatch_begin(onward_context *context)
 {
-    if (ow_in_callback(context))
-        return true;
-    context->lock->dispatching = true;
-    ow_callback_depth++;
-    return false;
+    bool nested = ow_in_callback(context);
+    atomic_store_explicit(&context->lock->dispatcher, ow_this_thread(), memory_order_relaxed);
+    return nested;
 }
 
 static inline void ow_dispatch_end(onward_context *context, bool nested)
 {
-    if (nested)
-        return;
-    context->lock->dispatching = false;
-    ow_callback_depth--;
+    if (!nested)
+        atomic_store_explicit(&context->lock->dispatcher, 0, memory_order_relaxed);
 }
 
 _Noreturn void ow_end_by_exception(void);

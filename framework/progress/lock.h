@@ -12,7 +12,7 @@ struct ow_lock {
     _Atomic uintptr_t owner;
     atomic_int contenders;
     unsigned depth;
-    bool dispatching; /* the holder is inside a callback */
+    _Atomic uintptr_t dispatcher; /* the holder, while it is inside a callback; else 0 */
 };
 
 void ow_lock_contend(struct ow_lock *lock);
@@ -64,6 +64,12 @@ static inline void ow_lock_release(struct ow_lock *lock)
         lock->depth--;
     else
         ow_lock_drop(lock);
+}
+
+/* Unlocked: a thread sees its own stores, and no other thread stores its name. */
+static inline bool ow_lock_dispatches_here(const struct ow_lock *lock)
+{
+    return atomic_load_explicit(&lock->dispatcher, memory_order_relaxed) == ow_this_thread();
 }
 
 static inline bool ow_lock_wanted(struct ow_lock *lock)

@@ -18,6 +18,10 @@ void ow_callbacks_destroy(onward_context *context);
 /* ONWARD_AGAIN, or ONWARD_OK with *deadline lowered to the end of the longest safe sleep. */
 int ow_callbacks_arm(onward_context *context, int64_t *deadline);
 
+/* context.c */
+/* Whether this thread is inside a callback of any context. Unlocked. */
+bool ow_in_any_callback(void);
+
 /* loop.c */
 int ow_loop_init(struct ow_loop *loop);
 void ow_loop_destroy(struct ow_loop *loop);
@@ -111,10 +115,10 @@ OW_INLINE int ow_run_tier(onward_context *context, struct onward_list *tier)
 OW_INLINE int ow_pass(onward_context *context, bool sending)
 {
     atomic_store_explicit(&context->passes, ow_passes(context) + 1, memory_order_relaxed);
-    atomic_store_explicit(&context->driver, ow_this_thread(), memory_order_relaxed);
+    uintptr_t self = ow_this_thread();
+    atomic_store_explicit(&context->driver, self, memory_order_relaxed);
     context->sending = sending;
-    OW_ASSUME(!ow_in_callback(context));
-    ow_dispatch_begin(context);
+    atomic_store_explicit(&context->lock->dispatcher, self, memory_order_relaxed);
     int events = ow_run_tier(context, &context->tiers[ONWARD_TIER_HIGH]);
     if (OW_UNLIKELY(--context->countdown == 0 || context->loop_always || context->loop_due ||
                     atomic_load_explicit(&context->posted, memory_order_relaxed)))
@@ -133,7 +137,8 @@ OW_INLINE int ow_pass(onward_context *context, bool sending)
 OW_INLINE bool ow_skip_pass(onward_context *context)
 {
     if (context->loop_due || context->yield_when_idle || context->loop_always ||
-        context->countdown == 1 || context->own_lock.dispatching ||
+        context->countdown == 1 ||
+        atomic_load_explicit(&context->own_lock.dispatcher, memory_order_relaxed) ||
         atomic_load_explicit(&context->posted, memory_order_relaxed) || context->for_program ||
         !ow_high_tier_is_shut(context))
         return false;

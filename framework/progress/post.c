@@ -9,11 +9,9 @@ struct ow_post {
     void *argument;
 };
 
-_Thread_local unsigned ow_callback_depth;
-
-bool onward_in_callback(void)
+bool onward_in_callback(const onward_context *context)
 {
-    return ow_callback_depth > 0;
+    return ow_lock_dispatches_here(context->lock);
 }
 
 void ow_end_by_exception(void)
@@ -91,11 +89,9 @@ int ow_post_later(onward_context *context, void (*function)(void *argument), voi
 
 static bool may_call_directly(onward_context *context)
 {
-    if (onward_in_callback())
-        return false;
-    if (context->threads == ONWARD_THREAD_MULTIPLE || context->helped)
-        return !ow_progress_params.post;
-    return atomic_load_explicit(&context->driver, memory_order_relaxed) == ow_this_thread();
+    bool shared = context->threads == ONWARD_THREAD_MULTIPLE || context->helped;
+    bool here = atomic_load_explicit(&context->driver, memory_order_relaxed) == ow_this_thread();
+    return (shared ? !ow_progress_params.post : here) && !ow_in_any_callback();
 }
 
 int onward_post(onward_context *context, void (*function)(void *argument), void *argument)

@@ -93,7 +93,7 @@ static inline int conclude(MPI_Request *handle, const struct onward_result *resu
 
 int om_check_may_block(void)
 {
-    return onward_in_callback()
+    return om_context && onward_in_callback(om_context)
                ? onward_fail(ONWARD_ERR_IN_CALLBACK, "a callback may not block: use the call's "
                                                      "non-blocking form, and a continuation")
                : 0;

@@ -250,7 +250,7 @@ static long posts_left;
 static void post_successor(void *context)
 {
     static bool inside;
-    assert_false(inside);
+    assert_true(!inside && onward_in_callback(context));
     inside = true;
     if (--posts_left > 0)
         assert_ok(onward_post(context, post_successor, context));
@@ -276,7 +276,7 @@ static void note_runner(void *argument)
 static void post_across(void *argument)
 {
     long before = stage.total;
-    assert_true(onward_in_callback());
+    assert_false(onward_in_callback(stage.context));
     assert_ok(onward_post(stage.context, note_runner, NULL));
     if (argument) /* the context's own thread is here, so it cannot have run */
         assert_int_equal(stage.total, before);
@@ -293,7 +293,6 @@ static void *post_from_another_context(void *same_thread)
 
 static void *post_from_outside(void *argument)
 {
-    assert_false(onward_in_callback());
     assert_ok(onward_post(stage.context, note_runner, NULL));
     return argument;
 }
