@@ -37,6 +37,15 @@ void om_type_release(struct om_type *type)
     free(type);
 }
 
+MPI_Datatype om_type_give(struct om_type *type)
+{
+    if (!om_type_is_predefined(type)) {
+        om_type_hold(type);
+        type->handles++;
+    }
+    return type->handle;
+}
+
 int PMPI_Type_commit(MPI_Datatype *datatype)
 {
     struct om_type *type;
@@ -169,14 +178,8 @@ static int get_contents(MPI_Datatype datatype, struct room integers, struct room
          (error = fill(*larges, recipe->larges, recipe->large_count, sizeof(MPI_Count)))) ||
         (error = fill(types, NULL, recipe->type_count, 0)))
         return error;
-    for (size_t i = 0; i < recipe->type_count; i++) {
-        struct om_type *part = recipe->types[i];
-        if (!om_type_is_predefined(part)) {
-            om_type_hold(part);
-            part->handles++;
-        }
-        ((MPI_Datatype *)types.array)[i] = part->handle;
-    }
+    for (size_t i = 0; i < recipe->type_count; i++)
+        ((MPI_Datatype *)types.array)[i] = om_type_give(recipe->types[i]);
     return 0;
 }
 

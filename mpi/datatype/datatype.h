@@ -96,6 +96,9 @@ int om_type_get(MPI_Datatype handle, struct om_type **type);
 void om_type_hold(struct om_type *type);
 void om_type_release(struct om_type *type);
 
+/* One more handle for the program, which frees it unless the type is predefined. */
+MPI_Datatype om_type_give(struct om_type *type);
+
 /* Whether the stream of `count` elements lies in memory as it is, at true_lb. */
 static inline bool om_is_run(const struct om_type *type, size_t count)
 {

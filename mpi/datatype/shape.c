@@ -28,10 +28,7 @@ static size_t runs_of_block(const struct om_block *block)
     const struct om_shape *shape = &block->type->shape;
     if (om_is_run(block->type, block->length))
         return 1;
-    size_t runs = block->length * shape->runs;
-    for (int i = 0; i < shape->loop_count; i++)
-        runs *= shape->loops[i].count;
-    return runs;
+    return block->length * om_shape_runs(shape, shape->loop_count);
 }
 
 /* Replaces the blocks by a table of their runs, or by a loop if those turn out to be regular.

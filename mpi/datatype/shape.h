@@ -29,6 +29,15 @@ struct om_shape {
     } loops[OM_LOOPS]; /* the innermost first */
 };
 
+/* At most how many runs the unit has inside its `level` innermost loops. */
+static inline size_t om_shape_runs(const struct om_shape *shape, int level)
+{
+    size_t runs = shape->runs;
+    for (int i = 0; i < level; i++)
+        runs *= shape->loops[i].count;
+    return runs;
+}
+
 /* Gives a finished type its shape, from the shapes of its parts. */
 void om_shape_compile(struct om_type *type);
 

@@ -186,10 +186,7 @@ static void walk_loop(struct cursor *cursor, const struct om_shape *shape, int l
         walk_strided(cursor, size, stride, range);
         return;
     }
-    size_t runs = shape->runs;
-    for (int i = 0; i < level; i++)
-        runs *= shape->loops[i].count;
-    bool tiled = runs <= FEW_RUNS && cursor->mode != LIST;
+    bool tiled = om_shape_runs(shape, level) <= FEW_RUNS && cursor->mode != LIST;
     while (range.length && cursor->room) {
         size_t count = 1, part = om_smaller(size - range.offset, range.length);
         if (tiled && range.offset == 0 && range.length / MANY_COPIES >= size) {

@@ -12,3 +12,7 @@ check_PROGRAMS += test/mpi/coll_test test/mpi/comm_test
 TESTS += test/mpi/coll_test test/mpi/comm_test
 test_mpi_coll_test_LDADD = $(MPI_TEST_LIBS)
 test_mpi_comm_test_LDADD = $(MPI_TEST_LIBS)
+
+check_PROGRAMS += test/mpi/file_test
+TESTS += test/mpi/file_test
+test_mpi_file_test_LDADD = $(MPI_TEST_LIBS)
