@@ -69,7 +69,8 @@ ONWARD_API void onward_context_disarm(onward_context *context);
 
 /* Callbacks. A C++ exception that leaves one ends the process, as if it were `noexcept`. */
 
-/* Whether this thread is inside a callback of the context. It takes no lock. */
+/* Whether this thread is inside a callback of the context, or of one that shares its lock, and so
+ * may not wait. It takes no lock. */
 ONWARD_API bool onward_in_callback(const onward_context *context);
 
 enum onward_tier { ONWARD_TIER_HIGH, ONWARD_TIER_LOW };

@@ -276,7 +276,6 @@ static void note_runner(void *argument)
 static void post_across(void *argument)
 {
     long before = stage.total;
-    assert_false(onward_in_callback(stage.context));
     assert_ok(onward_post(stage.context, note_runner, NULL));
     if (argument) /* the context's own thread is here, so it cannot have run */
         assert_int_equal(stage.total, before);
