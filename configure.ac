@@ -6,6 +6,7 @@ AM_SILENT_RULES([yes])
 
 AC_PROG_CC
 AC_PROG_CXX
+AC_PROG_FC([gfortran flang-new flang ifx])
 AC_PROG_AWK
 AC_PROG_LN_S
 AM_PROG_AR
@@ -37,6 +38,7 @@ AS_IF([test -n "$enable_sanitizer" && test "$enable_sanitizer" != no],
 AC_SUBST([SANITIZE])
 
 ONWARD_REPORT([library, tools, MPI], [yes])
+ONWARD_FORTRAN
 ONWARD_REPORT([progress], [default, async])
 ONWARD_REPORT([btl], [self, sm, tcp])
 ONWARD_OPTIONAL([libfabric], [FABRIC], [libfabric >= 1.11], [btl_mx on libfabric], [libfabric-dev])

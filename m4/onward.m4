@@ -16,3 +16,42 @@ AS_CASE([$have_$1,$with_$1],
     [AC_MSG_ERROR([--with-$1: pkg-config finds no $3; install $5, or set PKG_CONFIG_PATH])])
 AM_CONDITIONAL([HAVE_$2], [test "$have_$1" = yes])
 ])
+
+# ONWARD_FORTRAN: whether $FC can build the modules. Sets the conditional HAVE_FORTRAN, ADDRESS_SIZE,
+# and FC_MISMATCH, which lets a program that uses mpif.h pass buffers of several types.
+AC_DEFUN([ONWARD_FORTRAN], [
+AC_ARG_ENABLE([fortran], [AS_HELP_STRING([--disable-fortran], [do not build mpif.h and the modules])],
+    [], [enable_fortran=check])
+have_fortran=no
+AS_IF([test "$enable_fortran" != no && test -n "$FC"], [
+    dnl Linking with C's object also rules out a compiler for another architecture.
+    AC_COMPILE_IFELSE([AC_LANG_SOURCE([void any_(void) {}])], [cp conftest.$OBJEXT any.$OBJEXT])
+    saved_LIBS=$LIBS LIBS="any.$OBJEXT $LIBS"
+    AC_LANG_PUSH([Fortran])
+    AC_LINK_IFELSE([AC_LANG_PROGRAM([], [[
+      interface
+        subroutine any(x, y)
+!GCC\$ ATTRIBUTES NO_ARG_CHECK :: x
+!DEC\$ ATTRIBUTES NO_ARG_CHECK :: x
+!DIR\$ IGNORE_TKR x
+          type(*) :: x(*)
+          class(*) :: y(..)
+        end subroutine
+      end interface
+      call any(1.0, 1)]])], [have_fortran=yes])
+    LIBS=$saved_LIBS
+    rm -f any.$OBJEXT
+    saved_FCFLAGS=$FCFLAGS FCFLAGS="$FCFLAGS -fallow-argument-mismatch"
+    AC_COMPILE_IFELSE([AC_LANG_PROGRAM([], [])], [FC_MISMATCH=-fallow-argument-mismatch])
+    FCFLAGS=$saved_FCFLAGS
+    AC_LANG_POP([Fortran])
+    AC_COMPUTE_INT([ADDRESS_SIZE], [sizeof(void *)])])
+AS_CASE([$have_fortran,$enable_fortran],
+    [yes,*], [ONWARD_REPORT([Fortran], [yes])],
+    [no,no], [ONWARD_REPORT([Fortran], [no: --disable-fortran])],
+    [no,check], [ONWARD_REPORT([Fortran], [no: install gfortran])],
+    [AC_MSG_ERROR([--enable-fortran: no compiler can build the modules; install gfortran, or set FC])])
+AC_SUBST([FC_MISMATCH])
+AC_SUBST([ADDRESS_SIZE])
+AM_CONDITIONAL([HAVE_FORTRAN], [test "$have_fortran" = yes])
+])

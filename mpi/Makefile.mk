@@ -16,33 +16,41 @@ include mpi/file/Makefile.mk
 include mpi/session/Makefile.mk
 
 mpi_libmpi_abi_la_SHORTNAME = mpi
-mpi_libmpi_abi_la_CPPFLAGS = $(AM_CPPFLAGS) -iquote $(srcdir) -include $(@D)/$(<F:.c=.weak.h)
+mpi_libmpi_abi_la_CPPFLAGS = $(AM_CPPFLAGS) -iquote $(srcdir) -iquote . \
+    -include $(@D)/$(<F:.c=.weak.h)
 mpi_libmpi_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,-Bsymbolic-functions
 mpi_libmpi_abi_la_LIBADD = libonward.la
 AM_CPPFLAGS += -Impi/include
-LINT_FLAGS += -isystem $(abs_builddir)/mpi/include -iquote $(abs_srcdir)
+LINT_FLAGS += -isystem $(abs_builddir)/mpi/include -iquote $(abs_srcdir) -iquote $(abs_builddir)
 
 # mpi/abi/README.md explains what is generated.
 mpi_expanded = $(filter-out mpi/stubs.c,$(nodist_mpi_libmpi_abi_la_SOURCES))
 mpi_written = $(filter %.c,$(mpi_libmpi_abi_la_SOURCES)) $(mpi_expanded)
-mpi_generated = mpi/include/mpi.h mpi/stubs.c mpi/stubs.weak.h $(mpi_expanded) \
+mpi_generated = mpi/include/mpi.h mpi/entries.h mpi/stubs.c mpi/stubs.weak.h $(mpi_expanded) \
     $(mpi_written:.c=.weak.h)
 BUILT_SOURCES += mpi/include/mpi.h
 CLEANFILES += $(mpi_generated)
 EXTRA_DIST += mpi/abi/README.md mpi/abi/constants.tsv mpi/abi/functions.tsv mpi/abi/mpi.h.in \
-    mpi/abi/calls.awk mpi/abi/header.awk mpi/abi/stubs.awk mpi/abi/weak.awk \
-    $(mpi_expanded:.c=.calls)
-run_awk = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(AWK) -f $^ >$@.new && mv $@.new $@
+    mpi/abi/calls.awk mpi/abi/entries.awk mpi/abi/header.awk mpi/abi/stubs.awk mpi/abi/table.awk \
+    mpi/abi/weak.awk $(mpi_expanded:.c=.calls)
+run_awk = $(AM_V_GEN)$(MKDIR_P) $(@D) && \
+    $(AWK) $(awk_options) $(patsubst %.awk,-f %.awk,$^) >$@.new && mv $@.new $@
 
 mpi/include/mpi.h: mpi/abi/header.awk mpi/abi/constants.tsv mpi/abi/functions.tsv mpi/abi/mpi.h.in
 	$(run_awk)
-mpi/stubs.c: mpi/abi/stubs.awk $(mpi_written) mpi/abi/functions.tsv
+mpi/entries.h: mpi/abi/table.awk mpi/abi/entries.awk mpi/abi/functions.tsv
 	$(run_awk)
-$(mpi_expanded): %.c: mpi/abi/calls.awk mpi/abi/functions.tsv %.calls
+mpi/stubs.c: mpi/abi/table.awk mpi/abi/stubs.awk mpi/abi/functions.tsv $(mpi_written)
+	$(run_awk)
+$(mpi_expanded): %.c: mpi/abi/table.awk mpi/abi/calls.awk mpi/abi/functions.tsv %.calls
 	$(run_awk)
 mpi/%.weak.h: mpi/abi/weak.awk mpi/%.c
 	$(run_awk)
 $(mpi_libmpi_abi_la_OBJECTS): | $(mpi_generated)
+
+include mpi/binding/Makefile.mk
+include mpi/mpich/Makefile.mk
+include mpi/fortran/Makefile.mk
 
 # Installing links the library again, against the installed libonward.
 install_mpi = install-mpilibLTLIBRARIES

@@ -1,28 +1,23 @@
-# awk -f calls.awk functions.tsv NAME.calls: gives each body its signatures. See README.md.
-function expand(name,    full, list, count, i, has, text, rest, word, part) {
-    full = (name ~ /^MPIX_/ ? "" : "MPI_") name
+# awk -f table.awk -f calls.awk functions.tsv NAME.calls: gives each body its signatures.
+function expand(call,    full, i, known, result, rest, word, part) {
+    full = (call ~ /^MPIX_/ ? "" : "MPI_") call
     if (!(full in parameters)) {
         print FILENAME ":" FNR ": " full " is not in functions.tsv" >"/dev/stderr"
         exit 1
     }
-    count = split(parameters[full], list, ", ")
-    for (i = 1; i <= count; i++) {
-        sub(/\[.*/, "", list[i])
-        sub(/.*[ *]/, "", list[i])
-        has[i] = has[list[i]] = list[i]
-    }
+    for (i = parse(full); i; i--)
+        known[i] = known[name[i]] = name[i]
     for (rest = body; match(rest, /\$[A-Za-z_0-9]+(\|[A-Za-z_0-9]+)?/); ) {
         word = substr(rest, RSTART + 1, RLENGTH - 1)
-        text = text substr(rest, 1, RSTART - 1)
+        result = result substr(rest, 1, RSTART - 1)
         rest = substr(rest, RSTART + RLENGTH)
         split(word "|NULL", part, "|")
-        text = text (part[1] in has ? has[part[1]] : part[2])
+        result = result (part[1] in known ? known[part[1]] : part[2])
     }
     print "#line " start " \"" FILENAME "\""
-    printf "%s P%s(%s)\n%s", returns[full], full, parameters[full], text rest
+    printf "%s P%s(%s)\n%s", returns[full], full, parameters[full], result rest
 }
 
-FILENAME ~ /\.tsv$/ { split($0, field, "\t"); returns[$1] = field[3]; parameters[$1] = field[4]; next }
 FNR == 1 {
     print "#pragma GCC diagnostic ignored \"-Wunused-parameter\""
     print "#line 1 \"" FILENAME "\""
@@ -31,7 +26,7 @@ FNR == 1 {
 names == "" { print; next }
 { body = body $0 "\n" }
 /^}/ {
-    total = split(names, wanted)
+    total = split(names, wanted, " ")
     for (each = 1; each <= total; each++)
         expand(wanted[each])
     names = body = ""

@@ -1,15 +1,30 @@
-# awk -f stubs.awk SOURCE... functions.tsv: defines each function that the sources do not.
-BEGIN {
-    FS = "\t"
-    print "#include \"mpi/core/error.h\""
+# awk -f table.awk -f stubs.awk functions.tsv SOURCE...: defines each function that the sources do
+# not, and the table of all.
+/^[A-Za-z_]+ \**PMPIX?_/ { split($0, word, /[ (*]+/); written[word[2]] = 1 }
+
+function stub(call,    count, i, object) {
+    count = parse(call)
+    object = "OM_COMM, MPI_COMM_NULL"
+    for (i = count; i >= 1; i--)
+        if (shape[i] == "" && type[i] ~ /^MPI_(Comm|Win|File|Session)$/)
+            object = "OM_" toupper(substr(type[i], 5)) ", " name[i]
+    print "\n" returns[call] " P" call "(" parameters[call] ")\n{"
+    print "    return om_unsupported(" object ", __func__);\n}"
+}
+
+END {
+    print "#include \"mpi/entries.h\""
     print "#pragma GCC diagnostic ignored \"-Wunused-parameter\""
-}
-FILENAME ~ /\.c$/ {
-    if (/^[A-Za-z_]+ PMPI_/) { split($0, word, /[ (]/); written[word[2]] = 1 }
-    next
-}
-$2 == "function" && !(("P" $1) in written) {
-    comm = match($4, /MPI_Comm [a-z_0-9]+/) ? substr($4, RSTART + 9, RLENGTH - 9) : "MPI_COMM_NULL"
-    print "\n" $3 " P" $1 "(" $4 ")\n{"
-    print "    return " ($3 == "int" ? "" : "(" $3 ")(intptr_t)") "om_unsupported(" comm ", __func__);\n}"
+    for (row = 1; row <= rows; row++) {
+        call = row_name[row]
+        if (kind[call] == "function" && !(("P" call) in written))
+            stub(call)
+        if (kind[call] == "function")
+            entries = entries "    P" call ",\n"
+        if (kind[call] == "extension" && !extended++)
+            print "#include <mpi-ext.h>"
+        if (kind[call] == "extension")
+            entries = entries "    (__typeof__(om_entries." short(call) "))(om_callback *)P" call ",\n"
+    }
+    print "\nconst struct om_entries om_entries = {\n" entries "};"
 }

@@ -22,7 +22,9 @@ struct key {
         MPI_Win_delete_attr_function *win;
     } delete;
     void *state;
-    const struct om_key_caller *caller; /* NULL for the standard ABI */
+    enum om_form form;
+    om_copy_caller *copy_caller; /* both NULL for the standard ABI */
+    om_delete_caller *delete_caller;
     int id;
     long references; /* one until it is freed, and one for each attribute */
     bool freed;
@@ -49,11 +51,6 @@ static void *value_seen(struct value *value, enum om_form form)
     if (form != OM_POINTER || value->form == OM_POINTER)
         return value->whole;
     return value->form == OM_AINT ? (void *)&value->whole : &value->narrow;
-}
-
-static enum om_form form_of(const struct key *key)
-{
-    return key->caller ? key->caller->form : OM_POINTER;
 }
 
 /* Key FIRST_KEY + i is keys[i], which is NULL when free. Lower numbers are the ABI's. */
@@ -89,10 +86,13 @@ static int key_create(struct key model, int *keyval)
     return error;
 }
 
-void om_key_set_caller(int key, const struct om_key_caller *caller)
+void om_key_set_callers(int key, enum om_form form, om_copy_caller *copy, om_delete_caller *delete)
 {
     om_lock();
-    keys[key - FIRST_KEY]->caller = caller;
+    struct key *own = keys[key - FIRST_KEY];
+    own->form = form;
+    own->copy_caller = copy;
+    own->delete_caller = delete;
     om_unlock();
 }
 
@@ -175,9 +175,9 @@ static int add(struct om_attribute **list, struct key *key, struct value value)
 
 static int call_delete(const struct key *key, void *owner, void *value)
 {
-    if (key->caller)
-        return key->caller->delete ((om_callback *)key->delete.comm, owner, key->id, value,
-                                    key->state);
+    if (key->delete_caller)
+        return key->delete_caller(key->form, (om_callback *)key->delete.comm, owner, key->id, value,
+                                  key->state);
     return key->kind == OM_COMM   ? key->delete.comm(owner, key->id, value, key->state)
            : key->kind == OM_TYPE ? key->delete.type(owner, key->id, value, key->state)
                                   : key->delete.win(owner, key->id, value, key->state);
@@ -188,7 +188,7 @@ static int drop(struct om_attribute **list, void *owner, struct om_attribute *at
 {
     struct key *key = attribute->key;
     int code =
-        key->delete.comm ? call_delete(key, owner, value_seen(&attribute->value, form_of(key))) : 0;
+        key->delete.comm ? call_delete(key, owner, value_seen(&attribute->value, key->form)) : 0;
     if (code) {
         om_lock();
         attribute->next = *list;
@@ -230,9 +230,9 @@ void om_attributes_discard(struct om_attribute **list)
 
 static int call_copy(const struct key *key, void *owner, void *in, void **out, int *keep)
 {
-    if (key->caller)
-        return key->caller->copy((om_callback *)key->copy.comm, owner, key->id, key->state, in, out,
-                                 keep);
+    if (key->copy_caller)
+        return key->copy_caller(key->form, (om_callback *)key->copy.comm, owner, key->id,
+                                key->state, in, out, keep);
     return key->kind == OM_COMM ? key->copy.comm(owner, key->id, key->state, in, out, keep)
                                 : key->copy.type(owner, key->id, key->state, in, out, keep);
 }
@@ -240,12 +240,12 @@ static int call_copy(const struct key *key, void *owner, void *in, void **out, i
 static int copy_one(struct om_attribute *from, void *owner, struct om_attribute **to)
 {
     struct key *key = from->key;
-    void *in = value_seen(&from->value, form_of(key)), *out = in;
+    void *in = value_seen(&from->value, key->form), *out = in;
     int keep = key->copy.comm == MPI_COMM_DUP_FN;
     int code = key->copy.comm && !keep ? call_copy(key, owner, in, &out, &keep) : 0;
     if (code || !keep)
         return callback_error(code, "copy", key);
-    return add(to, key, out == in ? from->value : value_make(form_of(key), out));
+    return add(to, key, out == in ? from->value : value_make(key->form, out));
 }
 
 int om_attributes_copy(struct om_attribute *const *from, void *owner, struct om_attribute **to)

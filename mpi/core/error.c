@@ -160,11 +160,11 @@ int om_raise_error(MPI_Comm comm, const char *call, int error)
     return om_raise_error_on(OM_COMM, comm, call, error);
 }
 
-int om_unsupported(MPI_Comm comm, const char *call)
+int om_unsupported(enum om_kind kind, void *handle, const char *call)
 {
-    return om_raise(comm, call,
-                    OM_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
-                            "Onward does not offer this function; its mpi.md lists what works"));
+    return om_raise_on(kind, handle, call,
+                       OM_FAIL(MPI_ERR_UNSUPPORTED_OPERATION,
+                               "Onward does not offer this function; its mpi.md lists what works"));
 }
 
 void om_out_of_memory(size_t bytes)

@@ -46,15 +46,19 @@ static inline int om_handle_toint(void *handle)
 }
 
 /* An unknown number gives NULL, which no call accepts as a handle. */
-static inline void *om_handle_fromint(int number)
+static inline void *om_object_fromint(int number)
 {
-    if ((unsigned)number < OM_FIRST_NUMBER)
-        return (void *)(intptr_t)number;
     struct om_numbers *table = atomic_load_explicit(&om_numbers, memory_order_acquire);
     size_t index = (unsigned)number - OM_FIRST_NUMBER;
     return OM_LIKELY(index < table->capacity)
                ? atomic_load_explicit(&table->slots[index].handle, memory_order_relaxed)
                : NULL;
+}
+
+static inline void *om_handle_fromint(int number)
+{
+    return (unsigned)number < OM_FIRST_NUMBER ? (void *)(intptr_t)number
+                                              : om_object_fromint(number);
 }
 
 #endif

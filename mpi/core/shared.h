@@ -6,6 +6,7 @@
 #include <mpi.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 #define OM_SHARED __attribute__((visibility("default")))
 #define OM_LIKELY(condition) __builtin_expect(!!(condition), 1)
@@ -17,14 +18,33 @@ static inline bool om_is_object(const void *handle)
     return (uintptr_t)handle >= 4096;
 }
 
+/* A status keeps the length in bytes in its first two private ints, and then this. */
+enum { OM_STATUS_CANCELLED = 2 };
+
+static inline size_t om_status_length(const MPI_Status *status)
+{
+    size_t length;
+    memcpy(&length, status->MPI_internal, sizeof length);
+    return length;
+}
+
+static inline void om_status_set_length(MPI_Status *status, size_t length)
+{
+    memcpy(status->MPI_internal, &length, sizeof length);
+}
+
 /* The kinds of object that have error handlers or attributes. */
 enum om_kind { OM_COMM, OM_TYPE, OM_WIN, OM_FILE, OM_SESSION };
 
 /* Raises MPI_ERR_UNSUPPORTED_OPERATION. `call` is __func__. */
-OM_SHARED int om_unsupported(MPI_Comm comm, const char *call);
+OM_SHARED int om_unsupported(enum om_kind kind, void *handle, const char *call);
 
 /* Ends the job because a binding found no memory for its copy of an argument. */
 OM_SHARED _Noreturn void om_out_of_memory(size_t bytes);
+
+/* MPI_DISTRIBUTE_DFLT_DARG is 19, so the standard ABI cannot ask MPI_Type_create_darray for blocks
+ * of 19 elements. MPICH's can, and its binding passes this for them. */
+enum { OM_DARG_19 = -19019 };
 
 /* A binding's callbacks have signatures of their own. It passes one to the standard call, cast,
  * and then names the function that knows how to call it. */
@@ -42,13 +62,12 @@ OM_SHARED void om_errhandler_set_caller(MPI_Errhandler handler, om_errhandler_ca
  */
 enum om_form { OM_POINTER, OM_AINT, OM_INT };
 
-struct om_key_caller {
-    enum om_form form;
-    int (*copy)(om_callback *function, void *owner, int key, void *state, void *in, void **out,
-                int *keep);
-    int (*delete)(om_callback *function, void *owner, int key, void *value, void *state);
-};
-OM_SHARED void om_key_set_caller(int key, const struct om_key_caller *caller);
+typedef int om_copy_caller(enum om_form form, om_callback *function, void *owner, int key,
+                           void *state, void *in, void **out, int *keep);
+typedef int om_delete_caller(enum om_form form, om_callback *function, void *owner, int key,
+                             void *value, void *state);
+OM_SHARED void om_key_set_callers(int key, enum om_form form, om_copy_caller *copy,
+                                  om_delete_caller *delete);
 
 /* MPI_Comm_set_attr, MPI_Comm_get_attr and their kin. An integer travels cast to a pointer. */
 OM_SHARED int om_attribute_set(const char *call, enum om_kind kind, void *owner, int key,

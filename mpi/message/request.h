@@ -61,21 +61,6 @@ static inline struct om_request *om_request_peek(MPI_Request handle)
                : NULL;
 }
 
-/* A status keeps the length in bytes in its first two private ints, and then this. */
-enum { OM_STATUS_CANCELLED = 2 };
-
-static inline size_t om_status_length(const MPI_Status *status)
-{
-    size_t length;
-    memcpy(&length, status->MPI_internal, sizeof length);
-    return length;
-}
-
-static inline void om_status_set_length(MPI_Status *status, size_t length)
-{
-    memcpy(status->MPI_internal, &length, sizeof length);
-}
-
 /* Leaves MPI_ERROR alone, as the standard asks. `status` may be MPI_STATUS_IGNORE. */
 static inline void om_status_set(MPI_Status *status, const struct onward_result *result)
 {

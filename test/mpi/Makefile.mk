@@ -16,3 +16,9 @@ test_mpi_comm_test_LDADD = $(MPI_TEST_LIBS)
 check_PROGRAMS += test/mpi/file_test
 TESTS += test/mpi/file_test
 test_mpi_file_test_LDADD = $(MPI_TEST_LIBS)
+
+check_PROGRAMS += test/mpi/mpich_test
+TESTS += test/mpi/mpich_test
+test_mpi_mpich_test_LDADD = mpi/libmpi.la $(LDADD)
+
+include test/mpi/fortran/Makefile.mk

@@ -1,0 +1,58 @@
+# Reads functions.tsv, for the generators that come after it on awk's command line.
+# Row i, from 1 to `rows`, is row_name[i], which indexes kind[], returns[] and parameters[].
+BEGIN { FS = "\t" }
+FILENAME ~ /functions\.tsv$/ {
+    if (FNR > 1) {
+        row_name[++rows] = $1
+        kind[$1] = $2
+        returns[$1] = $3
+        parameters[$1] = $4
+    }
+    next
+}
+
+# Returns the number of parameters. For `const int *x`, sets type[i] to "int", name[i] to "x",
+# shape[i] to "*" (or "", "[]" and so on), constant[i] to "const ", text[i] to the whole, and
+# has["x"] to i. The types of extensions, which mpi.h lacks, become `void *`.
+function parse(call,    count, i, rest) {
+    split("", has)
+    count = parameters[call] == "void" ? 0 : split(parameters[call], text, ", ")
+    count -= text[count] == "..."
+    for (i = 1; i <= count; i++) {
+        rest = text[i]
+        constant[i] = sub(/^const /, "", rest) ? "const " : ""
+        type[i] = name[i] = shape[i] = rest
+        sub(/ [^ ]*$/, "", type[i])
+        sub(/^.*[ *]/, "", name[i])
+        sub(/\[.*/, "", name[i])
+        sub(/^.* /, "", shape[i])
+        sub(name[i], "", shape[i])
+        has[name[i]] = i
+        if (type[i] ~ /^MPIX_|onward_/) {
+            text[i] = "void *" name[i]
+            type[i] = "opaque"
+        }
+    }
+    return count
+}
+
+function join(list, item) { return list == "" ? item : item == "" ? list : list ", " item }
+
+# MPI_Send gives Send, and MPIX_Async_start gives X_Async_start.
+function short(call) { return substr(call, call ~ /^MPI_/ ? 5 : 4) }
+
+function is_handle(c_type) {
+    return c_type ~ /^MPI_(Comm|Datatype|Errhandler|File|Group|Info|Message|Op|Request|Session|Win)$/
+}
+
+function in_fortran(call) {
+    return kind[call] ~ /^(function|removed)$/ &&
+        call !~ /^MPI_T_|_(toint|fromint|f2c|c2f|c2f08|f082c)$/
+}
+
+function in_f08(call) { return in_fortran(call) && kind[call] != "removed" && call !~ /^MPI_(Attr|Keyval)_/ }
+
+# Whether Fortran has this parameter of the call that was parsed last.
+function fortran_has(call, i) { return name[i] !~ /^arg[cv]$/ || call == "MPI_Comm_spawn" }
+
+function has_ierror(call) { return returns[call] == "int" && call != "MPI_Pcontrol" }

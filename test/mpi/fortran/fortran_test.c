@@ -1,0 +1,22 @@
+/* Runs the Fortran programs of this folder. Each stops with the number of the check that failed. */
+#include "support/support.h"
+
+static void run(void **state)
+{
+    struct outcome outcome =
+        run_command(WORDS(build_path("tools/onward-run"), "-n", "3", build_path(*state)));
+    if (outcome.status != 0)
+        fail_msg("%s", outcome.err);
+    assert_contains(outcome.out, "all checks passed");
+    outcome_free(&outcome);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        {"mpif.h", run, .initial_state = (void *)"test/mpi/fortran/header"},
+        {"use mpi", run, .initial_state = (void *)"test/mpi/fortran/module"},
+        {"use mpi_f08", run, .initial_state = (void *)"test/mpi/fortran/f08"},
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
