@@ -1,20 +1,7 @@
 #include "mpi/datatype/build.h"
 
 #include <stdlib.h>
-
-MPI_Aint om_build_sum(struct om_builder *builder, MPI_Count a, MPI_Count b)
-{
-    MPI_Aint sum;
-    builder->overflow |= __builtin_add_overflow(a, b, &sum);
-    return sum;
-}
-
-MPI_Aint om_build_product(struct om_builder *builder, MPI_Count a, MPI_Count b)
-{
-    MPI_Aint product;
-    builder->overflow |= __builtin_mul_overflow(a, b, &product);
-    return product;
-}
+#include <string.h>
 
 static MPI_Aint extent_of(struct om_builder *builder, struct om_bounds bounds)
 {
@@ -24,8 +11,8 @@ static MPI_Aint extent_of(struct om_builder *builder, struct om_bounds bounds)
 }
 
 /* Makes bounds cover `count` copies of themselves, `stride` apart. */
-static void stretch(struct om_builder *builder, struct om_bounds *bounds, MPI_Count count,
-                    MPI_Count stride)
+static inline void stretch(struct om_builder *builder, struct om_bounds *bounds, MPI_Count count,
+                           MPI_Count stride)
 {
     MPI_Aint *end = stride < 0 ? &bounds->low : &bounds->high;
     if (bounds->set)
@@ -33,8 +20,8 @@ static void stretch(struct om_builder *builder, struct om_bounds *bounds, MPI_Co
 }
 
 /* Makes bounds cover a block, each of whose elements spans `extent` bytes from `lb`. */
-static void cover(struct om_builder *builder, struct om_bounds *bounds,
-                  const struct om_block *block, MPI_Aint lb, MPI_Aint extent)
+static inline void cover(struct om_builder *builder, struct om_bounds *bounds,
+                         const struct om_block *block, MPI_Aint lb, MPI_Aint extent)
 {
     MPI_Aint low = om_build_sum(builder, block->displacement, lb);
     struct om_bounds more = {true, low, om_build_sum(builder, low, extent)};
@@ -51,17 +38,19 @@ int om_build_begin(struct om_builder *builder, size_t blocks)
     struct om_type *type = malloc(sizeof *type + blocks * sizeof(struct om_block));
     if (!type)
         return om_no_memory();
-    *type = (struct om_type){
-        .magic = OM_TYPE_MAGIC,
-        .dense = true,
-        .handle = (MPI_Datatype)type,
-        .basic = MPI_DATATYPE_NULL,
-        .alignment = 1,
-        .repeats = 1,
-        .blocks = (struct om_block *)(type + 1),
-        .references = 1,
-    };
-    *builder = (struct om_builder){type, builder->overflow};
+    /* An initialiser this long would become a string instruction, which is slow to start. */
+    explicit_bzero(type, sizeof *type);
+    type->magic = OM_TYPE_MAGIC;
+    type->dense = true;
+    type->handle = (MPI_Datatype)type;
+    type->basic = MPI_DATATYPE_NULL;
+    type->alignment = type->repeats = 1;
+    type->blocks = (struct om_block *)(type + 1);
+    atomic_init(&type->references, 1);
+    builder->type = type;
+    builder->data = (struct om_bounds){0};
+    builder->natural = (struct om_bounds){0};
+    builder->marked = (struct om_bounds){0};
     return 0;
 }
 
@@ -82,9 +71,13 @@ void om_build_add(struct om_builder *builder, MPI_Count displacement, MPI_Count 
         return;
 
     bool first = type->block_count == 0;
-    bool adjoins =
-        first || om_build_sum(builder, displacement, part->true_lb) == builder->data.high;
-    type->dense = type->dense && adjoins && om_is_run(part, block.length);
+    MPI_Aint start = om_build_sum(builder, displacement, part->true_lb);
+    type->dense &= (first || start == builder->data.high) && om_is_run(part, block.length);
+    type->overlaps |= part->overlaps || (!first && start < builder->data.high) ||
+                      (length > 1 && part->extent < part->true_extent);
+    type->descends |=
+        part->descends || (!first && start < builder->latest) || (length > 1 && part->extent < 0);
+    builder->latest = start;
     cover(builder, &builder->data, &block, part->true_lb, part->true_extent);
     type->basic = first || type->basic == part->basic ? part->basic : MPI_DATATYPE_NULL;
     if (part->alignment > type->alignment)
@@ -102,6 +95,8 @@ void om_build_repeat(struct om_builder *builder, MPI_Count repeats, MPI_Count st
     if (repeats <= 1 || (type->size == 0 && !builder->marked.set))
         return;
     type->dense = type->dense && (type->size == 0 || stride == (MPI_Count)type->size);
+    type->overlaps |= type->size && stride < extent_of(builder, builder->data);
+    type->descends |= type->size && stride < 0;
     type->repeats = (size_t)repeats;
     type->stride = om_build_sum(builder, stride, 0);
     type->size = (size_t)om_build_product(builder, (MPI_Count)type->size, repeats);

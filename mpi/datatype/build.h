@@ -12,16 +12,28 @@ struct om_bounds {
 struct om_builder {
     struct om_type *type;
     bool overflow;
+    MPI_Aint latest;          /* where the data of the last block starts */
     struct om_bounds data;    /* of the bytes */
     struct om_bounds natural; /* of the parts that were never resized */
     struct om_bounds marked;  /* of the others, which alone count if there are any */
 };
 
 /* Arithmetic that notes an overflow, for om_build_end() to report. */
-MPI_Aint om_build_sum(struct om_builder *builder, MPI_Count a, MPI_Count b);
-MPI_Aint om_build_product(struct om_builder *builder, MPI_Count a, MPI_Count b);
+static inline MPI_Aint om_build_sum(struct om_builder *builder, MPI_Count a, MPI_Count b)
+{
+    MPI_Aint sum;
+    builder->overflow |= __builtin_add_overflow(a, b, &sum);
+    return sum;
+}
 
-/* A builder starts as zeros. Begin, add at most `blocks` blocks, and end. */
+static inline MPI_Aint om_build_product(struct om_builder *builder, MPI_Count a, MPI_Count b)
+{
+    MPI_Aint product;
+    builder->overflow |= __builtin_mul_overflow(a, b, &product);
+    return product;
+}
+
+/* A builder starts with no overflow. Begin, add at most `blocks` blocks, and end. */
 int om_build_begin(struct om_builder *builder, size_t blocks);
 void om_build_add(struct om_builder *builder, MPI_Count displacement, MPI_Count length,
                   struct om_type *part);

@@ -148,7 +148,8 @@ static int build(struct om_builder *builder, int combiner, const struct om_argum
 int om_construct_bare(int combiner, const struct om_argument *arguments,
                       struct om_type *const *types, struct om_type **type)
 {
-    struct om_builder builder = {0};
+    struct om_builder builder;
+    builder.overflow = false;
     int error = build(&builder, combiner, arguments, types);
     if (error)
         return error;

@@ -23,7 +23,8 @@ void om_type_hold(struct om_type *type)
 
 void om_type_release(struct om_type *type)
 {
-    if (!om_is_object(type->handle) || --type->references > 0)
+    /* Nobody can add to a reference that is the only one. */
+    if (!om_is_object(type->handle) || (type->references > 1 && --type->references > 0))
         return;
     for (size_t i = 0; i < type->block_count; i++)
         om_type_release(type->blocks[i].type);

@@ -33,6 +33,8 @@ struct om_type {
     bool plain;     /* committed, and any number of elements are their own stream */
     bool permanent; /* of a Fortran kind: made on demand, but predefined */
     bool resized;   /* its bounds were set, by itself or by a part */
+    bool overlaps;  /* some part starts before the end of an earlier one */
+    bool descends;  /* some part starts before the start of the one before it */
     size_t size;
     MPI_Aint lb, extent, true_lb, true_extent;
     MPI_Datatype handle;

@@ -96,32 +96,36 @@ static int choose_datarep(const char *datarep, struct om_view *view)
                    "the representation must be \"native\", \"internal\" or \"external32\"");
 }
 
-static int get_committed(MPI_Datatype handle, const struct om_view *view, struct om_type **type,
-                         struct om_type **in_file)
+static int get_view_type(const struct om_file *file, const struct om_view *view,
+                         MPI_Datatype handle, struct om_type **type, struct om_type **in_file)
 {
     int error = om_type_get(handle, type);
     if (error || (error = om_check_data(NULL, 0, handle, in_file)))
         return error;
-    return view->external ? om_type_external(*type, in_file) : 0;
+    if (view->external && (error = om_type_external(*type, in_file)))
+        return error;
+    if ((*in_file)->true_lb < 0 || (*in_file)->extent < 0 || (*in_file)->descends)
+        return OM_FAIL(MPI_ERR_IO, "a view's types need displacements that ascend from 0 or more; "
+                                   "sort them, and put the order into the buffer's type");
+    if ((*in_file)->overlaps && !(file->amode & MPI_MODE_RDONLY))
+        return OM_FAIL(MPI_ERR_IO, "a view's types may overlap only with MPI_MODE_RDONLY");
+    return 0;
 }
 
-static int make_view(MPI_Offset displacement, MPI_Datatype etype, MPI_Datatype filetype,
-                     const char *datarep, struct om_view *view)
+static int make_view(const struct om_file *file, MPI_Offset displacement, MPI_Datatype etype,
+                     MPI_Datatype filetype, const char *datarep, struct om_view *view)
 {
     struct om_type *unit, *layout;
-    MPI_Offset origin;
     int error = choose_datarep(datarep, view);
-    if (error || (error = get_committed(etype, view, &view->etype, &unit)) ||
-        (error = get_committed(filetype, view, &view->filetype, &layout)))
+    if (error || (error = get_view_type(file, view, etype, &view->etype, &unit)) ||
+        (error = get_view_type(file, view, filetype, &view->filetype, &layout)))
         return error;
-    if (displacement < 0)
-        return OM_FAIL(MPI_ERR_ARG, "the displacement is negative: %jd", (intmax_t)displacement);
+    if (displacement < 0 || displacement > INT64_MAX - layout->true_lb)
+        return OM_FAIL(MPI_ERR_ARG, "the displacement is negative or too large: %jd",
+                       (intmax_t)displacement);
     if (layout->size && (unit->size == 0 || layout->size % unit->size))
         return OM_FAIL(MPI_ERR_TYPE, "a filetype of %zu bytes is not made of etypes of %zu",
                        layout->size, unit->size);
-    if (layout->extent < 0 || __builtin_add_overflow(displacement, layout->true_lb, &origin) ||
-        origin < 0)
-        return OM_FAIL(MPI_ERR_TYPE, "the filetype reaches outside the file, or goes backwards");
     view->displacement = displacement;
     view->layout = layout;
     view->unit = unit->size ? unit->size : 1;
@@ -139,7 +143,7 @@ static int set_view(struct om_file *file, MPI_Offset displacement, MPI_Datatype 
     struct om_hints hints;
     int error = om_hints_read(file, info, &hints);
     if (!error)
-        error = make_view(displacement, etype, filetype, datarep, &view);
+        error = make_view(file, displacement, etype, filetype, datarep, &view);
     if ((error = om_file_agree(file, error, "representation and hints",
                                om_hints_key(&hints) * 2 + view.external, &view.any_short)))
         return error;

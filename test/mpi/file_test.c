@@ -394,6 +394,14 @@ MPI_TEST(errors_return_with_their_class)
     assert_mpi_error(
         MPI_File_set_view(file, 0, MPI_INT, rank ? MPI_INT : MPI_CHAR, "native", MPI_INFO_NULL),
         MPI_ERR_TYPE, "not made of etypes");
+    for (int stride = -1; stride <= 1; stride += 2) {
+        MPI_Datatype type;
+        MPI_Type_create_hindexed_block(2, 2, (MPI_Aint[]){1, 1 + stride}, MPI_BYTE, &type);
+        MPI_Type_commit(&type);
+        assert_mpi_error(MPI_File_set_view(file, 0, MPI_BYTE, type, "native", MPI_INFO_NULL),
+                         MPI_ERR_IO, stride < 0 ? "ascend" : "overlap");
+        MPI_Type_free(&type);
+    }
     MPI_Info_create(&info);
     MPI_Info_set(info, "cb_nodes", "many");
     assert_mpi_error(MPI_File_set_info(file, info), MPI_ERR_INFO_VALUE, "cb_nodes");
