@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { STARTED, FINISHED }; /* bytes, in a transfer's scratch */
+enum { STARTED, FINISHED, ROLE }; /* a transfer's scratch: two counts of bytes, and its pieces' */
 
 enum {
     WINDOW = 2,       /* full pieces in flight to a peer; a fragment waits behind no more */
@@ -25,6 +25,8 @@ static void aim(struct op *piece)
     piece->nic.data = (char *)bulk->data + offset;
     piece->nic.length = piece->length = bulk->length - offset < size ? bulk->length - offset : size;
     piece->nic.tag = wire_piece_tag(bulk->key + offset / size);
+    piece->nic.remote = bulk->remote + offset;
+    piece->nic.key = bulk->key;
     bulk->scratch[STARTED] += piece->length;
 }
 
@@ -39,7 +41,7 @@ static struct op *take_piece(struct link *link, struct onward_bulk *bulk, enum o
     onward_list_init(&piece->turn);
     onward_list_append(&link->pieces, &piece->owner);
     aim(piece);
-    if (role == PIECE_SEND)
+    if (role != PIECE_RECEIVE)
         link->load += weight(piece);
     else
         link->engine->incoming_pieces++;
@@ -49,7 +51,7 @@ static struct op *take_piece(struct link *link, struct onward_bulk *bulk, enum o
 static void free_piece(struct op *piece)
 {
     struct link *link = piece->link;
-    if (piece->role == PIECE_SEND)
+    if (piece->role != PIECE_RECEIVE)
         link->load -= weight(piece);
     else
         link->engine->incoming_pieces--;
@@ -91,7 +93,7 @@ static int send_pieces(struct link *link)
     while (!onward_list_empty(&link->outgoing) &&
            link->load < WINDOW * (size_t)settings.piece_size) {
         struct onward_bulk *bulk = ONWARD_CONTAINER(link->outgoing.next, struct onward_bulk, node);
-        struct op *piece = take_piece(link, bulk, PIECE_SEND);
+        struct op *piece = take_piece(link, bulk, (enum op_role)bulk->scratch[ROLE]);
         if (!piece)
             return onward_fail_errno("starting a large send");
         /* Transfers take turns, so that a huge one does not hold up the others. */
@@ -105,15 +107,20 @@ static int send_pieces(struct link *link)
     return ONWARD_OK;
 }
 
-int bulk_send(void *state, struct onward_bulk *bulk)
+int bulk_start(struct link *link, struct onward_bulk *bulk, enum op_role role)
 {
-    struct link *link = state;
     if (link->lost || !link->engine->nic)
         return onward_fail(ONWARD_ERR_PEER_LOST, "the link to rank %d is closed", link->peer);
     bulk->scratch[STARTED] = bulk->scratch[FINISHED] = 0;
+    bulk->scratch[ROLE] = role;
     onward_list_append(&link->outgoing, &bulk->node);
     liveness_watch(link);
     return send_pieces(link);
+}
+
+int bulk_send(void *state, struct onward_bulk *bulk)
+{
+    return bulk_start(state, bulk, PIECE_SEND);
 }
 
 void bulk_piece_done(struct op *piece)
@@ -157,7 +164,7 @@ bool bulk_drop(struct link *link)
             (receive && engine->driver->cancel(engine->nic, &piece->nic)))
             free_piece(piece);
         else
-            exposed |= receive || link->may_resume;
+            exposed |= receive || piece->role == PIECE_GET || link->may_resume;
     }
     return exposed;
 }

@@ -48,7 +48,10 @@ static void meet(struct link *link)
 static int try_send(struct op *op)
 {
     struct engine *engine = op->link->engine;
-    int status = engine->driver->send(engine->nic, op->link->peer, &op->nic);
+    const struct nic_driver *driver = engine->driver;
+    int status = (op->role == PIECE_PUT   ? driver->write
+                  : op->role == PIECE_GET ? driver->read
+                                          : driver->send)(engine->nic, op->link->peer, &op->nic);
     op->posted = status == ONWARD_OK;
     engine->sending += op->posted;
     return status;
@@ -283,7 +286,7 @@ int reap(struct engine *engine)
     int count = engine->driver->test(engine->nic, done, BATCH);
     for (int i = 0; i < count; i++) {
         struct op *op = ONWARD_CONTAINER(done[i], struct op, nic);
-        bool send = op->role == CELL_SEND || op->role == PIECE_SEND;
+        bool send = op->role != CELL_RECEIVE && op->role != PIECE_RECEIVE;
         op->posted = false;
         engine->sending -= send;
         onward_list_append(&engine->done[send ? ONWARD_POLL_SEND : ONWARD_POLL_RECEIVE], &op->turn);

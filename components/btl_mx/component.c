@@ -70,6 +70,7 @@ static void close_endpoint(void *state)
         free(engine->links[rank]);
     }
     bulk_free(&engine->free_pieces);
+    bulk_free(&engine->regions);
     free(engine->ops);
     free(engine->memory);
     free(engine);
@@ -162,6 +163,7 @@ static int open_endpoint(const struct onward_btl_setup *setup, bool named,
     onward_list_init(&engine->done[ONWARD_POLL_RECEIVE]);
     onward_list_init(&engine->done[ONWARD_POLL_SEND]);
     onward_list_init(&engine->free_pieces);
+    onward_list_init(&engine->regions);
     onward_list_init(&engine->watched);
     int status = start(engine, named);
     if (status != ONWARD_OK) {
@@ -240,7 +242,7 @@ static int check_settings(void)
 
 static const struct onward_btl operations = {
     .size = sizeof operations,
-    .traits = ONWARD_BTL_SEES_LOSS,
+    .traits = ONWARD_BTL_SEES_LOSS | ONWARD_BTL_PUTS | ONWARD_BTL_GETS,
     .reaches = reaches,
     .open = open_endpoint,
     .connect = connect_peer,
@@ -251,6 +253,10 @@ static const struct onward_btl operations = {
     .bulk_send = bulk_send,
     .disconnect = link_disconnect,
     .close = close_endpoint,
+    .expose = remote_expose,
+    .withdraw = remote_withdraw,
+    .put = remote_put,
+    .get = remote_get,
 };
 
 ONWARD_COMPONENT(btl, mx) = {

@@ -2,6 +2,7 @@
  *
  *     cells.c      fragments, and the poll
  *     bulk.c       large transfers between users' buffers
+ *     remote.c     puts and gets
  *     liveness.c   finding that a peer is lost, and letting go of it
  *     component.c  parameters, opening and closing */
 #ifndef MX_ENGINE_H
@@ -10,9 +11,9 @@
 #include "nic.h"
 #include "wire.h"
 
-enum op_role { CELL_SEND, CELL_RECEIVE, PIECE_SEND, PIECE_RECEIVE };
+enum op_role { CELL_SEND, CELL_RECEIVE, PIECE_SEND, PIECE_RECEIVE, PIECE_PUT, PIECE_GET };
 
-/* A cell, or a piece of a bulk transfer. */
+/* A cell, a piece of a bulk transfer, or an exposed region. */
 struct op {
     struct nic_op nic;
     enum op_role role;
@@ -68,6 +69,7 @@ struct engine {
     int sending;                /* sends that the driver has */
 
     struct onward_list free_pieces;
+    struct onward_list regions;
     size_t incoming_pieces;
     uint64_t next_piece; /* the number in the next tag */
 
@@ -109,10 +111,18 @@ int reap(struct engine *engine);
 
 int bulk_receive(void *state, struct onward_bulk *bulk);
 int bulk_send(void *state, struct onward_bulk *bulk);
+/* Starts a transfer whose pieces this end posts: a send, a put or a get. */
+int bulk_start(struct link *link, struct onward_bulk *bulk, enum op_role role);
 void bulk_piece_done(struct op *piece);
 /* Forgets a lost link's transfers. Returns whether the NIC might still touch their buffers. */
 bool bulk_drop(struct link *link);
 void bulk_free(struct onward_list *pieces);
+
+int remote_expose(void *state, void *base, size_t length, uint64_t *remote, uint64_t *key,
+                  void **result);
+void remote_withdraw(void *state, void *exposed);
+int remote_put(void *state, struct onward_bulk *bulk);
+int remote_get(void *state, struct onward_bulk *bulk);
 
 int liveness_start(struct engine *engine);
 void liveness_stop(struct engine *engine);

@@ -5,11 +5,13 @@
 #include <pthread.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
+#include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 
 _Static_assert(sizeof((struct nic_op *)0)->context >= sizeof(struct fi_context2), "FI_CONTEXT2");
 
@@ -31,7 +33,7 @@ struct fabric {
     uintptr_t cells;
     size_t cells_length;
     struct onward_list registered; /* operations with a region of their own */
-    uint64_t next_key;
+    uint64_t next_key; /* starts at random, so that no stranger can name an exposed region */
 };
 
 static int fail(const struct fabric *self, const char *call, ssize_t code)
@@ -53,7 +55,10 @@ static int register_memory(struct fabric *self, void *data, size_t length, uint6
                            struct fid_mr **result)
 {
     struct fid_mr *region = NULL;
-    int code = fi_mr_reg(self->domain, data, length, access, 0, self->next_key++, 0, &region, NULL);
+    size_t key_size = self->info->domain_attr->mr_key_size;
+    uint64_t key =
+        self->next_key++ & (key_size < 8 ? (UINT64_C(1) << 8 * key_size) - 1 : UINT64_MAX);
+    int code = fi_mr_reg(self->domain, data, length, access, 0, key, 0, &region, NULL);
     if (code == 0 && asks_for(self, FI_MR_ENDPOINT)) {
         code = fi_mr_bind(region, &self->endpoint->fid, 0);
         if (code == 0)
@@ -123,6 +128,56 @@ static int fabric_receive(struct nic *nic, struct nic_op *op, uint64_t mask)
     return posted(self, op, "receiving",
                   fi_trecv(self->endpoint, op->data, op->length, descriptor, FI_ADDR_UNSPEC,
                            op->tag, ~mask & NIC_TAG_BITS, op));
+}
+
+static int fabric_expose(struct nic *nic, struct nic_op *op)
+{
+    struct fabric *self = (struct fabric *)nic;
+    struct fid_mr *region = NULL;
+    int status =
+        register_memory(self, op->data, op->length, FI_REMOTE_READ | FI_REMOTE_WRITE, &region);
+    if (!region)
+        return status;
+    op->region = region;
+    onward_list_append(&self->registered, &op->registered);
+    op->remote = asks_for(self, FI_MR_VIRT_ADDR) ? (uintptr_t)op->data : 0;
+    op->key = fi_mr_key(region);
+    return ONWARD_OK;
+}
+
+static void fabric_withdraw(struct nic *nic, struct nic_op *op)
+{
+    (void)nic;
+    release(op);
+}
+
+static int access_remote(struct fabric *self, int peer, struct nic_op *op, bool write)
+{
+    void *descriptor;
+    int status = describe(self, op, write ? FI_WRITE : FI_READ, &descriptor);
+    if (status != ONWARD_OK)
+        return status;
+    struct fi_msg_rma message = {.msg_iov = &(struct iovec){op->data, op->length},
+                                 .desc = &descriptor,
+                                 .iov_count = 1,
+                                 .addr = self->peers[peer],
+                                 .rma_iov = &(struct fi_rma_iov){op->remote, op->length, op->key},
+                                 .rma_iov_count = 1,
+                                 .context = op};
+    return posted(self, op, write ? "writing" : "reading",
+                  write
+                      ? fi_writemsg(self->endpoint, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE)
+                      : fi_readmsg(self->endpoint, &message, FI_COMPLETION));
+}
+
+static int fabric_write(struct nic *nic, int peer, struct nic_op *op)
+{
+    return access_remote((struct fabric *)nic, peer, op, true);
+}
+
+static int fabric_read(struct nic *nic, int peer, struct nic_op *op)
+{
+    return access_remote((struct fabric *)nic, peer, op, false);
 }
 
 static int read_failure(struct fabric *self, struct nic_op **done)
@@ -311,6 +366,8 @@ static int start(struct fabric *self, const struct nic_request *request)
                              .fd = -1,
                              .ip = provider_ip(info, request->one_host),
                              .address_length = NIC_ADDRESS_MAX};
+    self->nic.has_rma = info->caps & FI_RMA && getrandom(&self->next_key, sizeof self->next_key,
+                                                         0) == sizeof self->next_key;
     snprintf(self->nic.name, NIC_NAME_MAX, "%s", info->fabric_attr->prov_name);
     snprintf(self->nic.device, NIC_NAME_MAX, "%s", info->domain_attr->name);
     struct inheritable before = inherit_note();
@@ -350,4 +407,8 @@ const struct nic_driver fabric_driver = {
     .forget = fabric_forget,
     .arm = fabric_arm,
     .close = fabric_close,
+    .expose = fabric_expose,
+    .withdraw = fabric_withdraw,
+    .write = fabric_write,
+    .read = fabric_read,
 };

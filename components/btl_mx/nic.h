@@ -28,9 +28,10 @@ struct nic_op {
     void *region;     /* the driver's registration of `data`, and its place among those */
     struct onward_list registered;
     void *data;
-    size_t length;       /* a completed receive has that of the message */
-    uint64_t tag;        /* likewise; after a failure, 0 if the NIC does not say */
-    const char *failure; /* static text, or NULL */
+    size_t length;        /* a completed receive has that of the message */
+    uint64_t tag;         /* likewise; after a failure, 0 if the NIC does not say */
+    uint64_t remote, key; /* the peer's memory, for a write or read */
+    const char *failure;  /* static text, or NULL */
 };
 
 struct nic_request {
@@ -47,6 +48,7 @@ struct nic {
     char name[NIC_NAME_MAX]; /* only NICs of one name understand each other */
     char device[NIC_NAME_MAX];
     size_t max_message, max_receives;
+    bool has_rma;        /* the driver's last four operations work */
     int fd;              /* readable when there is work, after arm(); or -1 */
     union ip_address ip; /* set if the "NIC" is software on top of the kernel's sockets */
     size_t address_length;
@@ -73,6 +75,12 @@ struct nic_driver {
     int (*arm)(struct nic *nic);
     /* Drops whatever is still posted. */
     void (*close)(struct nic *nic);
+    /* Optional: opens the operation's memory to peers, and sets its `remote` and `key`. */
+    int (*expose)(struct nic *nic, struct nic_op *op);
+    void (*withdraw)(struct nic *nic, struct nic_op *op);
+    /* As send(). A write completes once its data is in the peer's memory. */
+    int (*write)(struct nic *nic, int peer, struct nic_op *op);
+    int (*read)(struct nic *nic, int peer, struct nic_op *op);
 };
 
 extern const struct nic_driver fabric_driver, myrinet_driver;

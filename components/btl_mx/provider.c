@@ -176,7 +176,6 @@ static const struct fi_info *best_of(const struct fi_info *offers,
 /* What we need, and in the modes, the duties that we will take on for a provider that asks. */
 static void state_terms(struct fi_info *hints)
 {
-    hints->caps = FI_TAGGED;
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
     hints->ep_attr->type = FI_EP_RDM;
     hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
@@ -184,6 +183,12 @@ static void state_terms(struct fi_info *hints)
     hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
     hints->domain_attr->mr_mode =
         FI_MR_LOCAL | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR | FI_MR_ENDPOINT;
+}
+
+static bool ask_for(struct fi_info *hints, uint64_t caps, struct fi_info **offers)
+{
+    hints->caps = caps;
+    return libfabric.getinfo(api_version(), NULL, NULL, 0, hints, offers) == 0;
 }
 
 int provider_choose(const struct nic_request *request, struct fi_info **choice)
@@ -205,7 +210,7 @@ int provider_choose(const struct nic_request *request, struct fi_info **choice)
     for (const char *const *name = settings.providers; *name && !best; name++) {
         struct fi_info *offers = NULL;
         hints->fabric_attr->prov_name = (char *)*name;
-        if (libfabric.getinfo(api_version(), NULL, NULL, 0, hints, &offers) == 0)
+        if (ask_for(hints, FI_TAGGED | FI_RMA, &offers) || ask_for(hints, FI_TAGGED, &offers))
             best = best_of(offers, request);
         if (best && !(*choice = libfabric.dupinfo(best)))
             status = onward_fail(ONWARD_ERR_MEMORY, "asking libfabric: out of memory");

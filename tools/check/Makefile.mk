@@ -10,6 +10,7 @@ tools_onward_check_SOURCES = \
     tools/check/main.c \
     tools/check/process.c \
     tools/check/progress_rules.c \
+    tools/check/rma_rules.c \
     tools/check/runner.c \
     tools/check/transfer.c \
     tools/check/waiter_rules.c

@@ -467,6 +467,8 @@ const struct suite btl_suite = {
             {"rest", rest, 2, "An endpoint with no work can sleep"},
             {"bulk", bulk, 2, "Bulk data arrives whole, alone and among other traffic"},
             {"wake-bulk", wake_bulk, 2, "Bulk transfers finish between sleepers"},
+            {"put", put_rule, 2, "A put is whole at the target when it is done, asleep or not"},
+            {"get", get_rule, 2, "So is a get at the origin"},
             {"disconnect", disconnect_rule, 3,
              "Nothing of a disconnected peer is touched or reported"},
             {"dead-peer", dead_peer, 3, "A peer's death harms no other link"},

@@ -7,6 +7,7 @@
 
 enum {
     TRANSFERS_MAX = 8,
+    MARGIN = 4096,                   /* untouched bytes on each side of a transfer's buffer */
     ASLEEP = 5 * ONWARD_MILLISECOND, /* time enough for another rank to fall asleep */
 };
 
@@ -111,6 +112,8 @@ bool painted(const uint8_t *data, size_t length, uint64_t seed);
 
 /* transfer.c */
 
+/* Makes one side's buffer, painted unless it is `receiving`, and starts nothing. */
+struct transfer *transfer_add(struct endpoint *endpoint, int peer, size_t length, bool receiving);
 /* Every rank calls it. Returns false if the receiver asked for fragments instead. */
 bool transfer_start(struct endpoint *endpoint, int from, int to, size_t length);
 void transfer_done(void *owner, struct onward_bulk *bulk);
@@ -125,6 +128,11 @@ void transfers_free(struct endpoint *endpoint);
 void greet(struct endpoint *endpoint, size_t count);
 /* Sends to a rank that makes no call until one fragment is left refused; false if none is. */
 bool fill(struct endpoint *endpoint, int rank);
+
+/* rma_rules.c */
+
+void put_rule(void);
+void get_rule(void);
 
 /* loss_rules.c */
 

@@ -3,10 +3,7 @@
 
 #include <sys/mman.h>
 
-enum { MARGIN = 4096 }; /* untouched bytes on each side of a buffer */
-
-static struct transfer *transfer_add(struct endpoint *endpoint, int peer, size_t length,
-                                     bool receiving)
+struct transfer *transfer_add(struct endpoint *endpoint, int peer, size_t length, bool receiving)
 {
     struct transfer *transfer = &endpoint->transfers[endpoint->transfer_count++];
     size_t mapped = 3 * MARGIN + length + MARGIN;

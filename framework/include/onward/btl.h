@@ -69,6 +69,8 @@ enum onward_btl_send_flags { ONWARD_BTL_MAY_GATHER = 1 /* the caller is not wait
 enum onward_btl_traits {
     ONWARD_BTL_SEES_LOSS = 1,     /* notices a dead peer that it talks to */
     ONWARD_BTL_SHARES_MEMORY = 2, /* its peers may also be reached through <onward/segment.h> */
+    ONWARD_BTL_PUTS = 4,          /* has put(), expose(), withdraw() and disconnect() */
+    ONWARD_BTL_GETS = 8,          /* the same with get() */
 };
 
 /* Operations on one endpoint never overlap, and those on different endpoints may. None blocks.
@@ -109,6 +111,19 @@ struct onward_btl {
     void (*disconnect)(void *link);
     /* Removes the endpoint's callbacks and frees it. Peers have received all that they will. */
     void (*close)(void *state);
+    /* Optional, by the traits above; without them a window's accesses are fragments. Atomics always
+     * are, since a NIC's would not be atomic against those of the target's own host.
+     *
+     * Lets peers put to and get from this memory until withdraw() or close(). They name its first
+     * byte *remote, with *key. On an error, they use fragments. */
+    int (*expose)(void *state, void *base, size_t length, uint64_t *remote, uint64_t *key,
+                  void **region);
+    void (*withdraw)(void *state, void *region);
+    /* Copy `data` to or from `remote`, within the peer's region of that `key`. bulk_done() comes at
+     * this end alone, once the bytes are in place. The peer may have to poll for that, and then its
+     * sleep must end. ONWARD_AGAIN sends fragments instead; an error loses the peer. */
+    int (*put)(void *link, struct onward_bulk *bulk);
+    int (*get)(void *link, struct onward_bulk *bulk);
 };
 
 ONWARD_API const struct onward_framework_spec onward_btl_framework;

@@ -9,7 +9,8 @@
 
 #define FAULTS \
     "none,far,gated,reorder,drop,repeat,boundary,overflow,hoard,silent,deaf,late,stuffy,restless," \
-    "upcall,hollow,haunted,blind,crash,leak,litter,signal,exec,chatty,jammed,wordless"
+    "upcall,hollow,haunted,blind,crash,leak,litter,signal,exec,chatty,jammed,wordless," \
+    "hasty"
 enum {
     NONE,
     FAR,   /* no fault: it serves only other hosts */
@@ -37,6 +38,7 @@ enum {
     CHATTY,
     JAMMED, /* the same as GATED, but the gate stays shut */
     WORDLESS,
+    HASTY, /* its puts and gets are done before any byte has moved */
 };
 enum { RANKS = 4, PAYLOAD = 8192, UNLUCKY = 777 };
 
@@ -188,6 +190,20 @@ static int hollow_bulk(void *state, struct onward_bulk *bulk)
     return ONWARD_OK;
 }
 
+static int hollow_expose(void *state, void *base, size_t length, uint64_t *remote, uint64_t *key,
+                         void **region)
+{
+    *remote = (uintptr_t)base;
+    *key = length;
+    *region = state;
+    return ONWARD_OK;
+}
+
+static void hollow_withdraw(void *state, void *region)
+{
+    (void)state, (void)region;
+}
+
 static bool broken_reaches(enum onward_distance distance, bool named)
 {
     return fault == FAR ? distance == ONWARD_OTHER_HOST : inner->reaches(distance, named);
@@ -260,6 +276,8 @@ static int prepare(void)
     *(int64_t *)mca_btl_unix_component.params[0].value = PAYLOAD;
     if (fault == HOLLOW)
         operations.bulk_send = operations.bulk_receive = hollow_bulk;
+    if (fault == HASTY)
+        operations.traits |= ONWARD_BTL_PUTS | ONWARD_BTL_GETS;
     return ONWARD_OK;
 }
 
@@ -274,6 +292,10 @@ static struct onward_btl operations = {
     .arm = broken_arm,
     .disconnect = broken_disconnect,
     .close = broken_close,
+    .expose = hollow_expose,
+    .withdraw = hollow_withdraw,
+    .put = hollow_bulk,
+    .get = hollow_bulk,
 };
 
 static const struct onward_param params[] = {

@@ -27,6 +27,8 @@ static const struct fault {
     {"btl", "restless", "rest", "arm() refuses", true},
     {"btl", "upcall", "order", "deliver() was called from send()"},
     {"btl", "hollow", "bulk", "the receiver's 1 bytes are wrong"},
+    {"btl", "hasty", "put", "the target's 1 bytes are wrong"},
+    {"btl", "hasty", "get", "the receiver's 1 bytes are wrong"},
     {"btl", "haunted", "disconnect", "after disconnect()"},
     {"btl", "blind", "lost-peer", "waiting for lost()", true},
     {"btl", "crash", "threads", "died (User defined signal 1) while"},
@@ -81,7 +83,7 @@ static void expect(struct outcome outcome, int status, const char *out, const ch
 static void without_a_fault_they_pass(void **state)
 {
     (void)state;
-    expect(CHECK("--timeout", "60", "btl", "broken"), 0, "20 passed, 0 failed, 3 skipped", "");
+    expect(CHECK("--timeout", "60", "btl", "broken"), 0, "20 passed, 0 failed, 5 skipped", "");
     expect(CHECK("--mca", "btl_broken_fault", "gated", "--timeout", "60", "--rule", "gate", "btl",
                  "broken"),
            0, "1 passed", "");

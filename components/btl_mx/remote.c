@@ -1,0 +1,54 @@
+/* Puts and gets, by the NIC's own remote writes and reads. They leave in pieces, like a bulk send.
+ */
+#include "engine.h"
+
+#include <stdlib.h>
+
+static bool has_rma(const struct engine *engine)
+{
+    return engine->nic && engine->nic->has_rma;
+}
+
+int remote_expose(void *state, void *base, size_t length, uint64_t *remote, uint64_t *key,
+                  void **result)
+{
+    struct engine *engine = state;
+    if (!has_rma(engine))
+        return onward_fail(ONWARD_ERR_UNSUPPORTED, "the NIC has no remote reads and writes");
+    struct op *region = malloc(sizeof *region);
+    if (!region)
+        return onward_fail_errno("exposing memory");
+    *region = (struct op){.nic = {.data = base, .length = length}};
+    int status = engine->driver->expose(engine->nic, &region->nic);
+    if (status != ONWARD_OK) {
+        free(region);
+        return status;
+    }
+    onward_list_append(&engine->regions, &region->owner);
+    *remote = region->nic.remote;
+    *key = region->nic.key;
+    *result = region;
+    return ONWARD_OK;
+}
+
+void remote_withdraw(void *state, void *exposed)
+{
+    struct engine *engine = state;
+    struct op *region = exposed;
+    if (engine->nic)
+        engine->driver->withdraw(engine->nic, &region->nic);
+    onward_list_remove(&region->owner);
+    free(region);
+}
+
+int remote_put(void *state, struct onward_bulk *bulk)
+{
+    struct link *link = state;
+    return has_rma(link->engine) ? bulk_start(link, bulk, PIECE_PUT) : ONWARD_AGAIN;
+}
+
+int remote_get(void *state, struct onward_bulk *bulk)
+{
+    struct link *link = state;
+    return has_rma(link->engine) ? bulk_start(link, bulk, PIECE_GET) : ONWARD_AGAIN;
+}
