@@ -17,7 +17,7 @@ struct handshake *handshake_start(struct tcp_endpoint *endpoint, int fd, unsigne
     if (shake) {
         *shake = (struct handshake){
             .endpoint = endpoint, .fd = fd, .terms = {setup->secret, setup->context_id, ip, port}};
-        tcp_socket_tune(fd);
+        tcp_socket_tune(fd, ip);
         if (onward_watch_add(setup->context, fd, flags | ONWARD_PASSIVE, handshake_ready, shake,
                              &shake->watch) == ONWARD_OK)
             return shake;

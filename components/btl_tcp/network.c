@@ -296,7 +296,7 @@ bool tcp_socket_listed(int fd, const struct tcp_listing *listing, struct in6_add
     return false;
 }
 
-void tcp_socket_tune(int fd)
+void tcp_socket_tune(int fd, struct in6_addr ip)
 {
     int quarter = (int)(tcp_params.timeout / 4 / ONWARD_SECOND), seconds = quarter ? quarter : 1;
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
@@ -304,6 +304,10 @@ void tcp_socket_tune(int fd)
     set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, seconds);
     set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, TCP_KEEPALIVE_CHECKS);
     set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    /* Loopback has no congestion, and BBR would pace it, at times to two thirds of its speed. */
+    struct in6_addr loopback = mapped(htonl(INADDR_LOOPBACK));
+    if (IN6_ARE_ADDR_EQUAL(&ip, &loopback) || IN6_IS_ADDR_LOOPBACK(&ip))
+        setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", sizeof "reno");
 }
 
 void tcp_socket_set_nagle(int fd, bool on)

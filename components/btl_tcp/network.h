@@ -52,7 +52,8 @@ int tcp_socket_dial(struct in6_addr ip, uint16_t port);
 /* Finds where an accepted socket was dialled; false if the listing does not have that address. */
 bool tcp_socket_listed(int fd, const struct tcp_listing *listing, struct in6_addr *ip);
 
-void tcp_socket_tune(int fd);
+/* `ip` is the listening end's. */
+void tcp_socket_tune(int fd, struct in6_addr ip);
 void tcp_socket_set_nagle(int fd, bool on);
 /* Sends the acknowledgement that the kernel would otherwise delay. */
 void tcp_socket_ack(int fd);
