@@ -15,11 +15,18 @@ test_faults_dying_SOURCES = test/faults/dying.c $(FAULT_ROLES)
 test_faults_living_SOURCES = test/faults/living.c $(FAULT_ROLES)
 test_faults_loaded_SOURCES = test/faults/loaded.c $(FAULT_ROLES)
 
-LONG_ENVIRONMENT = LONG=1
 if HAVE_FABRIC
-LONG_ENVIRONMENT += FABRIC=1
+FAULT_ENVIRONMENT = FABRIC=1
 endif
-check-long: all test/components/btl_mx/mca_btl_mx.la $(FAULT_RANKS) $(FAULT_TESTS) \
-    test/faults/long_test
+FAULT_NEEDS = all test/components/btl_mx/mca_btl_mx.la $(FAULT_RANKS) $(FAULT_TESTS)
+
+# What needs a machine to itself: a death ends a job within two seconds, and nothing grows in a soak
+# of ten seconds on each transport, plain and with threads and helpers.
+check-idle: $(FAULT_NEEDS) test/soak/soak_test
+	IDLE=1 $(FAULT_ENVIRONMENT) test/faults/death_test
+	IDLE=1 test/soak/soak_test 60 1 'threads=1 progress=default'
+	IDLE=1 test/soak/soak_test 60 1 wakeup=interrupt
+
+check-long: $(FAULT_NEEDS) test/faults/long_test
 	status=0; for test in $(FAULT_TESTS) test/faults/long_test; do \
-	    $(LONG_ENVIRONMENT) $$test || status=1; done; exit $$status
+	    LONG=1 IDLE=1 $(FAULT_ENVIRONMENT) $$test || status=1; done; exit $$status

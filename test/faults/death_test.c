@@ -1,10 +1,10 @@
 /* A death in each phase, on each transport. test/tools/run has the ways in which a rank can end. */
 #include "variants.h"
 
-/* Only the long suite counts on a machine that is idle enough to hold a job to two seconds. */
+/* Only `make check-idle` counts on a machine that is idle enough to hold a job to two seconds. */
 #define DIES(role) \
     "onward-run -n 3 dying " role "; status=$?; late=$((($(date +%s%N) - $(<death)) / 1000000));" \
-    "[ -z \"$LONG\" ] || [ $late -lt 2000 ] || echo \"$late ms late\"; exit $status"
+    "[ -z \"$IDLE\" ] || [ $late -lt 2000 ] || echo \"$late ms late\"; exit $status"
 #define SURVIVED(role) "SURVIVE=1 onward-run -n 3 dying " role
 #define KILLED \
     .status = 137, .says = "onward-run: rank 1 on ?* was killed by signal 9 (Killed)\n", \

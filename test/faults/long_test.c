@@ -8,9 +8,9 @@
     " || { line=$(grep ^0:: /proc/self/cgroup); top=/sys/fs/cgroup; }; old=$top${line##*:};" \
     "new=$old/onward-test-$$; mkdir $new 2>log || exit 77;" \
     "trap 'echo $$ >$old/cgroup.procs; rmdir $new' EXIT; ls $new/" file " >log 2>&1 || exit 77;"
-#define ONCE_A_TRANSPORT "[ $ONWARD_MCA_progress = default ] || exit 0;"
+#define ONCE_A_TRANSPORT "[ $ONWARD_MCA_progress = default ] || exit 77;"
 /* The stand-in for Myrinet Express would take many minutes. */
-#define NO_STAND_IN "[ \"$ONWARD_MCA_btl_mx_driver\" != myrinet ] || exit 0;"
+#define NO_STAND_IN "[ \"$ONWARD_MCA_btl_mx_driver\" != myrinet ] || exit 77;"
 #define ENTER "echo $$ >$new/cgroup.procs;"
 #define WAIT_COST "$(onward-run -n 2 --mca progress_base_sleep_after 4ms living waits)"
 

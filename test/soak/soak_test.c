@@ -2,7 +2,8 @@
  *
  *     soak_test [SECONDS [SEED [PART]]]
  *
- * The seconds are shared among the jobs whose names contain PART. */
+ * The seconds are shared among the jobs whose names contain PART. Growth is judged in jobs of
+ * ten seconds or more, which `make check-idle` runs. */
 #include "soak.h"
 
 #include <stdio.h>
@@ -101,5 +102,5 @@ int main(int argc, char **argv)
     }
     seconds_each = (argc > 1 ? strtod(argv[1], NULL) : 5) / (double)chosen;
     seed = argc > 2 ? strtoul(argv[2], NULL, 10) : seed;
-    return _cmocka_run_group_tests(argv[0], tests, chosen, NULL, NULL);
+    return run_chosen(argv[0], tests, chosen);
 }

@@ -241,8 +241,10 @@ static void measure(int64_t gauges[GAUGES])
 /* Pools and rings reach their full size only after some seconds. */
 static void judge_growth(int64_t time, int64_t untouched, const int64_t growth[GAUGES])
 {
-    if (time < 10 * ONWARD_SECOND)
+    if (time < 10 * ONWARD_SECOND) {
+        assert_null(getenv("IDLE")); /* `make check-idle` must allow for every job */
         return;
+    }
     assert_true(growth[HEAP] < 1024 && growth[DESCRIPTORS] < size); /* one for a peer may be late */
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
     (void)untouched; /* these hoard freed memory */

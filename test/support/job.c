@@ -72,6 +72,14 @@ static int run_rank(const struct scenario *scenario)
     return 0;
 }
 
+int run_chosen(const char *program, const struct CMUnitTest *tests, size_t count)
+{
+    if (count == 0)
+        print_error("%s: no test has that in its name\n", program);
+    /* An exit status holds only the lowest byte of the number that failed. */
+    return count == 0 || _cmocka_run_group_tests(program, tests, count, NULL, NULL) != 0;
+}
+
 int scenarios_main(int argc, char **argv, const struct scenario *scenarios, size_t count,
                    const char *const *variants)
 {
@@ -93,5 +101,5 @@ int scenarios_main(int argc, char **argv, const struct scenario *scenarios, size
                 tests[chosen++] = (struct CMUnitTest){job->name, run_job, .initial_state = job};
         }
     }
-    return _cmocka_run_group_tests(argv[0], tests, chosen, NULL, NULL);
+    return run_chosen(argv[0], tests, chosen);
 }

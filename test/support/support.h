@@ -61,6 +61,9 @@ struct scenario {
 int scenarios_main(int argc, char **argv, const struct scenario *scenarios, size_t count,
                    const char *const *variants);
 
+/* Runs the tests that a filter chose, and returns an exit status. To choose none is a failure. */
+int run_chosen(const char *program, const struct CMUnitTest *tests, size_t count);
+
 /* Each transport that is built, under each strategy. */
 const char *const *every_variant(void);
 

@@ -12,10 +12,17 @@ static const char frame[] =
     "{ bash -o pipefail -c \"$4\" 9>&1 >&8 | cat; } 8>&1; "
     "status=${PIPESTATUS[0]}; rm -rf \"$folder\"; exit $status";
 
-static const char *const *all_variants;
+struct run {
+    const struct script *script;
+    const char *variant;
+    char name[256];
+};
 
-static void run_variant(const struct script *script, const char *variant)
+static void run_script(void **state)
 {
+    const struct run *run = *state;
+    const struct script *script = run->script;
+    const char *variant = run->variant;
     struct outcome got = run_command(WORDS("bash", "-o", "pipefail", "-c", frame, "bash",
                                            build_path("tools"), own_path(), variant, script->text));
     char *newline = strchr(got.err, '\n');
@@ -33,14 +40,6 @@ static void run_variant(const struct script *script, const char *variant)
     assert_true(passed);
 }
 
-static void run_script(void **state)
-{
-    const struct script *script = *state;
-    const char *const *plain = WORDS("");
-    for (const char *const *each = script->variants ? all_variants : plain; *each; each++)
-        run_variant(script, *each);
-}
-
 int scripts_main(int argc, char **argv, const struct script *scripts, size_t count)
 {
     return scripts_main_over(argc, argv, scripts, count, every_variant());
@@ -49,13 +48,21 @@ int scripts_main(int argc, char **argv, const struct script *scripts, size_t cou
 int scripts_main_over(int argc, char **argv, const struct script *scripts, size_t count,
                       const char *const *variants)
 {
-    static struct CMUnitTest tests[128];
+    /* Each variant is a test of its own, so that a skip or failure hides no other. */
+    static struct run runs[512];
+    static struct CMUnitTest tests[COUNT(runs)];
+    const char *const *plain = WORDS("");
     size_t chosen = 0;
-    all_variants = variants;
-    assert_true(count <= COUNT(tests));
-    for (size_t i = 0; i < count; i++)
-        if (argc < 2 || strstr(scripts[i].name, argv[1]))
-            tests[chosen++] = (struct CMUnitTest){scripts[i].name, run_script,
-                                                  .initial_state = (void *)&scripts[i]};
-    return _cmocka_run_group_tests(argv[0], tests, chosen, NULL, NULL);
+    for (size_t i = 0; i < count; i++) {
+        for (const char *const *each = scripts[i].variants ? variants : plain; *each; each++) {
+            assert_true(chosen < COUNT(runs));
+            struct run *run = &runs[chosen];
+            *run = (struct run){&scripts[i], *each};
+            snprintf(run->name, sizeof run->name, "%s%s%s", scripts[i].name, **each ? ": " : "",
+                     *each);
+            if (argc < 2 || strstr(run->name, argv[1]))
+                tests[chosen++] = (struct CMUnitTest){run->name, run_script, .initial_state = run};
+        }
+    }
+    return run_chosen(argv[0], tests, chosen);
 }
