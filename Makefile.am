@@ -31,7 +31,7 @@ TESTS =
 BUILT_SOURCES =
 CLEANFILES =
 LINT_FLAGS =
-EXTRA_DIST = autogen.sh dev test/repeat test/aarch64 test/portable CONTRIBUTING.md test/release test/release_ring.c
+EXTRA_DIST = autogen.sh dev test/repeat test/emulate test/portable CONTRIBUTING.md test/release test/release_ring.c
 
 include framework/Makefile.mk
 include components/Makefile.mk
@@ -47,5 +47,7 @@ include test/Makefile.mk
 LINT_FLAGS += -std=c11 -D_GNU_SOURCE -I$(abs_srcdir)/framework/include -I$(abs_srcdir)/framework \
     -iquote $(abs_srcdir)/test $(HWLOC_CFLAGS) $(EVENT_CFLAGS) $(FABRIC_CFLAGS) $(PMIX_CFLAGS) \
     -DPACKAGE_VERSION=\"\" -DONWARD_SYSCONFDIR=\"\" -DBUILD_DIR=\"\" -DSOURCE_DIR=\"\"
+print-tests:
+	@echo $(TESTS)
 print-lint-flags:
 	@echo $(LINT_FLAGS)
