@@ -222,7 +222,8 @@ function convert(call, i, f08,    x, group) {
         return "weights_in(" x ")"
     if (fortran && (x == "extra_state" && call ~ /eyval/ || x == "attribute_val" && !("flag" in has)))
         return "integer_in(" x ", " form_of(call) ")"
-    if (type[i] == "void" && x ~ /buf$|^buffer$|^base$|^location$|^(origin|result|compare)_addr$/ && call !~ /^MPI_T_/)
+    if (fortran && x == "location" ||
+        type[i] == "void" && x ~ /buf$|^(buffer|base|(origin|result|compare)_addr)$/ && call !~ /^MPI_T_/)
         return "buffer_in(" x ")"
     return shape[i] == "" ? value_of(x) : x
 }

@@ -69,7 +69,7 @@ static MPI_Count block_length(const struct om_argument *arguments, MPI_Count d)
     MPI_Count size = om_at(arguments[SIZES], d), how = om_at(arguments[DISTRIBUTIONS], d);
     MPI_Count given = om_at(arguments[BLOCKS], d);
     if (how != MPI_DISTRIBUTE_NONE && given != MPI_DISTRIBUTE_DFLT_DARG)
-        return given;
+        return given == OM_DARG_19 ? 19 : given;
     return how == MPI_DISTRIBUTE_CYCLIC ? 1 : (size - 1) / om_at(arguments[GRID], d) + 1;
 }
 

@@ -1,10 +1,11 @@
 /* The tables and the longer conversions of MPICH's ABI. */
 #include "mpi/mpich/dialect.h"
 
-const uint16_t om_standard_handles[] = {
-    STANDARD_HANDLES[HANDLE_SLOT(0x4c000010)] = STANDARD_LB,
-    [HANDLE_SLOT(0x4c000011)] = STANDARD_UB,
-};
+const uint16_t om_standard_handles[] = {[HANDLE_SLOT(0x4c000010)] = STANDARD_LB,
+                                        [HANDLE_SLOT(0x4c000011)] = STANDARD_UB,
+                                        [HANDLE_SLOT(0x4c000246)] =
+                                            714, /* MPIX_C_FLOAT16 is MPI_REAL2 */
+                                        STANDARD_HANDLES};
 const int om_mpich_handles[] = {MPICH_HANDLES};
 
 int om_mpich_error(int error)

@@ -1,6 +1,6 @@
 # A test of the front links with these; test/mpi/support.h shows how to write its scenarios.
 MPI_TEST_LIBS = mpi/libmpi_abi.la $(LDADD)
-EXTRA_DIST += test/mpi/support.h
+EXTRA_DIST += test/mpi/support.h test/mpi/packaged
 
 check_PROGRAMS += test/mpi/core_test test/mpi/datatype_test test/mpi/message_test
 TESTS += test/mpi/core_test test/mpi/datatype_test test/mpi/message_test

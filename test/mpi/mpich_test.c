@@ -21,6 +21,8 @@ enum {
     ANY_SOURCE = -2,
     ANY_TAG = -1,
     THREAD_MULTIPLE = 3,
+    CYCLIC = 122,
+    DFLT_DARG = -49767,
     ORDER_FORTRAN = 57,
     ERR_TRUNCATE = 14,
     ERR_IN_STATUS = 17,
@@ -59,6 +61,9 @@ int MPI_Type_struct(int, const int *, const intptr_t *, const int *, int *), MPI
 int MPI_Type_extent(int, intptr_t *),
     MPI_Type_get_contents(int, int, int, int, int *, intptr_t *, int *);
 int MPI_Type_create_subarray(int, const int *, const int *, const int *, int, int, int *);
+int MPI_Type_create_darray(int, int, int, const int *, const int *, const int *, const int *, int,
+                           int, int *);
+int MPI_Type_size(int, int *);
 int MPI_Grequest_start(int (*)(void *, struct status *), int (*)(void *), void *, void *, int *);
 int MPI_Grequest_complete(int), MPIX_Threadcomm_start(int);
 copy_function MPIR_Dup_fn;
@@ -215,6 +220,18 @@ MPICH_TEST(constants_in_results)
     MPI_Type_get_contents(type, 5, 0, 1, integers, NULL, &old);
     assert_true(integers[4] == ORDER_FORTRAN && old == INT);
     MPI_Type_free(&type);
+
+    /* In the standard ABI, 19 asks for the default. */
+    int size, darray[8];
+    for (int darg = 19; darg; darg = darg == 19 ? DFLT_DARG : 0) {
+        MPI_Type_create_darray(2, 0, 1, (int[]){20}, (int[]){CYCLIC}, &darg, (int[]){2},
+                               ORDER_FORTRAN, BYTE, &type);
+        MPI_Type_size(type, &size);
+        MPI_Type_get_contents(type, 8, 0, 1, darray, NULL, &old);
+        assert_true(size == (darg == 19 ? 19 : 10) && darray[4] == CYCLIC && darray[5] == darg);
+        MPI_Type_free(&type);
+    }
+
     MPI_Type_struct(2, (int[]){1, 1}, (intptr_t[]){0, 22}, (int[]){INT, UB}, &type);
     MPI_Type_extent(type, &extent);
     assert_int_equal(extent, 22);
