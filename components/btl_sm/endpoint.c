@@ -1,21 +1,12 @@
-/* Segments and bells. Both are anonymous, so that nothing is left behind, and a peer reopens them
- * through /proc. A bell is a pipe, since an eventfd cannot be reopened. */
+/* The component: opening an endpoint, and linking it to its peers. */
 #include "sm.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 enum {
-    BELLS_KEPT_OPEN = 64,
     RANKS_MAX = 1 << 26,
-    SMALLEST_RING = 4 * MAX_PAYLOAD,
+    LOCATIONS_SIZE = (sizeof(struct locations) + PAGE - 1) / PAGE * PAGE,
+    SMALLEST_RING = 64 << 10,
     LARGEST_RING = 16 << 20,
     /* A rank may touch all its peers' rings, so they shrink until they add up to this. */
     RINGS_TOGETHER = 4 << 20,
@@ -23,199 +14,116 @@ enum {
 
 struct sm_params sm_params;
 
-/* Read in place of a segment that is not mapped yet, and never written. */
-static struct segment unmapped;
+/* Read in place of an inbox that is not mapped yet, and never written. */
+static struct counters unmapped;
 
-static size_t preamble_size(int ranks)
+static uint32_t slots_for(uint32_t ring_size)
 {
-    size_t size = sizeof(struct segment) + (size_t)ranks * sizeof(struct intent) +
-                  ((size_t)ranks + 63) / 64 * sizeof(uint64_t);
-    return (size + PAGE - 1) / PAGE * PAGE;
+    return ring_size >= 256 << 10 ? SLOTS_MAX : ring_size / 512;
 }
 
-static uint32_t slots_for(uint32_t data_size)
+static size_t segment_size(uint32_t ring_size)
 {
-    return data_size >= 256 << 10 ? SLOTS_MAX : data_size / 512;
+    return LOCATIONS_SIZE + slots_for(ring_size) * sizeof(struct slot) + ring_size +
+           sizeof(struct control);
 }
 
-static size_t segment_size(const struct inbox *inbox, int ranks)
+void sm_lay_out(struct inbox *inbox, const struct onward_segment *segment)
 {
-    return preamble_size(ranks) + slots_for(inbox->data_size) * sizeof(struct slot) +
-           inbox->data_size;
+    inbox->slot_count = slots_for(inbox->ring_size);
+    inbox->counters = &control_of(segment)->counters;
+    inbox->waiting = control_of(segment)->waiting;
+    inbox->slots = (void *)((char *)segment->base + LOCATIONS_SIZE);
+    inbox->ring = (char *)(inbox->slots + inbox->slot_count);
 }
 
-/* The inbox has its data_size. */
-static bool map_inbox(struct inbox *inbox, int fd, int ranks)
+static uint32_t choose_ring_size(const struct endpoint *endpoint)
 {
-    char *base = mmap(NULL, segment_size(inbox, ranks), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (base == MAP_FAILED)
-        return false;
-    inbox->slot_count = slots_for(inbox->data_size);
-    inbox->segment = (void *)base;
-    inbox->wanting = (void *)&inbox->segment->intents[ranks];
-    inbox->slots = (void *)(base + preamble_size(ranks));
-    inbox->data = (char *)(inbox->slots + inbox->slot_count);
-    return true;
-}
-
-static uint32_t ring_size(const struct onward_btl_setup *setup)
-{
-    size_t neighbours = 0, size = SMALLEST_RING;
-    for (int rank = 0; rank < setup->size; rank++)
-        neighbours += setup->hosts[rank] == setup->hosts[setup->rank];
-    while (2 * size <= (size_t)sm_params.ring_size && 2 * size * neighbours <= RINGS_TOGETHER)
+    size_t size = SMALLEST_RING;
+    while (2 * size <= (size_t)sm_params.ring_size &&
+           2 * size * (size_t)endpoint->local_count <= RINGS_TOGETHER)
         size *= 2;
     return (uint32_t)size;
 }
 
-/* The inode proves that the number means the same process here, before anything is opened. Opening
- * a pipe for reading too means that writing to it never raises SIGPIPE. */
-static int reopen(int pid, int fd, uint64_t inode)
+static size_t max_payload(const struct endpoint *endpoint)
 {
-    char path[48];
-    struct stat file;
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", pid, fd);
-    if (stat(path, &file) != 0)
-        return -1;
-    errno = ESRCH;
-    return file.st_ino == inode ? open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK) : -1;
+    size_t quarter = endpoint->inbox.ring_size / 4;
+    return (size_t)sm_params.eager_limit < quarter ? (size_t)sm_params.eager_limit : quarter;
 }
 
-static void close_if_open(int fd)
+int sm_map_home(struct link *link)
 {
-    if (fd >= 0)
-        close(fd);
-}
-
-static int reopen_at_any_cost(struct link *link, int fd, uint64_t inode)
-{
-    struct endpoint *endpoint = link->endpoint;
-    int opened = reopen(link->address.pid, fd, inode);
-    if (opened >= 0 || (errno != EMFILE && errno != ENFILE) || endpoint->spare < 0)
-        return opened;
-    close(endpoint->spare);
-    endpoint->spare = -1;
-    return reopen(link->address.pid, fd, inode);
-}
-
-static void give_back(struct endpoint *endpoint, int fd)
-{
-    close_if_open(fd);
-    if (endpoint->spare < 0)
-        endpoint->spare = fcntl(endpoint->memory, F_DUPFD_CLOEXEC, 0);
-}
-
-int sm_map(struct link *link)
-{
-    struct endpoint *endpoint = link->endpoint;
-    const struct address *address = &link->address;
-    int fd = reopen_at_any_cost(link, address->memory, address->memory_inode), status = ONWARD_OK;
-    int ranks = endpoint->setup->size;
-    /* Beyond the end of the file, a write would be a SIGBUS. */
-    if (fd >= 0 && lseek(fd, 0, SEEK_END) != (off_t)segment_size(&link->inbox, ranks))
-        status = onward_fail(ONWARD_ERR_PROTOCOL, "rank %d's address makes no sense", link->peer);
-    else if (fd >= 0 && map_inbox(&link->inbox, fd, ranks))
-        link->intent = &link->inbox.segment->intents[link->rank];
-    else
-        status = onward_fail_errno("cannot map rank %d's memory through /proc/%d%s", link->peer,
-                                   address->pid, errno == ENOENT ? " (has it ended?)" : "");
-    give_back(endpoint, fd);
-    return status;
-}
-
-/* A bell that cannot be opened is that of a peer that has gone. */
-void sm_ring(struct link *link)
-{
-    struct endpoint *endpoint = link->endpoint;
-    int bell = link->bell >= 0
-                   ? link->bell
-                   : reopen_at_any_cost(link, link->address.bell, link->address.bell_inode);
-    /* Only a full pipe refuses the byte, and that is ringing already. */
-    while (bell >= 0 && write(bell, "", 1) < 0 && errno == EINTR) {
-    }
-    if (link->bell >= 0)
-        return;
-    if (bell >= 0 && endpoint->spare >= 0 && endpoint->open_bells < BELLS_KEPT_OPEN) {
-        link->bell = bell;
-        endpoint->open_bells++;
-    } else {
-        give_back(endpoint, bell);
-    }
-}
-
-static int on_bell(onward_event *watch, unsigned ready, void *state)
-{
-    const struct endpoint *endpoint = state;
-    char rings[256];
-    (void)watch;
-    (void)ready;
-    while (read(endpoint->bell[0], rings, sizeof rings) == sizeof rings) {
-    }
-    return 0;
+    int status = onward_segment_map(&link->address.home, &link->home);
+    if (status != ONWARD_OK)
+        return onward_fail(status, "cannot map rank %d's inbox: %s", link->peer,
+                           onward_last_error());
+    sm_lay_out(&link->inbox, &link->home);
+    return ONWARD_OK;
 }
 
 static void sm_close(void *state)
 {
     struct endpoint *endpoint = state;
-    int ranks = endpoint->setup->size;
-    onward_event_remove(endpoint->watch);
-    for (int rank = 0; endpoint->links && rank < ranks; rank++) {
-        struct link *link = endpoint->links[rank];
+    for (int i = 0; endpoint->links && i < endpoint->local_count; i++) {
+        struct link *link = endpoint->links[endpoint->local_ranks[i]];
         if (link) {
-            if (sm_mapped(link))
-                munmap(link->inbox.segment, segment_size(&link->inbox, ranks));
-            close_if_open(link->bell);
+            onward_segment_unmap(&link->inbox.segment);
+            onward_segment_unmap(&link->home);
             free(link);
         }
     }
-    if (endpoint->inbox.segment)
-        munmap(endpoint->inbox.segment, segment_size(&endpoint->inbox, ranks));
-    close_if_open(endpoint->spare);
-    close_if_open(endpoint->bell[0]);
-    close_if_open(endpoint->bell[1]);
-    close_if_open(endpoint->memory);
+    onward_event_remove(endpoint->stall.timer);
+    onward_doorbell_close(endpoint->doorbell);
+    sm_unmap_buffers(endpoint);
+    sm_free_stragglers(endpoint);
+    onward_segment_unmap(&endpoint->inbox.segment);
+    onward_segment_unmap(&endpoint->home);
+    free(endpoint->local_ranks);
     free(endpoint->links);
     free(endpoint);
 }
 
-static uint64_t inode_of(const char *path)
-{
-    struct stat file;
-    return stat(path, &file) == 0 ? file.st_ino : 0;
-}
-
-static int make_segment(struct endpoint *endpoint, struct address *address)
+static bool list_local_ranks(struct endpoint *endpoint)
 {
     const struct onward_btl_setup *setup = endpoint->setup;
+    endpoint->links = calloc((size_t)setup->size, sizeof(struct link *));
+    endpoint->local_ranks = calloc((size_t)setup->size, sizeof *endpoint->local_ranks);
+    for (int rank = 0; endpoint->local_ranks && rank < setup->size; rank++) {
+        if (rank == setup->rank)
+            endpoint->local_index = endpoint->local_count;
+        if (setup->hosts[rank] == setup->hosts[setup->rank])
+            endpoint->local_ranks[endpoint->local_count++] = rank;
+    }
+    return endpoint->links && endpoint->local_ranks;
+}
+
+static int make_home(struct endpoint *endpoint, struct address *address)
+{
     struct inbox *inbox = &endpoint->inbox;
-    struct stat memory, bell;
-    inbox->data_size = ring_size(setup);
-    /* Beyond this limit, ftruncate() raises SIGXFSZ. */
-    struct rlimit files;
-    if (getrlimit(RLIMIT_FSIZE, &files) == 0 && files.rlim_cur < segment_size(inbox, setup->size))
-        return onward_fail(ONWARD_ERR_SYSTEM,
-                           "its %zu KiB of shared memory count as a file; raise `ulimit -f`",
-                           segment_size(inbox, setup->size) >> 10);
-    if (!(endpoint->links = calloc((size_t)setup->size, sizeof(struct link *))) ||
-        (endpoint->memory = memfd_create("onward-sm", MFD_CLOEXEC)) < 0 ||
-        ftruncate(endpoint->memory, (off_t)segment_size(inbox, setup->size)) != 0 ||
-        !map_inbox(inbox, endpoint->memory, setup->size) ||
-        pipe2(endpoint->bell, O_CLOEXEC | O_NONBLOCK) != 0 ||
-        (endpoint->spare = fcntl(endpoint->memory, F_DUPFD_CLOEXEC, 0)) < 0 ||
-        fstat(endpoint->memory, &memory) != 0 || fstat(endpoint->bell[0], &bell) != 0)
+    if (!list_local_ranks(endpoint))
         return onward_fail_errno("cannot make shared memory");
+    if (endpoint->local_count > LOCAL_RANKS_MAX)
+        return onward_fail(ONWARD_ERR_UNSUPPORTED, "it serves at most %d ranks on a host",
+                           LOCAL_RANKS_MAX);
+    inbox->ring_size = choose_ring_size(endpoint);
+    int status = onward_segment_create(segment_size(inbox->ring_size), &endpoint->home);
+    if (status == ONWARD_OK)
+        status =
+            onward_doorbell_open(endpoint->setup->context, &endpoint->doorbell, &address->doorbell);
+    if (status != ONWARD_OK)
+        return status;
+    sm_lay_out(inbox, &endpoint->home);
+    atomic_store(&inbox->counters->armed, 1); /* the first ring starts the timer for stalls */
     endpoint->gate.word = (const uint64_t *)&inbox->slots[0].label;
-    address->pid = getpid();
-    address->memory = endpoint->memory;
-    address->bell = endpoint->bell[0];
-    address->data_size = inbox->data_size;
-    address->memory_inode = memory.st_ino;
-    address->bell_inode = bell.st_ino;
-    address->identity =
-        (struct identity){inode_of("/proc/self/ns/pid"), inode_of("/proc/self/ns/user"), geteuid(),
-                          getegid(), prctl(PR_GET_DUMPABLE) == 1};
-    return onward_watch_add(setup->context, endpoint->bell[0], ONWARD_READABLE | ONWARD_PASSIVE,
-                            on_bell, endpoint, &endpoint->watch);
+    address->home = endpoint->home.name;
+    address->ring_size = inbox->ring_size;
+    return sm_watch_for_stalls(endpoint);
+}
+
+static void *allocate_apart(size_t size)
+{
+    return aligned_alloc(APART, (size + APART - 1) / APART * APART);
 }
 
 static int sm_open(const struct onward_btl_setup *setup, bool named,
@@ -224,63 +132,70 @@ static int sm_open(const struct onward_btl_setup *setup, bool named,
     (void)named;
     if (setup->size > RANKS_MAX)
         return onward_fail(ONWARD_ERR_UNSUPPORTED, "it serves jobs of at most %d ranks", RANKS_MAX);
-    struct endpoint *endpoint =
-        aligned_alloc(APART, (sizeof *endpoint + APART - 1) / APART * APART);
+    struct endpoint *endpoint = allocate_apart(sizeof *endpoint);
     if (!endpoint)
         return onward_fail_errno("cannot make shared memory");
-    *endpoint = (struct endpoint){
-        .setup = setup, .rank = setup->rank, .memory = -1, .bell = {-1, -1}, .spare = -1};
+    *endpoint = (struct endpoint){.setup = setup};
+    onward_list_init(&endpoint->stragglers);
     onward_list_init(&endpoint->blocked);
-    onward_list_init(&endpoint->sending);
-    onward_list_init(&endpoint->receiving);
+    onward_list_init(&endpoint->transfers.sending);
+    onward_list_init(&endpoint->transfers.receiving);
     struct address address = {0};
-    int status = make_segment(endpoint, &address);
+    int status = make_home(endpoint, &address);
     if (status != ONWARD_OK) {
         sm_close(endpoint);
         return status;
     }
-    /* Yama lets only ancestors read a process. This admits the launcher's other children. */
-    if (sm_params.single_copy)
-        prctl(PR_SET_PTRACER, getppid());
     *opened = (struct onward_btl_endpoint){.state = endpoint,
                                            .gate = &endpoint->gate,
-                                           .max_payload = MAX_PAYLOAD,
+                                           .max_payload = max_payload(endpoint),
                                            .address_length = sizeof address};
     memcpy(opened->address, &address, sizeof address);
     return ONWARD_OK;
 }
 
-/* Mapping every peer now would cost a host the square of its ranks. One is mapped, to learn whether
- * this transport can serve those with the same identity. */
+static int check_address(const struct endpoint *endpoint, int peer, const struct address *address)
+{
+    uint64_t size = address->ring_size;
+    /* Beyond the end of its segment, a write would harm another. */
+    if (size < SMALLEST_RING || size > LARGEST_RING || (size & (size - 1)) != 0 ||
+        address->home.length != segment_size((uint32_t)size))
+        return onward_fail(ONWARD_ERR_PROTOCOL, "rank %d's address makes no sense", peer);
+    if (!onward_segment_reachable(&address->home))
+        return onward_fail(ONWARD_ERR_UNREACHABLE,
+                           "rank %d shares no memory with this one; if their network namespaces "
+                           "differ, start them with onward-run",
+                           peer);
+    if (size / 4 < max_payload(endpoint))
+        return onward_fail(ONWARD_ERR_PARAM,
+                           "rank %d's ring is too small for this rank's fragments; give every rank "
+                           "the same btl_sm_ring_size",
+                           peer);
+    return ONWARD_OK;
+}
+
+/* Mapping every peer now would cost a host the square of its ranks. */
 static int sm_connect(void *state, int peer, struct onward_blob blob, void **connected)
 {
     struct endpoint *endpoint = state;
     struct address address = {0};
     if (blob.length == sizeof address)
         memcpy(&address, blob.data, sizeof address);
-    uint32_t size = address.data_size;
-    if (size < SMALLEST_RING || size > LARGEST_RING || (size & (size - 1)) != 0)
-        return onward_fail(ONWARD_ERR_PROTOCOL, "rank %d's address makes no sense", peer);
-    struct link *link = aligned_alloc(APART, (sizeof *link + APART - 1) / APART * APART);
-    if (!link)
-        return onward_fail_errno("cannot map rank %d's memory", peer);
-    *link =
-        (struct link){.inbox = {.segment = &unmapped, .data = (char *)&unmapped, .data_size = size},
-                      .rank = endpoint->rank,
-                      .endpoint = endpoint,
-                      .peer = peer,
-                      .single_copy = sm_params.single_copy,
-                      .bell = -1,
-                      .address = address};
-    onward_list_init(&link->blocked);
-    bool proven = endpoint->reachable &&
-                  memcmp(endpoint->reachable, &address.identity, sizeof address.identity) == 0;
-    int status = proven ? ONWARD_OK : sm_map(link);
-    if (status != ONWARD_OK) {
-        free(link);
+    int status = check_address(endpoint, peer, &address);
+    if (status != ONWARD_OK)
         return status;
-    }
-    endpoint->reachable = &link->address.identity;
+    struct link *link = allocate_apart(sizeof *link);
+    if (!link)
+        return onward_fail_errno("cannot connect to rank %d", peer);
+    *link =
+        (struct link){.inbox = {.counters = &unmapped, .ring_size = (uint32_t)address.ring_size},
+                      .rank = endpoint->setup->rank,
+                      .peer = peer,
+                      .denied = !sm_params.single_copy,
+                      .endpoint = endpoint,
+                      .address = address,
+                      .their_class = -1};
+    onward_list_init(&link->blocked);
     *connected = endpoint->links[peer] = link;
     return ONWARD_OK;
 }
@@ -289,8 +204,6 @@ static void sm_disconnect(void *state)
 {
     struct link *link = state;
     link->dead = true;
-    link->endpoint->dead_links++;
-    sm_add_chore(link->endpoint);
     onward_list_remove(&link->blocked);
     sm_bulk_forget(link);
 }
@@ -314,18 +227,32 @@ static const struct onward_btl btl = {
     .bulk_send = sm_bulk_send,
     .disconnect = sm_disconnect,
     .close = sm_close,
+    .send_packed = sm_send_packed,
 };
 
 static const struct onward_param params[] = {
     {"single_copy", ONWARD_PARAM_BOOL, &sm_params.single_copy, "true", .level = 3,
-     .help = "Finish a large transfer with process_vm_readv or process_vm_writev when the other "
-             "rank is busy"},
+     .help = "Let large messages be copied with process_vm_readv and process_vm_writev"},
+    {"way", ONWARD_PARAM_CHOICE, &sm_params.way, "auto", .choices = "auto,ring,split,pull",
+     .level = 5,
+     .help = "How large messages move: through the ring, by one copy of which each rank does half, "
+             "or by one that the receiver does; auto times them as the program runs"},
+    {"eager_limit", ONWARD_PARAM_SIZE, &sm_params.eager_limit, "16KiB",
+     .min = ONWARD_BTL_FRAGMENT_MIN, .max = 1 << 20, .level = 4,
+     .help = "The longest message that is sent before its receive is known to be posted; at most a "
+             "quarter of the ring is used"},
     {"patience", ONWARD_PARAM_DURATION, &sm_params.patience, "20us", .level = 6,
      .help = "How long a large transfer stands still before the other rank counts as busy"},
     {"ring_size", ONWARD_PARAM_SIZE, &sm_params.ring_size, "512KiB", .min = SMALLEST_RING,
      .max = LARGEST_RING, .level = 5,
      .help = "The most room for data in a rank's inbox, rounded down to a power of two; less is "
              "used where a host's rings would exceed 4MiB together"},
+    {"stall_timeout", ONWARD_PARAM_DURATION, &sm_params.stall_timeout, "50ms",
+     .min = ONWARD_MICROSECOND, .level = 6,
+     .help = "How long a sender may stop in the middle of a message before the others go round it"},
+    {"inbox_life", ONWARD_PARAM_INT, &sm_params.inbox_life, "1073741824", .min = 1, .max = 1 << 30,
+     .level = 9,
+     .help = "After how many records an inbox is replaced, so that its counters never wrap"},
     {0},
 };
 

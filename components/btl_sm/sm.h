@@ -1,138 +1,126 @@
 /* Shared memory between the ranks of a host.
  *
- * Each endpoint owns one segment, which a peer maps when it first sends there: an inbox of one-line
- * slots, and a ring of data for payloads that do not fit in a slot. Any peer claims room in both
- * with one compare-and-swap on `head`, so an empty poll reads one line however many peers there
- * are. */
+ * Each endpoint has a home segment, which a peer maps when it first sends there. It holds the first
+ * inbox (inbox.h), the name of any later one (renew.c), and the tickets of large transfers
+ * (bulk.c). */
 #ifndef SM_H
 #define SM_H
 
-#include <onward/component.h>
+#include "bulk.h"
 
-#include <stdatomic.h>
-#include <sys/types.h>
+enum { LOCAL_RANKS_MAX = 8192 };
 
-enum {
-    LINE = 64,
-    APART = 2 * LINE, /* processors fetch lines in pairs */
-    INLINE_MAX = 40,
-    MAX_PAYLOAD = 16 << 10,
-    TICKETS = 64,
-    SLOTS_MAX = 1024,
-    PAGE = 4096,
-};
-
-/* A place in an inbox is one word: the data ring's bytes above, twice the slots below. The bit that
- * this leaves says, in `head`, that the owner wants waking. */
-enum { ARMED = 1, SLOT_STEP = 2 };
-
-enum kind { FRAGMENT, CHUNK, VOID };
-
-struct slot {
-    /* From the top: 16 bits of stamp, 2 of kind, 20 of length, 26 of source. It is stored last. */
-    _Alignas(LINE) _Atomic uint64_t label;
-    struct onward_header header; /* of a chunk: the ticket, and the offset */
-    char payload[INLINE_MAX];
-};
-
-/* One bulk transfer, in its receiver's segment. The sender claims pages from the front, and the
- * receiver from the back, until they meet. */
-struct ticket {
-    _Atomic uint64_t unclaimed;
-    atomic_bool lent; /* until the sender has seen the end */
-};
-
-/* A sender's latest attempt to claim room. */
-struct intent {
-    _Alignas(LINE) _Atomic uint64_t claim;
-};
-
-struct segment {
-    _Alignas(APART) _Atomic uint64_t head;
-    _Alignas(APART) _Atomic uint64_t tail; /* a little behind the owner's true place */
-    atomic_bool anyone_wanting;
-    _Alignas(APART) struct ticket tickets[TICKETS];
-    /* Bytes that each sender wrote straight into the receiver's buffer. The receiver watches these,
-     * so they lie apart from the tickets, which the sender writes for each chunk. */
-    _Atomic uint64_t pushed[TICKETS];
-    struct intent intents[]; /* by rank */
-};
-
-/* A mapped segment. Both sizes are powers of two. Until it is mapped it has no slots, so that the
- * first send finds no room, and the others test nothing. */
-struct inbox {
-    struct segment *segment;
-    struct slot *slots;
-    char *data;
-    _Atomic uint64_t *wanting; /* a bit for each rank that sleeps until there is room */
-    uint32_t slot_count, data_size;
-};
-
-/* What decides who may look into a process's /proc folder. */
-struct identity {
-    uint64_t pid_namespace, user_namespace;
-    uint32_t user, group;
-    uint64_t dumpable;
+/* A segment holds the locations, the inbox's slots, its ring, and then this. A rank may map every
+ * peer's, so all that is in constant use fits the page in which the segment ends. */
+struct control {
+    struct counters counters;
+    _Atomic uint64_t waiting[LOCAL_RANKS_MAX / 64];
+    /* The rest, and the locations, are used in the home segment only. */
+    _Atomic uint64_t inbox_offset, inbox_serial;
+    struct tickets tickets;
 };
 
 struct address {
-    int32_t pid, memory, bell;
-    uint32_t data_size;
-    uint64_t memory_inode, bell_inode;
-    struct identity identity;
+    struct onward_segment_name home;
+    uint64_t doorbell, ring_size;
 };
 
 struct link {
-    struct inbox inbox;    /* the peer's */
-    uint64_t tail;         /* as last read */
-    struct intent *intent; /* this rank's, in that inbox */
+    struct inbox inbox; /* the peer's; without slots until the first send, which finds no room */
+    uint64_t tail;      /* as last read */
     int rank, peer;
-    bool dead, single_copy;
+    bool dead;
+    bool denied;                /* kernel copies are off, or have failed */
     uint32_t wanted;            /* the length that found no room */
     struct onward_list blocked; /* among the links that found none */
     struct endpoint *endpoint;
-    int bell;
-    int64_t quiet_since, full_since; /* of the rings from and to it, in a bulk transfer; or 0 */
+    struct onward_segment home;
     struct address address;
+    /* Since when a large transfer from the peer, and one to it, has stood still; or 0. */
+    int64_t quiet_since, stuck_since;
+    /* The class and way of the last transfer to the peer, until one from it has followed that. */
+    int their_class;
+    enum way their_way;
 };
 
 struct endpoint {
     struct inbox inbox;
-    uint64_t place, published;
-    int rank;
-    bool chores; /* bulk transfers or dead peers: an empty inbox is not the end of a poll */
+    uint64_t position, published; /* the owner's, and the tail */
     struct onward_gate gate;
     const struct onward_btl_setup *setup;
-    struct link **links; /* by rank */
-    struct onward_list blocked, sending, receiving;
-    struct onward_bulk *by_ticket[TICKETS];
-    int dead_links, open_bells;
-    int memory, bell[2];
-    int spare; /* given up to reach a peer when the process has no descriptor left */
-    const struct identity *reachable; /* of the latest peer to be connected */
-    onward_event *watch;
-    uint64_t last_labels[SLOTS_MAX];
+    struct link **links;           /* by rank */
+    bool chores;                   /* an empty inbox is not the end of a poll */
+    struct onward_list stragglers; /* records in closed inboxes, oldest first */
+    struct onward_list blocked;
+    uint64_t armings;
+    struct {
+        onward_event *timer;
+        bool timing, suspected;
+        uint32_t slot;
+        int64_t since; /* that slot has been claimed and empty, or the inbox was renewed */
+    } stall;
+    int *local_ranks, local_count, local_index;
+    struct onward_segment home;
+    onward_doorbell *doorbell;
+    uint64_t last_labels[SLOTS_MAX]; /* of each slot, in the lap before */
+    struct transfers transfers;
 };
 
 struct sm_params {
     bool single_copy;
-    int64_t ring_size, patience;
+    int way; /* 0 for auto, or 1 more than an enum way */
+    int64_t eager_limit, ring_size, patience, stall_timeout, inbox_life;
 };
 extern struct sm_params sm_params;
 
-/* inbox.c */
+static inline struct control *control_of(const struct onward_segment *segment)
+{
+    return (struct control *)(void *)((char *)segment->base + segment->name.length) - 1;
+}
+
+static inline struct locations *locations_of(const struct onward_segment *segment)
+{
+    return segment->base;
+}
+
+/* endpoint.c */
+/* Finds the parts of an inbox that has its ring_size. */
+void sm_lay_out(struct inbox *inbox, const struct onward_segment *segment);
+int sm_map_home(struct link *link);
+
+/* send.c */
 int sm_send(void *state, struct onward_header header, const void *payload, size_t length,
             unsigned flags);
-int sm_send_chunk(struct link *link, struct onward_header header, const void *payload,
-                  size_t length);
-/* Whether a record would fit now. If not, the link is armed for room at the next sleep. */
+int sm_send_packed(void *state, struct onward_header header, const struct onward_buffer *buffer,
+                   size_t offset, size_t length, unsigned flags);
+int sm_send_chunk(struct link *link, struct onward_header header, const void *data, size_t length);
+/* Whether a record would fit now. If not, the next sleep ends when it would. */
 bool sm_room_for(struct link *link, size_t length);
+int sm_arm_for_room(struct endpoint *endpoint);
+/* Wakes the peer if it sleeps. What it should see was stored with sequential consistency. */
+void sm_wake(struct link *link);
+
+/* receive.c */
 int sm_poll(void *state, enum onward_direction direction);
 int sm_arm(void *state);
 /* Keeps the gate open until the next poll. */
 void sm_add_chore(struct endpoint *endpoint);
-/* Wakes the peer if it sleeps, after a change that is not a slot. */
-void sm_nudge(struct link *link);
+void sm_wake_senders(struct endpoint *endpoint);
+/* Hands on one record. Returns whether the poll may go on, or an error. */
+int sm_deliver(struct endpoint *endpoint, const struct inbox *inbox, uint32_t slot, uint64_t label);
+
+/* renew.c */
+int sm_renew(struct endpoint *endpoint);
+int sm_follow(struct link *link);
+/* Delivers those that are finished, and returns how many or an error. */
+int sm_poll_stragglers(struct endpoint *endpoint);
+/* As a callback's arm. */
+int sm_arm_stragglers(struct endpoint *endpoint);
+void sm_free_stragglers(struct endpoint *endpoint);
+int sm_watch_for_stalls(struct endpoint *endpoint);
+void sm_time_stalls(struct endpoint *endpoint, bool on);
+void sm_suspect_stall(struct endpoint *endpoint);
+void sm_poll_stall(struct endpoint *endpoint);
 
 /* bulk.c */
 int sm_bulk_receive(void *state, struct onward_bulk *bulk);
@@ -142,13 +130,18 @@ int sm_bulk_poll(struct endpoint *endpoint);
 int sm_bulk_arm(struct endpoint *endpoint);
 void sm_bulk_forget(struct link *link);
 
-/* endpoint.c */
-int sm_map(struct link *link);
-void sm_ring(struct link *link);
+/* direct.c */
+/* Copies part of a transfer straight from or to the peer's buffer, which is at `shared` unless that
+ * is NULL. False if it cannot be done. */
+bool sm_copy_directly(struct link *link, const struct onward_bulk *bulk,
+                      const struct location *shared, size_t offset, size_t length, bool pull);
+bool sm_kernel_copies(struct link *link);
+void sm_unmap_buffers(struct endpoint *endpoint);
 
-static inline bool sm_mapped(const struct link *link)
-{
-    return link->inbox.slot_count > 0;
-}
+/* ways.c */
+int sm_class_of(size_t length, bool shared);
+/* If *timed, the transfer's end must be reported. */
+enum way sm_choose_way(struct link *link, int class, size_t length, bool *timed);
+void sm_timed_transfer_ended(struct endpoint *endpoint);
 
 #endif

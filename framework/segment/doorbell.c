@@ -15,6 +15,8 @@ struct onward_doorbell {
     int fd;
     int ringer; /* `fd`, until that has too many rings that nobody has taken */
     onward_event *watch;
+    void (*rung)(void *argument);
+    void *argument;
 };
 
 struct onward_blob ow_socket_address(uint64_t name, struct sockaddr_un *address)
@@ -57,6 +59,8 @@ static int on_ring(onward_event *watch, unsigned ready, void *argument)
     struct mmsghdr rings[RINGS_AT_ONCE] = {0};
     (void)watch, (void)ready;
     recvmmsg(doorbell->fd, rings, RINGS_AT_ONCE, MSG_DONTWAIT, NULL);
+    if (doorbell->rung)
+        doorbell->rung(doorbell->argument);
     return 0;
 }
 
@@ -78,6 +82,13 @@ int onward_doorbell_open(onward_context *context, onward_doorbell **doorbell, ui
     else
         onward_doorbell_close(made);
     return status;
+}
+
+void onward_doorbell_observe(onward_doorbell *doorbell, void (*rung)(void *argument),
+                             void *argument)
+{
+    doorbell->rung = rung;
+    doorbell->argument = argument;
 }
 
 static bool is_writable(int fd, int milliseconds)

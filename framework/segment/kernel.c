@@ -64,12 +64,33 @@ void ow_kernel_leave(void)
     processes = NULL;
 }
 
+/* Who holds a rank's lock; F_UNLCK if nobody does. A process cannot see its own. */
+static struct flock holder_of(int rank)
+{
+    struct flock lock = lock_of(rank, ALLOWING);
+    if (rank == ow_host.rank)
+        lock.l_pid = getpid();
+    else
+        fcntl(ow_host.fd, F_GETLK, &lock);
+    return lock;
+}
+
+bool onward_is_present(int rank)
+{
+    return onward_shares_memory(rank) && holder_of(rank).l_type != F_UNLCK;
+}
+
 static int deny(int rank, const char *why)
 {
     if (onward_shares_memory(rank))
         processes[rank].denied = true;
     return onward_fail(ONWARD_ERR_UNSUPPORTED, "the kernel cannot copy to or from rank %d: %s",
                        rank, why);
+}
+
+static int gone(int rank)
+{
+    return onward_fail(ONWARD_ERR_PEER_LOST, "rank %d has gone", rank);
 }
 
 static int find_pid(int rank, pid_t *pid)
@@ -81,13 +102,9 @@ static int find_pid(int rank, pid_t *pid)
         return deny(rank, under_valgrind ? "valgrind is watching" : "it has refused before");
     int64_t now = onward_now();
     if (now >= process->trusted_until) {
-        struct flock lock = lock_of(rank, F_WRLCK);
-        if (rank == ow_host.rank)
-            lock.l_pid = getpid();
-        else if (fcntl(ow_host.fd, F_GETLK, &lock) != 0)
-            return deny(rank, strerror(errno));
+        struct flock lock = holder_of(rank);
         if (lock.l_type == F_UNLCK)
-            return onward_fail(ONWARD_ERR_PEER_LOST, "rank %d has gone", rank);
+            return gone(rank);
         if (lock.l_type == REFUSING || lock.l_pid <= 0)
             return deny(rank, lock.l_pid > 0 ? "valgrind is watching" : "it has no pid here");
         process->pid = lock.l_pid;
@@ -113,10 +130,7 @@ static int explain(int rank, int error)
     if (error == EFAULT)
         return onward_fail(ONWARD_ERR_ARGUMENT,
                            "a copy to or from rank %d met memory that it cannot use", rank);
-    pid_t pid;
-    processes[rank].trusted_until = 0;
-    return find_pid(rank, &pid) == ONWARD_ERR_PEER_LOST ? ONWARD_ERR_PEER_LOST
-                                                        : deny(rank, strerror(error));
+    return onward_is_present(rank) ? deny(rank, strerror(error)) : gone(rank);
 }
 
 static int copy(int rank, bool write, struct iovec *local, size_t local_count, struct iovec *remote,

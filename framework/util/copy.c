@@ -1,5 +1,17 @@
 #include <onward/copy.h>
 
+/* A sanitizer's runtime has these, if the program was built with one. */
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+extern __attribute__((weak, visibility("default"))) void *__asan_region_is_poisoned(void *bytes,
+                                                                                    size_t length);
+extern __attribute__((weak, visibility("default"))) void __sanitizer_print_stack_trace(void);
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
+bool onward_is_poisoned(void *bytes, size_t length)
+{
+    return __asan_region_is_poisoned && __asan_region_is_poisoned(bytes, length);
+}
+
 #ifdef __x86_64__
 #include <immintrin.h>
 #include <stdbool.h>
@@ -37,9 +49,6 @@ __attribute__((target("avx2"))) static void copy_by_vectors(char *to, const char
  * is of a ring. */
 static bool suits_movsb(const void *to, const void *from)
 {
-#if defined __SANITIZE_ADDRESS__ || defined __SANITIZE_THREAD__
-    return false; /* they cannot see into assembly */
-#endif
 #if __GNUC__ >= 11 || defined __clang__ /* older ones do not know the name */
     if (__builtin_cpu_is("amdfam19h"))
         return false;
@@ -54,7 +63,8 @@ void onward_copy_long(void *to, const void *from, size_t length)
 {
 #ifdef __x86_64__
     /* On AMD's processors, which way memcpy() takes depends on the version of the C library. */
-    if (length >= LONG && __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2")) {
+    if (length >= LONG && !__sanitizer_print_stack_trace && __builtin_cpu_is("amd") &&
+        __builtin_cpu_supports("avx2")) {
         if (suits_movsb(to, from))
             __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(length) : : "memory");
         else

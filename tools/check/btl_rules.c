@@ -111,14 +111,33 @@ static size_t boundary_length(const struct endpoint *endpoint, size_t number)
     return 0;
 }
 
-static void sizes(void)
+static void try_sizes(struct endpoint *endpoint)
 {
-    struct endpoint *endpoint = endpoint_start(0);
     endpoint->length_of = boundary_length;
     size_t count = 1;
     while (boundary_length(endpoint, count) > 0)
         count++;
     greet(endpoint, count + 1);
+}
+
+static void sizes(void)
+{
+    struct endpoint *endpoint = endpoint_start(0);
+    try_sizes(endpoint);
+    endpoint_stop(endpoint);
+}
+
+static void packed(void)
+{
+    if (!btl->send_packed)
+        skip("it has no send_packed()");
+    struct endpoint *endpoint = endpoint_start(0);
+    endpoint->packed = true;
+    try_sizes(endpoint);
+    endpoint->length_of = largest_length;
+    if (is_sender())
+        fill(endpoint, endpoint->partner);
+    meet(endpoint);
     endpoint_stop(endpoint);
 }
 
@@ -459,6 +478,7 @@ const struct suite btl_suite = {
             {"reply", reply, 2, "deliver() may send, and keeps its payload"},
             {"back-pressure", back_pressure, 2,
              "A full link refuses whole fragments, and recovers"},
+            {"packed", packed, 2, "send_packed() does as send() does, and packs once"},
             {"hand-over", hand_over, 2, "After ONWARD_OK or sent(), no further call is needed"},
             {"gate", gate, 2, "The gate is open whenever poll() has work"},
             {"wake-arrival", wake_arrival, 2, "An arrival ends or prevents a sleep"},

@@ -3,7 +3,9 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/random.h>
+#include <unistd.h>
 
 enum {
     PAYLOAD_CAP = 4 << 20,
@@ -81,6 +83,32 @@ void refused(struct endpoint *endpoint, int peer, const char *operation, int sta
     endpoint->peers[peer].lost = true;
 }
 
+/* What pack() should be asked for. */
+struct packing {
+    const uint8_t *payload;
+    size_t offset, length, calls;
+};
+
+static void pack(const struct onward_buffer *from, size_t offset, void *piece, size_t length)
+{
+    struct packing *packing = from->state;
+    if (offset != packing->offset || length != packing->length || packing->calls++ > 0)
+        fail("send_packed() must call pack() once, for the bytes that it was given");
+    memcpy(piece, packing->payload, length);
+}
+
+static int send_packed(void *link, struct onward_header header, const void *payload, size_t length,
+                       unsigned flags)
+{
+    static const struct onward_layout layout = {.pack = pack};
+    struct packing packing = {payload, header.words[0] % 1000 * ONWARD_PIECE_ALIGNMENT, length, 0};
+    struct onward_buffer buffer = {NULL, packing.offset + length + 1, &layout, &packing};
+    int status = btl->send_packed(link, header, &buffer, packing.offset, length, flags);
+    if (status == ONWARD_AGAIN && packing.calls > 0)
+        fail("send_packed() packed a fragment that it did not take");
+    return status;
+}
+
 static bool send_next(struct endpoint *endpoint, int rank)
 {
     struct peer *peer = &endpoint->peers[rank];
@@ -90,8 +118,10 @@ static bool send_next(struct endpoint *endpoint, int rank)
     /* Payloads end where the buffer does, so they start at every alignment. */
     uint8_t *payload = endpoint->scratch + endpoint->largest - length;
     paint(payload, length, seed);
-    endpoint->operation = "send()";
-    int status = btl->send(peer->link, header_of(seed), length ? payload : NULL, length, flags);
+    bool packed = endpoint->packed && length > 0 && scramble(seed) % 5 != 0;
+    endpoint->operation = packed ? "send_packed()" : "send()";
+    int status = (packed ? send_packed : btl->send)(peer->link, header_of(seed),
+                                                    length ? payload : NULL, length, flags);
     endpoint->operation = NULL;
     memset(payload, 0, length);
 
@@ -324,6 +354,40 @@ void prepare_transport(const void *operations)
         noise[at] = (uint8_t)(scramble(at) >> 24);
 }
 
+static struct endpoint *joining;
+
+static void meet_joining(void)
+{
+    for (arrive(0); !all_arrived(0); nap(NAP))
+        onward_progress(joining->setup.context);
+}
+
+static int exchange(struct onward_blob mine, struct onward_blob *all)
+{
+    struct btl_shared *shared = part.shared;
+    meet_joining(); /* the last exchange has been read */
+    shared->blobs[part.rank].length = mine.length;
+    memcpy(shared->blobs[part.rank].data, mine.data, mine.length);
+    meet_joining();
+    for (int rank = 0; rank < part.size; rank++)
+        all[rank] = (struct onward_blob){shared->blobs[rank].data, shared->blobs[rank].length};
+    return ONWARD_OK;
+}
+
+/* As in a job, a transport may use <onward/segment.h>. */
+static void join_host(struct endpoint *endpoint)
+{
+    static const struct onward_boot boot = {.size = sizeof boot, .exchange = exchange};
+    onward_context *context = endpoint->setup.context;
+    doing("joining the host");
+    prctl(PR_SET_PTRACER, (unsigned long)getppid(), 0, 0, 0);
+    joining = endpoint;
+    onward_loop_add_users(context, 1);
+    must(onward_host_join(context, part.rank, part.size, endpoint->hosts, &boot),
+         "joining the host");
+    onward_loop_add_users(context, -1);
+}
+
 struct endpoint *endpoint_create(int lane)
 {
     struct btl_shared *shared = part.shared;
@@ -352,6 +416,8 @@ struct endpoint *endpoint_create(int lane)
     onward_async_pause(endpoint->setup.context);
     onward_context_set_yield(endpoint->setup.context, false);
 
+    if (lane == 0)
+        join_host(endpoint);
     if (part.rank == 0 && lane == 0 && getrandom(shared->secret, ONWARD_BTL_SECRET, 0) < 0)
         must(onward_fail_errno("getrandom"), "making a secret");
     meet(endpoint);

@@ -17,6 +17,10 @@ struct btl_shared {
         struct onward_btl_endpoint opened;
         atomic_size_t received[RANKS_MAX]; /* fragments, by sender */
     } lanes[LANES_MAX][RANKS_MAX];
+    struct {
+        size_t length;
+        uint8_t data[ONWARD_BTL_ADDRESS_MAX];
+    } blobs[RANKS_MAX]; /* of an exchange */
     atomic_size_t mark; /* a count that one rank tells another */
     struct {
         _Atomic uint64_t source, target, key;
@@ -57,6 +61,7 @@ struct endpoint {
     uint8_t *scratch;
     /* A rule may change these while nothing is in flight. */
     size_t (*length_of)(const struct endpoint *endpoint, size_t number);
+    bool packed; /* send by send_packed() */
     bool reply;  /* answer each fragment from inside deliver() */
     bool impede; /* deliver() always asks the poll to stop */
 

@@ -5,6 +5,7 @@
 
 #include <onward/boot.h>
 #include <onward/list.h>
+#include <onward/message.h>
 
 enum {
     ONWARD_BTL_ADDRESS_MAX = 1024,
@@ -107,7 +108,8 @@ struct onward_btl {
     int (*bulk_receive)(void *link, struct onward_bulk *bulk);
     int (*bulk_send)(void *link, struct onward_bulk *bulk);
     /* The peer is lost, by anyone's account: forget its queued fragments and bulk transfers, touch
-     * their buffers no more, and report nothing further of it. Optional without a bulk path. */
+     * their buffers no more, and report nothing further of it. It may be alive, and must not write
+     * to them either, so this alone may wait for a copy to end. Optional without a bulk path. */
     void (*disconnect)(void *link);
     /* Removes the endpoint's callbacks and frees it. Peers have received all that they will. */
     void (*close)(void *state);
@@ -124,6 +126,11 @@ struct onward_btl {
      * sleep must end. ONWARD_AGAIN sends fragments instead; an error loses the peer. */
     int (*put)(void *link, struct onward_bulk *bulk);
     int (*get)(void *link, struct onward_bulk *bulk);
+    /* Optional: send(), with a payload that the buffer's layout packs straight into the transport's
+     * memory. It calls pack() once, for all `length` bytes from `offset` on, and only if it takes
+     * the fragment. The length is not 0. */
+    int (*send_packed)(void *link, struct onward_header header, const struct onward_buffer *buffer,
+                       size_t offset, size_t length, unsigned flags);
 };
 
 ONWARD_API const struct onward_framework_spec onward_btl_framework;

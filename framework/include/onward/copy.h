@@ -8,6 +8,9 @@
 /* memcpy() for data that another core has just written or is about to read. */
 ONWARD_API void onward_copy_long(void *to, const void *from, size_t length);
 
+/* Whether the program runs under AddressSanitizer, and that forbids some of these bytes. */
+ONWARD_API bool onward_is_poisoned(void *bytes, size_t length);
+
 enum { ONWARD_COPY_SHORT = 64 };
 
 /* The same, with no call up to that length. Either pointer may be NULL if there are no bytes. */

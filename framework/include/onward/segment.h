@@ -16,6 +16,9 @@
  * do, unless a launcher other than onward-run put them in different network namespaces. */
 ONWARD_API bool onward_shares_memory(int rank);
 
+/* Whether such a rank is still in the job, by the kernel's account. It costs a system call. */
+ONWARD_API bool onward_is_present(int rank);
+
 /* Segments */
 
 struct onward_segment_name {
@@ -76,6 +79,10 @@ ONWARD_API int onward_doorbell_open(onward_context *context, onward_doorbell **d
  * costs a system call, so ring only a rank that has said that it sleeps. A rank that has gone is
  * no error. */
 ONWARD_API void onward_doorbell_ring(onward_doorbell *own, uint64_t name);
+
+/* Sets the one function that the watch calls when the doorbell has been rung. */
+ONWARD_API void onward_doorbell_observe(onward_doorbell *doorbell, void (*rung)(void *argument),
+                                        void *argument);
 
 /* Before its context is destroyed. Nothing for NULL. */
 ONWARD_API void onward_doorbell_close(onward_doorbell *doorbell);

@@ -4,6 +4,12 @@
 
 #include <string.h>
 
+static int exchange(struct onward_blob mine, struct onward_blob *all)
+{
+    all[0] = mine;
+    return ONWARD_OK;
+}
+
 static void an_address_is_checked_against_the_memory(void **state)
 {
     (void)state;
@@ -13,6 +19,8 @@ static void an_address_is_checked_against_the_memory(void **state)
     assert_ok(onward_param_set("btl", "sm"));
     assert_ok(onward_framework_open(&onward_btl_framework, &btl));
     assert_ok(onward_context_create(ONWARD_THREAD_SINGLE, &setup.context));
+    struct onward_boot boot = {.size = sizeof boot, .exchange = exchange};
+    assert_ok(onward_host_join(setup.context, 0, 1, hosts, &boot));
     size_t index = 0;
     while (strcmp(onward_framework_candidate(btl, index)->component->name, "sm") != 0)
         index++;
@@ -23,19 +31,19 @@ static void an_address_is_checked_against_the_memory(void **state)
     struct address right;
     memcpy(&right, endpoint.address, sizeof right);
     struct address wrong[] = {right, right, right, right};
-    wrong[0].data_size *= 2; /* a write to the end of that ring would be a SIGBUS */
-    wrong[1].data_size /= 2;
-    wrong[2].data_size += 1;
-    wrong[3].memory = right.bell;
-    wrong[3].memory_inode = right.bell_inode;
+    wrong[0].ring_size *= 2; /* a write to the end of that ring would harm another segment */
+    wrong[1].ring_size /= 2;
+    wrong[2].ring_size += 1;
+    wrong[3].home.file += 2;
     void *link;
     for (size_t i = 0; i < COUNT(wrong); i++)
         assert_int_equal(
             sm->connect(endpoint.state, 1, (struct onward_blob){&wrong[i], sizeof right}, &link),
-            ONWARD_ERR_PROTOCOL);
+            i < 3 ? ONWARD_ERR_PROTOCOL : ONWARD_ERR_UNREACHABLE);
     assert_ok(sm->connect(endpoint.state, 1, (struct onward_blob){&right, sizeof right}, &link));
 
     sm->close(endpoint.state);
+    onward_host_leave();
     onward_context_destroy(setup.context);
     onward_framework_close(btl);
 }

@@ -2,8 +2,10 @@
 #include "support/support.h"
 
 #include <errno.h>
+#include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -13,10 +15,12 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum { BIG = 4 << 20 };
+
+static char private_buffer[BIG];
 
 static void transfer(onward_group *world, char *buffer, size_t length, int from, int64_t pause)
 {
@@ -47,18 +51,16 @@ static void any_alignment_arrives_whole(onward_group *world)
 }
 
 /* The absent rank makes no call until the other, which has finished alone, signals it. */
-static void finishes_without(onward_group *world, int absent)
+static void finishes_without(onward_group *world, int absent, void *buffer)
 {
-    static char buffer[BIG];
-    int rank = onward_group_rank(world), pids[2], pid = getpid(), caught, probe = 0;
+    int rank = onward_group_rank(world), pids[2], pid = getpid(), caught;
     sigset_t wake;
     sigemptyset(&wake);
     sigaddset(&wake, SIGUSR1);
     sigprocmask(SIG_BLOCK, &wake, NULL);
     assert_ok(onward_allgather(world, &pid, pids, sizeof pid));
     /* Where the kernel forbids it, there is nothing to test. */
-    struct iovec here = {&probe, 1}, there = {NULL, 1};
-    int forbidden = process_vm_readv(pids[1 - rank], &here, 1, &there, 1, 0) < 0 && errno != EFAULT;
+    int forbidden = buffer == private_buffer && !onward_kernel_reaches(1 - rank);
     assert_ok(onward_allreduce(world, &forbidden, &forbidden, 1, ONWARD_INT32, ONWARD_MAX));
     onward_request *request;
     if (rank == 0) {
@@ -78,12 +80,12 @@ static void finishes_without(onward_group *world, int absent)
 
 static void a_receiver_pulls_from_a_busy_sender(onward_group *world)
 {
-    finishes_without(world, 0);
+    finishes_without(world, 0, private_buffer);
 }
 
 static void a_sender_pushes_to_a_busy_receiver(onward_group *world)
 {
-    finishes_without(world, 1);
+    finishes_without(world, 1, private_buffer);
 }
 
 static void forbid_single_copy(void)
@@ -256,19 +258,18 @@ static int segments_mapped(void)
     int count = 0;
     FILE *maps = fopen("/proc/self/maps", "re");
     while (fgets(line, sizeof line, maps))
-        count += strstr(line, "onward-sm") != NULL;
+        count += strstr(line, "memfd:onward") != NULL;
     fclose(maps);
     return count;
 }
 
-/* A rank starts with its own segment and that of its lowest peer. */
 static void a_peer_is_mapped_by_the_first_send_to_it(onward_group *world)
 {
-    int rank = onward_group_rank(world), fds[128], count = 0;
-    assert_int_equal(segments_mapped(), 2);
+    int rank = onward_group_rank(world), fds[128], count = 0, before = segments_mapped();
+    assert_in_range(before, 1, 2);
     if (rank == 5)
-        assert_ok(onward_recv(world, NULL, 0, 4, 0, NULL));
-    if (rank == 4) {
+        assert_ok(onward_recv(world, NULL, 0, 2, 0, NULL));
+    if (rank == 2) {
         assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){COUNT(fds), COUNT(fds)}), 0);
         while ((fds[count] = dup(STDERR_FILENO)) >= 0)
             count++;
@@ -276,21 +277,213 @@ static void a_peer_is_mapped_by_the_first_send_to_it(onward_group *world)
         while (count > 0)
             close(fds[--count]);
     }
-    assert_int_equal(segments_mapped(), rank == 4 ? 3 : 2);
+    assert_int_equal(segments_mapped(), before + (rank == 2));
 }
 
-/* Rank 2 is out of the others' reach, though ranks on both sides of it are not. */
-static void a_rank_in_another_namespace_gets_another_route(onward_group *world)
+/* Small and large messages between all pairs, each to a rank that has fallen asleep. */
+static void all_pairs_talk(onward_group *world)
 {
-    const char *rank = getenv("ONWARD_RANK");
-    int apart = rank && *rank == '2' && unshare(CLONE_NEWUSER) == 0;
+    static char buffer[1 << 20];
+    int rank = onward_group_rank(world), size = onward_group_size(world);
+    for (int pair = 0; pair < size * size; pair++) {
+        int from = pair / size, to = pair % size;
+        for (size_t length = 8; from != to && length <= sizeof buffer; length <<= 17) {
+            if (rank == from) {
+                assert_string_equal(onward_route_name(onward_group_context(world), to), "sm");
+                paint(buffer, length, (uint64_t)pair);
+                pause_for(2 * ONWARD_MILLISECOND);
+                assert_ok(onward_send(world, buffer, length, to, 0));
+            } else if (rank == to) {
+                assert_ok(onward_recv(world, buffer, length, from, 0, NULL));
+                assert_painted(buffer, length, (uint64_t)pair);
+            }
+        }
+    }
+}
+
+/* In its own PID namespace each rank is process 1, so a pid taken on trust would name oneself. */
+static void ranks_in_namespaces_of_their_own_share_memory(onward_group *world)
+{
+    int status;
+    if (unshare(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC) != 0)
+        perror("no namespaces here, so the ranks stay as they are");
+    if (fork() != 0)
+        _exit(wait(&status) < 0 || status != 0);
     assert_ok(onward_init(0, &world));
-    assert_ok(onward_broadcast(world, &apart, sizeof apart, 2));
-    for (int me = onward_group_rank(world), peer = 0; peer < 4; peer++)
-        if (peer != me)
-            assert_string_equal(onward_route_name(onward_group_context(world), peer),
-                                apart && (me == 2 || peer == 2) ? "tcp" : "sm");
+    all_pairs_talk(world);
     assert_ok(onward_finalize());
+    _exit(0);
+}
+
+/* Each rank cuts itself off in another way, as far as it is allowed to. */
+static void ranks_that_change_credentials_keep_talking(onward_group *world)
+{
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {{0}};
+    if (onward_group_rank(world) == 0 && geteuid() == 0 && setgid(54321) == 0)
+        assert_int_equal(setuid(54321), 0);
+    if (onward_group_rank(world) == 1)
+        assert_int_equal(prctl(PR_SET_DUMPABLE, 0, 0, 0, 0), 0);
+    if (onward_group_rank(world) == 2)
+        assert_int_equal(syscall(SYS_capset,
+                                 &(struct __user_cap_header_struct){_LINUX_CAPABILITY_VERSION_3},
+                                 none),
+                         0);
+    all_pairs_talk(world);
+    assert_ok(onward_finalize());
+    _exit(0); /* LeakSanitizer could not inspect it now */
+}
+
+static void *talk_and_end(void *world)
+{
+    pause_for(10 * ONWARD_MILLISECOND);
+    all_pairs_talk(world);
+    assert_ok(onward_finalize());
+    _exit(0);
+}
+
+static void ranks_that_lose_their_first_thread_keep_talking(onward_group *world)
+{
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, talk_and_end, world), 0);
+    pthread_exit(NULL);
+}
+
+/* Each sender's numbered messages, of mixed lengths, arrive whole and in order. */
+static void order_survives_new_inboxes(onward_group *world)
+{
+    const int count = 5000;
+    static char buffer[100000];
+    int rank = onward_group_rank(world), size = onward_group_size(world), next[8] = {0};
+    for (int i = 0; rank > 0 && i < count; i++) {
+        uint64_t seed = (uint64_t)i;
+        size_t length = random_next(&seed) % sizeof buffer >> random_next(&seed) % 24;
+        paint(buffer, length, (uint64_t)i);
+        assert_ok(onward_send(world, buffer, length, 0, i));
+    }
+    for (int i = 0; rank == 0 && i < count * (size - 1); i++) {
+        struct onward_result result;
+        assert_ok(
+            onward_recv(world, buffer, sizeof buffer, ONWARD_ANY_SOURCE, ONWARD_ANY_TAG, &result));
+        assert_int_equal(result.tag, next[result.source]++);
+        assert_painted(buffer, result.length, (uint64_t)result.tag);
+    }
+}
+
+/* Rank 2 knows only the first inbox, which has been replaced many times when it speaks again. */
+static void a_long_silent_sender_overwrites_nothing(onward_group *world)
+{
+    int rank = onward_group_rank(world), value;
+    assert_ok(onward_barrier(world));
+    if (rank == 2)
+        assert_ok(onward_send(world, NULL, 0, 0, 2));
+    for (int round = 0; round < 2; round++) {
+        for (int i = 0; rank == 1 && i < 4096 - 4000 * round; i++)
+            assert_ok(onward_send(world, &i, sizeof i, 0, 0));
+        if (rank == 1 && round == 1)
+            assert_ok(onward_send(world, NULL, 0, 2, 0));
+        if (rank == 2 && round == 1) {
+            assert_ok(onward_recv(world, NULL, 0, 1, 0, NULL));
+            assert_ok(onward_send(world, NULL, 0, 0, 1));
+        }
+        if (rank == 0 && round == 1)
+            assert_ok(onward_recv(world, NULL, 0, 2, 1, NULL));
+        for (int i = 0; rank == 0 && i < 4096 - 4000 * round; i++) {
+            assert_ok(onward_recv(world, &value, sizeof value, 1, 0, NULL));
+            assert_int_equal(value, i);
+        }
+    }
+}
+
+static bool is_stopped(int pid)
+{
+    char text[256];
+    snprintf(text, sizeof text, "/proc/%d/stat", pid);
+    FILE *stat = fopen(text, "re");
+    bool stopped = fgets(text, sizeof text, stat) && strstr(text, ") T ");
+    fclose(stat);
+    return stopped;
+}
+
+static char *trap;
+
+static void stop_then_allow(int signal_number)
+{
+    (void)signal_number;
+    raise(SIGSTOP);
+    mprotect(trap, 1 << 16, PROT_READ);
+}
+
+/* Rank 1's payload ends in a page that cannot be read yet, so it stops while it holds a slot. */
+static void stop_a_sender(onward_group *world, bool polling)
+{
+    enum { LENGTH = 8192 };
+    static char buffer[LENGTH];
+    int rank = onward_group_rank(world), pid = getpid();
+    assert_ok(onward_broadcast(world, &pid, sizeof pid, 1));
+    if (rank == 1) {
+        char *pages =
+            mmap(NULL, 2 << 16, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        trap = pages + (1 << 16);
+        paint(trap - LENGTH / 2, LENGTH, 1);
+        assert_int_equal(mprotect(trap, 1 << 16, PROT_NONE), 0);
+        signal(SIGSEGV, stop_then_allow);
+        assert_ok(onward_send(world, trap - LENGTH / 2, LENGTH, 0, 0));
+        assert_ok(onward_send(world, NULL, 0, 0, 0));
+        return;
+    }
+    while (rank == 2 && !is_stopped(pid))
+        pause_for(ONWARD_MILLISECOND);
+    paint(buffer, LENGTH, 2);
+    for (int i = 0; i < 300; i++) {
+        onward_request *request;
+        assert_ok(rank == 2 ? onward_isend(world, buffer, LENGTH, 0, 0, &request)
+                            : onward_irecv(world, buffer, LENGTH, 2, 0, &request));
+        while (polling && !onward_request_peek(request, NULL))
+            onward_progress(onward_group_context(world));
+        assert_ok(onward_wait(&request, NULL));
+        assert_painted(buffer, LENGTH, 2);
+    }
+    if (rank == 0) {
+        kill(pid, SIGCONT);
+        assert_ok(onward_recv(world, buffer, LENGTH, 1, 0, NULL));
+        assert_painted(buffer, LENGTH, 1);
+        assert_ok(onward_recv(world, NULL, 0, 1, 0, NULL));
+    }
+}
+
+static void a_stopped_sender_blocks_no_waiter(onward_group *world)
+{
+    stop_a_sender(world, false);
+}
+
+static void a_stopped_sender_blocks_no_poller(onward_group *world)
+{
+    stop_a_sender(world, true);
+}
+
+/* Every mix of private and shared buffers, with either side late. */
+static void any_buffers_arrive_whole(onward_group *world)
+{
+    enum { ROOM = 1500000 };
+    void *buffers[2] = {malloc(ROOM)};
+    int rank = onward_group_rank(world);
+    assert_ok(onward_alloc(ROOM, &buffers[1]));
+    for (int i = 0; i < 48; i++) {
+        char *buffer = (char *)buffers[i >> rank & 1] + i;
+        int64_t pause = i / 4 % 3 == rank ? ONWARD_MILLISECOND : 0;
+        transfer(world, buffer, (ROOM - 100) >> i / 12, i / 24, pause);
+    }
+    assert_ok(onward_free(buffers[1]));
+    free(buffers[0]);
+}
+
+/* With the kernel ruled out, only a plain copy can finish without the other rank. */
+static void shared_buffers_need_no_kernel(onward_group *world)
+{
+    void *buffer;
+    assert_ok(onward_alloc(BIG, &buffer));
+    finishes_without(world, 1, buffer);
+    assert_ok(onward_free(buffer));
 }
 
 /* Enough rounds of each size for every rank to have been all round every inbox. */
@@ -343,8 +536,23 @@ int main(int argc, char **argv)
          .says = "all of rank 1's messages came"},
         {SCENARIO(a_bell_rings_with_no_descriptor_left), .ranks = 2},
         {SCENARIO(a_peer_is_mapped_by_the_first_send_to_it), .ranks = 6},
-        {SCENARIO(a_rank_in_another_namespace_gets_another_route), .ranks = 4, .own_init = true,
-         .mca = "btl=self,sm,tcp"},
+        {SCENARIO(ranks_in_namespaces_of_their_own_share_memory), .ranks = 3, .own_init = true},
+        {SCENARIO(ranks_that_change_credentials_keep_talking), .ranks = 4},
+        {SCENARIO(ranks_that_lose_their_first_thread_keep_talking), .ranks = 2},
+        {SCENARIO(order_survives_new_inboxes), .ranks = 5, .mca = "btl_sm_inbox_life=100"},
+        {SCENARIO(order_survives_new_inboxes), .ranks = 5,
+         .mca = "btl_sm_stall_timeout=1us progress_base_sleep_after=0"},
+        {SCENARIO(a_long_silent_sender_overwrites_nothing), .ranks = 3,
+         .mca = "btl_sm_inbox_life=1024"},
+        {SCENARIO(a_stopped_sender_blocks_no_waiter), .ranks = 3},
+        {SCENARIO(a_stopped_sender_blocks_no_poller), .ranks = 3},
+        {SCENARIO(any_buffers_arrive_whole), .ranks = 2},
+        {SCENARIO(any_buffers_arrive_whole), .ranks = 2, .mca = "btl_sm_way=ring"},
+        {SCENARIO(any_buffers_arrive_whole), .ranks = 2, .mca = "btl_sm_way=split"},
+        {SCENARIO(any_buffers_arrive_whole), .ranks = 2, .mca = "btl_sm_way=pull"},
+        {SCENARIO(any_buffers_arrive_whole), .ranks = 2,
+         .mca = "btl_sm_way=pull btl_sm_single_copy=no"},
+        {SCENARIO(shared_buffers_need_no_kernel), .ranks = 2, .mca = "btl_sm_single_copy=no"},
         {SCENARIO(sixty_four_ranks_stay_small), .ranks = 64},
     };
     return scenarios_main(argc, argv, scenarios, COUNT(scenarios), WORDS("btl=self,sm"));

@@ -10,7 +10,7 @@
 #define FAULTS \
     "none,far,gated,reorder,drop,repeat,boundary,overflow,hoard,silent,deaf,late,stuffy,restless," \
     "upcall,hollow,haunted,blind,crash,leak,litter,signal,exec,chatty,jammed,wordless," \
-    "hasty"
+    "hasty,wasteful"
 enum {
     NONE,
     FAR,   /* no fault: it serves only other hosts */
@@ -38,7 +38,8 @@ enum {
     CHATTY,
     JAMMED, /* the same as GATED, but the gate stays shut */
     WORDLESS,
-    HASTY, /* its puts and gets are done before any byte has moved */
+    HASTY,    /* its puts and gets are done before any byte has moved */
+    WASTEFUL, /* it packs before it knows that there is room */
 };
 enum { RANKS = 4, PAYLOAD = 8192, UNLUCKY = 777 };
 
@@ -183,6 +184,15 @@ static int broken_send(void *state, struct onward_header header, const void *pay
     return fault == BLIND && status < 0 ? ONWARD_AGAIN : status;
 }
 
+static int wasteful_send_packed(void *state, struct onward_header header,
+                                const struct onward_buffer *buffer, size_t offset, size_t length,
+                                unsigned flags)
+{
+    char payload[PAYLOAD];
+    buffer->layout->pack(buffer, offset, payload, length);
+    return broken_send(state, header, payload, length, flags);
+}
+
 static int hollow_bulk(void *state, struct onward_bulk *bulk)
 {
     struct link *link = state;
@@ -274,6 +284,8 @@ static int prepare(void)
 {
     inner = mca_btl_unix_component.ops;
     *(int64_t *)mca_btl_unix_component.params[0].value = PAYLOAD;
+    if (fault == WASTEFUL)
+        operations.send_packed = wasteful_send_packed;
     if (fault == HOLLOW)
         operations.bulk_send = operations.bulk_receive = hollow_bulk;
     if (fault == HASTY)

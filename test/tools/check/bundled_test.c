@@ -10,17 +10,17 @@ static const struct entry {
     const char *arguments;
     const char *totals;
 } entries[] = {
-    {"btl self", "16 passed, 0 failed, 9 skipped"},
-    {"btl sm", "22 passed, 0 failed, 3 skipped"},
+    {"btl self", "16 passed, 0 failed, 10 skipped"},
+    {"btl sm", "23 passed, 0 failed, 3 skipped"},
     {"btl sm --mca progress async --mca btl_sm_single_copy false",
-     "22 passed, 0 failed, 3 skipped"},
-    {"btl tcp", "22 passed, 0 failed, 3 skipped"},
-    {"btl tcp --mca progress async --mca btl_tcp_gather false", "22 passed, 0 failed, 3 skipped"},
-    {"btl mx --mca btl_mx_driver myrinet", "22 passed, 0 failed, 3 skipped"},
+     "23 passed, 0 failed, 3 skipped"},
+    {"btl tcp", "22 passed, 0 failed, 4 skipped"},
+    {"btl tcp --mca progress async --mca btl_tcp_gather false", "22 passed, 0 failed, 4 skipped"},
+    {"btl mx --mca btl_mx_driver myrinet", "22 passed, 0 failed, 4 skipped"},
 #ifdef WITH_FABRIC
-    {"btl mx --mca btl_mx_driver libfabric", "24 passed, 0 failed, 1 skipped"},
+    {"btl mx --mca btl_mx_driver libfabric", "24 passed, 0 failed, 2 skipped"},
     {"btl mx --mca btl_mx_driver libfabric --mca btl_mx_provider tcp --mca progress async",
-     "24 passed, 0 failed, 1 skipped"},
+     "24 passed, 0 failed, 2 skipped"},
 #endif
     {"progress default", "11 passed, 0 failed, 7 skipped"},
 #define ASYNC(mode, lock, wakeup, threads) \

@@ -16,6 +16,7 @@ static const struct fault {
     {"btl", "repeat", "mesh", "it came twice"},
     {"btl", "boundary", "sizes", "8176 bytes arrived as 8175"},
     {"btl", "overflow", "back-pressure", "to receive", true},
+    {"btl", "wasteful", "packed", "packed a fragment that it did not take"},
     {"btl", "hoard", "hand-over", "from a sender that has stopped", true},
     {"btl", "silent", "reply", "waiting for sent()", true},
     {"btl", "jammed", "gate", "waiting for the gate to open", true},
@@ -83,7 +84,7 @@ static void expect(struct outcome outcome, int status, const char *out, const ch
 static void without_a_fault_they_pass(void **state)
 {
     (void)state;
-    expect(CHECK("--timeout", "60", "btl", "broken"), 0, "20 passed, 0 failed, 5 skipped", "");
+    expect(CHECK("--timeout", "60", "btl", "broken"), 0, "20 passed, 0 failed, 6 skipped", "");
     expect(CHECK("--mca", "btl_broken_fault", "gated", "--timeout", "60", "--rule", "gate", "btl",
                  "broken"),
            0, "1 passed", "");

@@ -1,0 +1,162 @@
+/* Reading one's own inbox, and sleeping on it. */
+#include "sm.h"
+
+enum { POLL_SLOTS = SLOTS_MAX / 4, POLL_BYTES = 256 << 10 };
+
+/* No label is this. */
+static const uint64_t OPEN_GATE = 1;
+
+void sm_add_chore(struct endpoint *endpoint)
+{
+    endpoint->chores = true;
+    endpoint->gate.shut = OPEN_GATE;
+}
+
+void sm_wake_senders(struct endpoint *endpoint)
+{
+    const struct inbox *inbox = &endpoint->inbox;
+    if (!atomic_load(&inbox->counters->anyone_waiting))
+        return;
+    atomic_store(&inbox->counters->anyone_waiting, false);
+    for (int first = 0; first < endpoint->local_count; first += 64) {
+        for (uint64_t bits = atomic_exchange(&inbox->waiting[first / 64], 0); bits;
+             bits &= bits - 1) {
+            int index = first + __builtin_ctzll(bits);
+            if (index < endpoint->local_count && endpoint->links[endpoint->local_ranks[index]])
+                sm_wake(endpoint->links[endpoint->local_ranks[index]]);
+        }
+    }
+}
+
+/* The tail moves a quarter of the inbox at a time. A sender that finds no room has filled more than
+ * half of it, so the tail will move again. */
+static NOINLINE void publish_tail(struct endpoint *endpoint)
+{
+    endpoint->published = endpoint->position;
+    /* This store and the load that follows pair with their opposites in sm_arm_for_room(). */
+    atomic_store(&endpoint->inbox.counters->tail, endpoint->position);
+    sm_wake_senders(endpoint);
+    if (slots_of(endpoint->position) >= sm_params.inbox_life)
+        sm_add_chore(endpoint);
+}
+
+static NOINLINE int corrupt(void)
+{
+    return onward_fail(ONWARD_ERR_PROTOCOL, "shared memory is corrupt: a rank of this host has "
+                                            "written out of bounds; look for that with valgrind");
+}
+
+INLINE int deliver(struct endpoint *endpoint, const struct inbox *inbox, const struct slot *slot,
+                   uint64_t label)
+{
+    const struct onward_btl_setup *setup = endpoint->setup;
+    const char *data = slot->payload;
+    size_t length = length_of(label);
+    int sender = sender_of(label);
+    if (length > INLINE_MAX) {
+        uint32_t offset = (slot->ring_end - whole_lines(length)) & (inbox->ring_size - 1);
+        if (UNLIKELY(offset + length > inbox->ring_size))
+            return corrupt();
+        data = inbox->ring + offset;
+    }
+    if (UNLIKELY(sender >= setup->size))
+        return corrupt();
+    struct link *link = endpoint->links[sender];
+    if (UNLIKELY(!link || link->dead))
+        return true;
+    if (UNLIKELY(kind_of(label) == CHUNK))
+        return sm_on_chunk(link, slot->header, data, length) ? true : corrupt();
+    return setup->deliver(setup->owner, sender, slot->header, data, length);
+}
+
+int sm_deliver(struct endpoint *endpoint, const struct inbox *inbox, uint32_t slot, uint64_t label)
+{
+    return deliver(endpoint, inbox, slot_at(inbox, slot), label);
+}
+
+/* Returns how many records it took, or an error. */
+INLINE int take_records(struct endpoint *endpoint)
+{
+    const struct inbox *inbox = &endpoint->inbox;
+    uint32_t first_byte = bytes_of(endpoint->position);
+    int taken = 0, more = true;
+    for (uint64_t label; more && (label = label_at(inbox, slots_of(endpoint->position)));) {
+        /* Whatever this record's sender wrote to an earlier inbox is visible by now. */
+        if (UNLIKELY(!onward_list_empty(&endpoint->stragglers))) {
+            int stragglers = sm_poll_stragglers(endpoint);
+            if (stragglers < 0)
+                return stragglers;
+            taken += stragglers;
+        }
+        uint32_t index = slots_of(endpoint->position) & (inbox->slot_count - 1);
+        const struct slot *slot = &inbox->slots[index];
+        endpoint->last_labels[index] = label;
+        if (UNLIKELY((more = deliver(endpoint, inbox, slot, label)) < 0))
+            return more;
+        taken++;
+        uint64_t position = endpoint->position + 1;
+        bool quarter_ends = (position & (inbox->slot_count / 4 - 1)) == 0;
+        if (length_of(label) > INLINE_MAX) {
+            position = (uint64_t)slot->ring_end << 32 | slots_of(position);
+            quarter_ends |=
+                bytes_of(position) - bytes_of(endpoint->published) >= inbox->ring_size / 4;
+        }
+        endpoint->position = position;
+        if (UNLIKELY(quarter_ends)) {
+            publish_tail(endpoint);
+            more &= taken < POLL_SLOTS && bytes_of(position) - first_byte < POLL_BYTES;
+        }
+    }
+    return taken;
+}
+
+static int add_events(int events, int more_or_error)
+{
+    return more_or_error < 0 ? more_or_error : events + more_or_error;
+}
+
+static NOINLINE int do_chores(struct endpoint *endpoint)
+{
+    const struct transfers *transfers = &endpoint->transfers;
+    if (endpoint->stall.suspected)
+        sm_poll_stall(endpoint);
+    int status =
+        slots_of(endpoint->position) >= sm_params.inbox_life ? sm_renew(endpoint) : ONWARD_OK;
+    int events = status == ONWARD_OK ? sm_poll_stragglers(endpoint) : status;
+    if (events >= 0)
+        events = add_events(events, sm_bulk_poll(endpoint));
+    endpoint->chores =
+        events < 0 || endpoint->stall.suspected || !onward_list_empty(&endpoint->stragglers) ||
+        !onward_list_empty(&transfers->sending) || !onward_list_empty(&transfers->receiving);
+    return events;
+}
+
+int sm_poll(void *state, enum onward_direction direction)
+{
+    struct endpoint *endpoint = state;
+    (void)direction;
+    int events = take_records(endpoint);
+    if (UNLIKELY(endpoint->chores) && events >= 0)
+        events = add_events(events, do_chores(endpoint));
+    /* The next slot's old label comes from this core's own copy: its line is not fetched now. */
+    uint32_t index = slots_of(endpoint->position) & (endpoint->inbox.slot_count - 1);
+    endpoint->gate.word = (const uint64_t *)&endpoint->inbox.slots[index].label;
+    endpoint->gate.shut = endpoint->chores ? OPEN_GATE : endpoint->last_labels[index];
+    return events;
+}
+
+int sm_arm(void *state)
+{
+    struct endpoint *endpoint = state;
+    struct counters *counters = endpoint->inbox.counters;
+    /* These pair with a sender's claim and its load of `armed`: either it rings, or its claim shows
+     * in the head. */
+    atomic_store(&counters->armed, 2 * ++endpoint->armings + 1);
+    bool claimed = slots_of(atomic_load(&counters->head)) != slots_of(endpoint->position);
+    sm_time_stalls(endpoint, claimed);
+    if (claimed)
+        sm_suspect_stall(endpoint);
+    if (claimed || sm_arm_for_room(endpoint) != ONWARD_OK || sm_bulk_arm(endpoint) != ONWARD_OK)
+        return ONWARD_AGAIN;
+    return sm_arm_stragglers(endpoint);
+}
