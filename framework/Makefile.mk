@@ -14,6 +14,7 @@ pkginclude_HEADERS = \
     framework/include/onward/boot.h \
     framework/include/onward/btl.h \
     framework/include/onward/coll.h \
+    framework/include/onward/coll_plan.h \
     framework/include/onward/component.h \
     framework/include/onward/copy.h \
     framework/include/onward/group.h \
@@ -39,5 +40,6 @@ include framework/boot/Makefile.mk
 include framework/segment/Makefile.mk
 include framework/btl/Makefile.mk
 include framework/message/Makefile.mk
+include framework/group/Makefile.mk
 include framework/coll/Makefile.mk
 include framework/runtime/Makefile.mk

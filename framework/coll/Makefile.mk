@@ -1,14 +1,17 @@
 libonward_la_SOURCES += \
-    framework/coll/algorithms.h \
     framework/coll/collective.c \
     framework/coll/common.c \
+    framework/coll/construct.c \
     framework/coll/execute.c \
-    framework/coll/group.c \
-    framework/coll/group.h \
-    framework/coll/move.c \
     framework/coll/operations.c \
-    framework/coll/place.c \
-    framework/coll/place.h \
     framework/coll/plan.c \
     framework/coll/plan.h \
-    framework/coll/reduce.c
+    framework/coll/position.c \
+    framework/coll/position.h \
+    framework/coll/select.c \
+    framework/coll/select.h \
+    framework/coll/shape.c \
+    framework/coll/shape.h \
+    framework/coll/world.c \
+    framework/coll/world.h
+libonward_la_LIBADD += -lm

@@ -1,286 +1,390 @@
-/* From a collective's description to its plan: checks, ownership, and the common cases. */
-#include "coll/algorithms.h"
-#include "progress/context.h"
+/* From a collective's description to its plan, in each of the forms. */
+#include "coll/select.h"
+#include "coll/world.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* What one rank has of `in` and `ins`, or of `out` and `outs`. */
-enum shape { NOTHING, ONE, ALL, LIST };
-
-static const struct kind {
-    const char *name;
-    ow_algorithm *algorithm;
-    enum shape in, out;
-    enum { EVERYONE, ROOT_READS, ROOT_WRITES, ROOT_STARTS } root;
-    bool reduces;
-} kinds[ONWARD_COLLECTIVE_KINDS] = {
-    [ONWARD_BARRIER] = {"barrier", ow_barrier},
-    [ONWARD_BROADCAST] = {"broadcast", ow_broadcast, NOTHING, ONE, ROOT_STARTS},
-    [ONWARD_GATHER] = {"gather", ow_gather, ONE, ALL, ROOT_WRITES},
-    [ONWARD_GATHERV] = {"gatherv", ow_gather, ONE, LIST, ROOT_WRITES},
-    [ONWARD_SCATTER] = {"scatter", ow_scatter, ALL, ONE, ROOT_READS},
-    [ONWARD_SCATTERV] = {"scatterv", ow_scatter, LIST, ONE, ROOT_READS},
-    [ONWARD_ALLGATHER] = {"allgather", ow_allgather, ONE, ALL},
-    [ONWARD_ALLGATHERV] = {"allgatherv", ow_allgather, ONE, LIST},
-    [ONWARD_ALLTOALL] = {"alltoall", ow_alltoall, ALL, ALL},
-    [ONWARD_ALLTOALLV] = {"alltoallv", ow_alltoall, LIST, LIST},
-    [ONWARD_REDUCE] = {"reduce", ow_reduce, ONE, ONE, ROOT_WRITES, true},
-    [ONWARD_ALLREDUCE] = {"allreduce", ow_allreduce, ONE, ONE, EVERYONE, true},
-    [ONWARD_REDUCE_SCATTER] = {"reduce-scatter", ow_reduce_scatter, ALL, ONE, EVERYONE, true},
-    [ONWARD_SCAN] = {"scan", ow_scan, ONE, ONE, EVERYONE, true},
-    [ONWARD_EXSCAN] = {"exscan", ow_scan, ONE, ONE, EVERYONE, true},
-};
-
-static bool is_sound(const struct onward_buffer *buffer)
+/* Sets *runner to the group that has the collective's ranks, with its components attached. */
+OW_INLINE int find_runner(struct ow_group *group, enum onward_collective_kind kind,
+                          struct ow_group **runner)
 {
-    return buffer->data || buffer->layout || buffer->length == 0;
-}
-
-/* Sets *own to the length of this rank's block. */
-static int check_side(const onward_group *channel, const char *name, enum shape shape,
-                      const struct onward_buffer *buffer, const struct onward_buffer *list,
-                      size_t *own)
-{
-    size_t ranks = (size_t)channel->peer_count;
-    bool sound = shape == LIST ? list != NULL : is_sound(buffer);
-    for (size_t i = 0; shape == LIST && sound && i < ranks; i++)
-        sound = is_sound(&list[i]);
-    if (!sound)
-        return onward_fail(ONWARD_ERR_ARGUMENT, "a buffer that this %s needs is NULL", name);
-    if (shape == ALL && buffer->length % ranks != 0)
-        return onward_fail(ONWARD_ERR_ARGUMENT,
-                           "this %s needs %zu equal blocks, which %zu bytes do not make", name,
-                           ranks, buffer->length);
-    *own = shape == LIST  ? list[channel->rank].length
-           : shape == ALL ? buffer->length / ranks
-                          : buffer->length;
-    return ONWARD_OK;
-}
-
-static int check_elements(const struct onward_reduction *reduction, size_t length)
-{
-    if (!reduction || !reduction->combine || reduction->element == 0)
-        return onward_fail(ONWARD_ERR_ARGUMENT,
-                           "a reduction needs a function and an element's size; a predefined one "
-                           "needs a type that its operation is for");
-    if (length != reduction->element && length % reduction->element != 0)
-        return onward_fail(ONWARD_ERR_ARGUMENT,
-                           "%zu bytes are no whole number of %zu-byte elements", length,
-                           reduction->element);
-    return ONWARD_OK;
-}
-
-/* Its blocks may differ, and in place its `out` has the shape of its `in`. */
-static int check_reduce_scatter(const onward_group *channel,
-                                const struct onward_collective *collective)
-{
-    const struct onward_buffer *all = collective->in_place ? &collective->out : &collective->in;
-    size_t each = all->length / (size_t)channel->peer_count, total = 0, own = 0;
-    for (int i = 0; i < channel->peer_count; i++) {
-        size_t length = collective->lengths ? collective->lengths[i] : each;
-        int status = check_elements(collective->reduction, length);
-        if (status != ONWARD_OK)
-            return status;
-        own = i == channel->rank ? length : own;
-        total += length;
+    if (OW_UNLIKELY(ow_group_is_inter(group)) && !(kind & ONWARD_ACROSS)) {
+        if (!group->united &&
+            !(group->united = ow_group_copy(group, group->whole.peer_count, group->whole.id)))
+            return ONWARD_ERR_MEMORY;
+        group = group->united;
     }
-    if (!is_sound(all) || !is_sound(&collective->out) || total != all->length ||
-        (!collective->in_place && own != collective->out.length))
-        return onward_fail(ONWARD_ERR_ARGUMENT,
-                           "the blocks of this reduce-scatter need an input of %zu bytes and an "
-                           "output of %zu",
-                           total, own);
-    return ONWARD_OK;
+    *runner = group;
+    return OW_LIKELY(group->selection) ? ONWARD_OK : ow_select(group);
 }
 
-/* ONWARD_ERR_TRUNCATED leaves a description from which a plan can still be written. */
-static int check(const onward_group *channel, const struct onward_collective *collective)
+static int refuse_simulated(void)
 {
-    if ((unsigned)collective->kind >= ONWARD_COLLECTIVE_KINDS)
-        return onward_fail(ONWARD_ERR_ARGUMENT, "%d is no kind of collective", collective->kind);
-    if (collective->kind == ONWARD_REDUCE_SCATTER)
-        return check_reduce_scatter(channel, collective);
-    const struct kind *kind = &kinds[collective->kind];
-    bool leaf = kind->root != EVERYONE && channel->rank != collective->root;
-    if (leaf && (collective->root < 0 || collective->root >= channel->peer_count))
-        return onward_fail(ONWARD_ERR_RANK, "the root of this %s is %d, but the ranks are 0 to %d",
-                           kind->name, collective->root, channel->peer_count - 1);
-    if (leaf && collective->in_place && kind->root != ROOT_STARTS)
-        return onward_fail(ONWARD_ERR_ARGUMENT, "only the root of a %s can work in place",
-                           kind->name);
+    return onward_fail(ONWARD_ERR_STATE,
+                       "no collective runs in a simulated world, or while its context closes");
+}
 
-    bool reads = kind->root == ROOT_READS ? !leaf : kind->in != NOTHING && !collective->in_place;
-    bool writes = kind->root == ROOT_READS    ? !collective->in_place
-                  : kind->root == ROOT_WRITES ? !leaf
-                                              : kind->out != NOTHING;
-    /* The first rank of an exclusive scan has no result. */
-    writes &= !(collective->kind == ONWARD_EXSCAN && channel->rank == 0 && reads);
-    size_t in = 0, out = 0;
-    int status = ONWARD_OK;
-    if (reads)
-        status = check_side(channel, kind->name, kind->in, &collective->in, collective->ins, &in);
-    if (writes && status == ONWARD_OK)
-        status =
-            check_side(channel, kind->name, kind->out, &collective->out, collective->outs, &out);
-    if (kind->reduces && status == ONWARD_OK)
-        status = check_elements(collective->reduction, reads ? in : out);
-    if (status == ONWARD_OK && reads && writes && in != out &&
-        (in > out || !ow_takes_short_blocks(collective)))
-        return onward_fail(ONWARD_ERR_TRUNCATED,
-                           "in this %s, the rank gives itself %zu bytes but expects %zu: give "
-                           "every rank lengths that agree",
-                           kind->name, in, out);
+/* Blocking */
+
+static bool is_set_up(void *selection)
+{
+    return !((struct ow_selection *)selection)->setting_up;
+}
+
+static OW_NOINLINE int plan_and_run(struct ow_group *group,
+                                    const struct onward_collective *collective, int tag, int flaw)
+{
+    struct onward_collective bare;
+    bool unlocked = collective->kind & ONWARD_UNLOCKED;
+    if (collective->kind & OW_KIND_FLAGS) {
+        bare = *collective;
+        bare.kind &= ~(unsigned)OW_KIND_FLAGS;
+        collective = &bare;
+    }
+    struct ow_plan plan;
+    ow_plan_init(&plan, group, collective, unlocked, flaw);
+    plan.tag = tag;
+    ow_write_plan(group->selection, &plan);
+    int status = ow_plan_run(&plan);
+    ow_plan_free_parts(&plan);
     return status;
 }
 
-static void release_reduction(const struct onward_reduction *reduction)
+OW_INLINE int run(struct ow_group *group, const struct onward_collective *collective)
 {
-    if (reduction && reduction->release)
-        reduction->release(reduction->state);
+    if (OW_UNLIKELY(ow_in_callback(group->base.context)))
+        return ow_refuse_wait();
+    if (OW_UNLIKELY(ow_collectives_of(group)->silent))
+        return refuse_simulated();
+    int flaw = ow_collective_check(group, collective);
+    if (OW_UNLIKELY(flaw != ONWARD_OK && flaw != ONWARD_ERR_TRUNCATED))
+        return flaw;
+    int status = find_runner(group, collective->kind, &group);
+    if (OW_UNLIKELY(status != ONWARD_OK))
+        return status;
+    struct ow_selection *selection = group->selection;
+    int tag = onward_reserve_tag(&group->base);
+    while (OW_UNLIKELY(!ow_admit(selection, false)))
+        ow_wait_regardless(group->base.context, is_set_up, selection);
+
+    bool plain =
+        flaw == ONWARD_OK && selection->failure == ONWARD_OK && !(collective->kind & OW_KIND_FLAGS);
+    for (int i = 0; plain && i < selection->count; i++) {
+        const struct ow_coll_module *module = &selection->modules[i];
+        if (!(module->module.kinds >> collective->kind & 1))
+            continue;
+        if (module->ops.run &&
+            (status = module->ops.run(module->module.state, collective)) != ONWARD_AGAIN)
+            return status;
+        break;
+    }
+    return plan_and_run(group, collective, tag, flaw);
 }
 
-static void release_description(const struct onward_collective *collective, int ranks)
+int onward_collective_run(onward_group *group, const struct onward_collective *collective)
 {
-    ow_buffer_release(&collective->in);
-    ow_buffer_release(&collective->out);
-    for (int i = 0; collective->ins && i < ranks; i++)
-        ow_buffer_release(&collective->ins[i]);
-    for (int i = 0; collective->outs && i < ranks; i++)
-        ow_buffer_release(&collective->outs[i]);
-    release_reduction(collective->reduction);
+    onward_context *context = group->context;
+    ow_enter(context);
+    int status = run(ow_group_of(group), collective);
+    ow_collective_release(ow_group_of(group), collective->kind, collective);
+    ow_leave(context);
+    return status;
 }
 
-static void write_plan(struct ow_plan *plan, struct ow_group *group,
-                       const struct onward_collective *collective, int status)
+/* Kept plans */
+
+enum { SPARE_PLANS = 4 };
+
+/* Sets *array, which may be NULL, to a copy in the plan. */
+static bool copy_array(struct ow_plan *plan, const void **array, int count, size_t size)
 {
-    ow_plan_init(plan, group, collective, kinds[collective->kind].name, status);
-    kinds[collective->kind].algorithm(plan, collective);
+    if (!*array)
+        return true;
+    void *copy = ow_plan_allocate(plan, (size_t)count * size);
+    if (copy)
+        *array = memcpy(copy, *array, (size_t)count * size);
+    return copy != NULL;
+}
+
+/* The kind that the plan's description had before it lost its flags, as far as its lists go. */
+static enum onward_collective_kind kind_of(const struct ow_plan *plan)
+{
+    return plan->collective.kind | (plan->head.remote_size ? ONWARD_ACROSS : 0);
+}
+
+static bool copy_arrays(struct ow_plan *plan)
+{
+    struct onward_collective *copy = &plan->collective;
+    struct ow_list_lengths counts = ow_list_lengths(ow_plan_group(plan), kind_of(plan));
+    const void *ins = copy->ins, *outs = copy->outs, *lengths = copy->lengths;
+    bool copied = copy_array(plan, &ins, counts.ins, sizeof *copy->ins) &&
+                  copy_array(plan, &outs, counts.outs, sizeof *copy->outs) &&
+                  copy_array(plan, &lengths, plan->head.size, sizeof *copy->lengths);
+    copy->ins = ins;
+    copy->outs = outs;
+    copy->lengths = lengths;
+    return copied;
+}
+
+struct ow_plan *ow_plan_keep(struct ow_group *group, const struct onward_collective *collective,
+                             int flaw)
+{
+    struct ow_collectives *collectives = ow_collectives_of(group);
+    struct ow_plan *plan;
+    if (OW_LIKELY(collectives->spare_count > 0)) {
+        collectives->spare_count--;
+        plan = ONWARD_CONTAINER(onward_list_pop(&collectives->spare), struct ow_plan, link);
+    } else if (!(plan = malloc(sizeof *plan))) {
+        onward_fail_errno("cannot plan this %s", onward_collective_name(collective->kind));
+        return NULL;
+    }
+    ow_plan_init(plan, group, &plan->collective, collective->kind & ONWARD_UNLOCKED, flaw);
+    group->references++;
+    plan->references = 1;
+    plan->tag = plan->runs_given_up = 0;
+    plan->nested = plan->owns_description = plan->borrows_arrays = false;
+    plan->write = NULL;
+    plan->run = NULL;
+    onward_list_append(&collectives->kept, &plan->link);
+    onward_list_init(&plan->held);
+
+    plan->collective = *collective;
+    plan->collective.kind &= ~(unsigned)OW_KIND_FLAGS;
+    if (collective->reduction) {
+        plan->reduction = *collective->reduction;
+        plan->collective.reduction = &plan->reduction;
+    }
+    if ((collective->ins || collective->outs || collective->lengths) && !copy_arrays(plan)) {
+        plan->borrows_arrays = true;
+        ow_plan_spoil(plan, onward_fail_errno("cannot keep the lists of this %s",
+                                              onward_collective_name(collective->kind)));
+    }
+    return plan;
+}
+
+void ow_plan_release_description(struct ow_plan *plan)
+{
+    if (plan->owns_description)
+        ow_collective_release(ow_plan_group(plan), kind_of(plan), &plan->collective);
+    plan->owns_description = false;
+}
+
+void ow_plan_release(struct ow_plan *plan)
+{
+    if (--plan->references > 0)
+        return;
+    struct ow_group *group = ow_plan_group(plan);
+    struct ow_collectives *collectives = ow_collectives_of(group);
+    ow_plan_release_description(plan);
+    ow_plan_free_parts(plan);
+    onward_list_remove(&plan->link);
+    if (collectives->spare_count < SPARE_PLANS) {
+        collectives->spare_count++;
+        onward_list_append(&collectives->spare, &plan->link);
+    } else {
+        free(plan);
+    }
+    ow_group_release(group);
+}
+
+/* A kept plan for a description that is checked here, and is not yet the plan's to release. NULL,
+ * with *status set, if there is none to be had, even one with a flaw. */
+OW_INLINE struct ow_plan *check_and_keep(struct ow_group *group,
+                                         const struct onward_collective *collective, int *status)
+{
+    int flaw = *status == ONWARD_OK ? ow_collective_check(group, collective) : *status;
+    if (OW_UNLIKELY(flaw == ONWARD_ERR_ARGUMENT || flaw == ONWARD_ERR_RANK)) {
+        *status = flaw;
+        return NULL;
+    }
+    if (OW_UNLIKELY((*status = find_runner(group, collective->kind, &group)) != ONWARD_OK))
+        return NULL;
+    struct ow_plan *plan = ow_plan_keep(group, collective, flaw);
+    *status = plan ? plan->flaw : ONWARD_ERR_MEMORY;
+    return plan;
 }
 
 int ow_collective_refuse(struct ow_group *group, const struct onward_collective *collective,
                          int status)
 {
-    struct ow_plan plan;
     ow_enter(group->base.context);
-    write_plan(&plan, group, collective, status);
-    ow_plan_finish(&plan);
+    struct ow_plan *plan = check_and_keep(group, collective, &(int){status});
+    if (plan) {
+        plan->tag = onward_reserve_tag(plan->head.group);
+        ow_submit_plan(plan);
+        ow_plan_release(plan);
+    }
     ow_leave(group->base.context);
     return status;
 }
 
-int onward_collective_run(onward_group *group, const struct onward_collective *collective)
+/* Has the plan written, and gives it the description. If either fails, both are released. */
+OW_INLINE int submit(struct ow_plan *plan, int status, onward_group *group,
+                     const struct onward_collective *collective)
 {
-    const onward_group *channel = ow_group_channel(ow_group_of(group));
-    ow_enter(group->context);
-    int status = ow_in_callback(group->context) ? ow_refuse_wait() : check(channel, collective);
-    if (status == ONWARD_OK || status == ONWARD_ERR_TRUNCATED) {
-        struct ow_plan plan;
-        write_plan(&plan, ow_group_of(group), collective, status);
-        ow_plan_run(&plan);
-        ow_plan_finish(&plan);
-        status = plan.status;
+    if (OW_LIKELY(plan)) {
+        ow_submit_plan(plan);
+        status = plan->flaw;
+        plan->owns_description = status == ONWARD_OK;
     }
-    release_description(collective, channel->peer_count);
-    ow_leave(group->context);
+    if (OW_LIKELY(status == ONWARD_OK))
+        return status;
+    if (plan)
+        ow_plan_release(plan);
+    ow_collective_release(ow_group_of(group), collective->kind, collective);
     return status;
 }
 
-/* A schedule's state, with its own copy of the description. */
-struct running {
-    struct ow_runner runner;
-    struct onward_collective collective;
-    struct onward_reduction reduction;
-    struct onward_buffer lists[];
-};
-
-static struct running *copy_description(const struct onward_collective *collective, size_t ranks)
+static int start(struct ow_plan *plan, onward_request **request)
 {
-    size_t ins = collective->ins ? ranks : 0, outs = collective->outs ? ranks : 0;
-    struct running *running = malloc(sizeof *running + (ins + outs) * sizeof *running->lists);
-    if (!running)
-        return NULL;
-    /* `lengths` is not copied, since only the writing of the plan reads it. */
-    struct onward_collective *copy = memcpy(&running->collective, collective, sizeof *copy);
-    if (ins)
-        copy->ins = memcpy(running->lists, copy->ins, ins * sizeof *copy->ins);
-    if (outs)
-        copy->outs = memcpy(running->lists + ins, copy->outs, outs * sizeof *copy->outs);
-    if (copy->reduction)
-        copy->reduction = memcpy(&running->reduction, copy->reduction, sizeof *copy->reduction);
-    return running;
-}
-
-static void end_running(void *state)
-{
-    struct running *running = state;
-    ow_plan_finish(&running->runner.plan);
-    release_description(&running->collective, running->runner.plan.size);
-    ow_group_release(running->runner.group);
-    free(running->runner.error_text);
-    free(running);
-}
-
-static int start(onward_group *group, const struct onward_collective *collective, bool finalizing,
-                 onward_request **request)
-{
-    int ranks = ow_group_of(group)->whole.peer_count;
-    struct running *running = NULL;
-    ow_enter(group->context);
-    int status = check(ow_group_channel(ow_group_of(group)), collective);
-    if (status == ONWARD_OK && !(running = copy_description(collective, (size_t)ranks)))
-        status = onward_fail_errno("cannot start this %s", kinds[collective->kind].name);
-    if (running) {
-        running->runner.group = ow_group_of(group);
-        running->runner.group->references++;
-        running->runner.error_text = NULL;
-        write_plan(&running->runner.plan, running->runner.group, &running->collective, ONWARD_OK);
-        if (finalizing) {
-            running->runner.plan.name = "finalize";
-            running->runner.plan.tag = OW_FINALIZE_TAG;
-        }
-        status = running->runner.plan.status;
-        if (status == ONWARD_OK)
-            status = ow_plan_start(&running->runner, end_running, request);
-        else
-            end_running(running);
-    } else {
-        if (status == ONWARD_ERR_TRUNCATED || status == ONWARD_ERR_MEMORY)
-            ow_collective_refuse(ow_group_of(group), collective, status);
-        release_description(collective, ranks);
-    }
-    ow_leave(group->context);
+    if (OW_UNLIKELY(ow_collectives_of(ow_plan_group(plan))->silent))
+        return refuse_simulated();
+    int status = ow_plan_start(plan, NULL, request);
+    if (OW_UNLIKELY(status != ONWARD_OK))
+        ow_plan_give_up(plan);
     return status;
 }
 
 int onward_collective_start(onward_group *group, const struct onward_collective *collective,
                             onward_request **request)
 {
-    return start(group, collective, false, request);
+    onward_context *context = group->context;
+    int status = ONWARD_OK;
+    ow_enter(context);
+    struct ow_plan *plan = check_and_keep(ow_group_of(group), collective, &status);
+    if (plan)
+        plan->tag = onward_reserve_tag(plan->head.group);
+    if ((status = submit(plan, status, group, collective)) == ONWARD_OK) {
+        if (OW_UNLIKELY((status = start(plan, request)) != ONWARD_OK))
+            ow_plan_release_description(plan);
+        ow_plan_release(plan);
+    }
+    ow_leave(context);
+    return status;
 }
 
+/* Only basic is asked, and no set-up is waited for, since ranks may have skipped collectives. */
 int ow_start_finalize_barrier(onward_group *world, onward_request **request)
 {
-    return start(world, &(struct onward_collective){.kind = ONWARD_BARRIER}, true, request);
+    int status = ONWARD_OK;
+    ow_enter(world->context);
+    struct ow_plan *plan =
+        check_and_keep(ow_group_of(world), &(struct onward_collective){ONWARD_BARRIER}, &status);
+    if (plan) {
+        plan->name = "finalize";
+        plan->tag = OW_FINALIZE_TAG;
+        plan->writer = ow_group_of(world)->selection->count - 1;
+        ow_write_kept_plan(plan);
+        status = start(plan, request);
+        ow_plan_release(plan);
+    }
+    ow_leave(world->context);
+    return status;
+}
+
+void onward_coll_nest(onward_coll_plan *plan, onward_group *group,
+                      const struct onward_collective *collective)
+{
+    struct ow_plan *outer = ow_plan_of(plan);
+    struct onward_collective flagged = *collective;
+    bool same_group = group == plan->group;
+    flagged.kind |= same_group && plan->remote_size ? ONWARD_ACROSS : 0;
+    flagged.kind |= plan->unlocked && collective->reduction ? ONWARD_UNLOCKED : 0;
+    /* In a plan with a flaw, scratch memory may be missing, which is no further error. */
+    int status = outer->flaw;
+    struct ow_plan *nested = check_and_keep(ow_group_of(group), &flagged, &status);
+    if (!nested) {
+        ow_plan_spoil(outer, status);
+        return;
+    }
+    nested->nested = true;
+    nested->head.persistent = plan->persistent;
+    if (same_group) {
+        nested->writer = outer->writer + 1;
+        ow_write_kept_plan(nested);
+    } else {
+        ow_submit_plan(nested);
+    }
+    if (nested->flaw != ONWARD_OK)
+        ow_plan_spoil(outer, nested->flaw);
+    ow_plan_add_nested(outer, nested);
+}
+
+/* Persistent plans */
+
+static int init(onward_group *group, const struct onward_collective *collective,
+                void (*write)(void *argument, onward_coll_plan *plan), void *argument,
+                onward_coll_plan **made)
+{
+    onward_context *context = group->context;
+    int status = ONWARD_OK;
+    ow_enter(context);
+    struct ow_plan *plan = check_and_keep(ow_group_of(group), collective, &status);
+    if (plan) {
+        plan->head.persistent = true;
+        plan->write = write;
+        plan->argument = argument;
+    }
+    if (plan && write) {
+        plan->name = "plan";
+        plan->writer = -1; /* what it nests may go to any component */
+    }
+    if ((status = submit(plan, status, group, collective)) == ONWARD_OK)
+        *made = &plan->head;
+    ow_leave(context);
+    return status;
+}
+
+int onward_collective_init(onward_group *group, const struct onward_collective *collective,
+                           onward_coll_plan **plan)
+{
+    return init(group, collective, NULL, NULL, plan);
+}
+
+int onward_coll_plan_create(onward_group *group, const struct onward_reduction *reduction,
+                            void (*write)(void *argument, onward_coll_plan *plan), void *argument,
+                            onward_coll_plan **plan)
+{
+    return init(group, &(struct onward_collective){ONWARD_BARRIER, .reduction = reduction}, write,
+                argument, plan);
+}
+
+int onward_coll_plan_start(onward_coll_plan *plan, onward_request **request)
+{
+    onward_context *context = plan->group->context;
+    ow_enter(context);
+    int status = ow_plan_of(plan)->run
+                     ? onward_fail(ONWARD_ERR_STATE, "the plan is running; wait for it first")
+                     : start(ow_plan_of(plan), request);
+    ow_leave(context);
+    return status;
+}
+
+void onward_coll_plan_free(onward_coll_plan *plan)
+{
+    if (!plan)
+        return;
+    onward_context *context = plan->group->context;
+    ow_enter(context);
+    ow_plan_release(ow_plan_of(plan));
+    ow_leave(context);
 }
 
 int onward_combine(const struct onward_reduction *reduction, const struct onward_buffer *left,
                    const struct onward_buffer *right)
 {
     char *workspace = NULL;
-    int status = check_elements(reduction, left->length);
-    if (status == ONWARD_OK &&
-        (!is_sound(left) || !is_sound(right) || left->length != right->length))
-        status = onward_fail(ONWARD_ERR_ARGUMENT, "combining needs two buffers of one length");
+    int status = ow_check_buffer_pair(reduction, left, right);
     if (status == ONWARD_OK && (left->layout || right->layout) &&
-        !(workspace = malloc(2 * ow_batch_size(reduction))))
+        !(workspace = malloc(ow_workspace_size(reduction))))
         status = onward_fail_errno("cannot combine buffers");
     if (status == ONWARD_OK && left->length > 0)
-        ow_place_combine(reduction, ow_place_of(left), ow_place_of(right), ow_place_of(right),
-                         left->length, workspace);
+        ow_position_combine(reduction, onward_position_of(left), onward_position_of(right),
+                            onward_position_of(right), left->length, workspace);
     free(workspace);
     ow_buffer_release(left);
     ow_buffer_release(right);
-    release_reduction(reduction);
+    ow_reduction_release(reduction);
     return status;
 }

@@ -1,5 +1,5 @@
 /* The common cases, each of which only fills in a description. */
-#include "coll/group.h"
+#include "group/group.h"
 
 #include <onward/coll.h>
 

@@ -1,5 +1,5 @@
 /* The predefined reductions: plain loops, which the compiler turns into vector code. */
-#include "coll/place.h"
+#include <onward/coll.h>
 
 #ifdef __clang__
 #define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")

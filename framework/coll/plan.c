@@ -1,3 +1,4 @@
+/* Writing a plan, and reading it back. */
 #include "coll/plan.h"
 
 #include <stdlib.h>
@@ -8,54 +9,47 @@ struct ow_scratch {
     max_align_t bytes[];
 };
 
+void ow_plan_init(struct ow_plan *plan, struct ow_group *group,
+                  const struct onward_collective *collective, bool unlocked, int flaw)
+{
+    plan->head.group = &group->base;
+    plan->head.collective = collective;
+    plan->head.rank = group->base.rank;
+    plan->head.size = group->size;
+    plan->head.remote_size = group->whole.peer_count - group->size;
+    plan->head.oversubscribed = ow_collectives_of(group)->oversubscribed;
+    plan->head.persistent = false;
+    plan->head.unlocked = unlocked;
+    plan->name = NULL;
+    plan->writer = 0;
+    plan->flaw = flaw;
+    plan->actions = plan->inline_actions;
+    plan->capacity = flaw == ONWARD_OK ? OW_INLINE_ACTIONS : 0;
+    plan->count = plan->merges = plan->scratch_used = 0;
+    plan->nests = plan->has_float_mode = false;
+    plan->workspace = NULL;
+    plan->allocated = NULL;
+}
+
 static bool has_layout(const struct onward_collective *collective)
 {
     return collective->in.layout || collective->out.layout;
 }
 
-void ow_plan_init(struct ow_plan *plan, struct ow_group *group,
-                  const struct onward_collective *collective, const char *name, int status)
+/* A writer of the program's own may combine in buffers that the description does not name. */
+void ow_plan_begin_writing(struct ow_plan *plan)
 {
-    plan->collective = collective;
-    plan->name = name;
-    plan->channel = ow_group_channel(group);
-    plan->rank = plan->channel->rank;
-    plan->size = plan->channel->peer_count;
-    plan->tag = onward_reserve_tag(&group->base);
-    plan->crowded = group->world->crowded;
-    plan->status = status;
-    plan->lost_rank = ONWARD_ANY_SOURCE;
-    plan->actions = plan->inline_actions;
-    plan->capacity = status == ONWARD_OK ? OW_INLINE_ACTIONS : 0;
-    plan->count = plan->next = plan->transfers = plan->scratch_used = 0;
-    plan->allocated = NULL;
-    plan->workspace = NULL;
-    if (collective->reduction && has_layout(collective))
+    const struct onward_collective *collective = plan->head.collective;
+    if (collective->reduction && (has_layout(collective) || collective->kind == ONWARD_BARRIER))
         plan->workspace =
-            (char *)ow_plan_scratch(plan, 2 * ow_batch_size(collective->reduction)).at;
+            (char *)onward_coll_scratch(&plan->head, ow_workspace_size(collective->reduction)).at;
 }
 
-void ow_plan_give_up(const struct ow_plan *plan, const struct ow_action *action)
+void ow_plan_free_parts(struct ow_plan *plan)
 {
-    onward_request *request;
-    int status = ONWARD_AGAIN;
-    if (action->verb == OW_SEND)
-        status = onward_isend(plan->channel, NULL, 0, action->peer, plan->tag, &request);
-    else if (action->verb <= OW_ABSORB)
-        status = onward_irecv(plan->channel, NULL, 0, action->peer, plan->tag, &request);
-    if (status == ONWARD_OK)
-        onward_request_free(request);
-}
-
-static void give_up_the_rest(struct ow_plan *plan)
-{
-    for (; plan->next < plan->count; plan->next++)
-        ow_plan_give_up(plan, &plan->actions[plan->next]);
-}
-
-void ow_plan_finish(struct ow_plan *plan)
-{
-    give_up_the_rest(plan);
+    for (size_t i = 0; OW_UNLIKELY(plan->nests) && i < plan->count; i++)
+        if (plan->actions[i].verb == ONWARD_COLL_NEST)
+            ow_plan_release(plan->actions[i].nested);
     if (plan->actions != plan->inline_actions)
         free(plan->actions);
     while (plan->allocated) {
@@ -65,34 +59,50 @@ void ow_plan_finish(struct ow_plan *plan)
     }
 }
 
-static void run_out_of_memory(struct ow_plan *plan, size_t length)
+void ow_plan_spoil(struct ow_plan *plan, int flaw)
 {
-    plan->status = onward_fail_errno("cannot get %zu bytes for this %s", length, plan->name);
-    give_up_the_rest(plan);
-    plan->capacity = plan->count; /* every action finds the list of a failed plan full */
+    if (plan->flaw != ONWARD_OK)
+        return;
+    plan->flaw = flaw;
+    for (size_t i = 0; i < plan->count; i++)
+        ow_action_give_up(plan, &plan->actions[i]);
+    plan->capacity = plan->count; /* so that each later action finds the list full */
+    plan->merges = 0;
 }
 
-struct ow_place ow_plan_scratch(struct ow_plan *plan, size_t length)
+static void run_out_of_memory(struct ow_plan *plan, size_t length)
+{
+    if (plan->flaw == ONWARD_OK)
+        ow_plan_spoil(plan, onward_fail_errno("cannot get %zu bytes for this %s", length,
+                                              onward_collective_name(plan->head.collective->kind)));
+}
+
+void *ow_plan_allocate(struct ow_plan *plan, size_t length)
 {
     if (length <= OW_INLINE_SCRATCH - plan->scratch_used) {
         char *bytes = plan->inline_scratch + plan->scratch_used;
         plan->scratch_used += length + -length % alignof(max_align_t);
-        return (struct ow_place){.at = (uintptr_t)bytes};
+        return bytes;
     }
     struct ow_scratch *scratch = malloc(sizeof *scratch + length);
-    if (!scratch) {
-        if (plan->status == ONWARD_OK)
-            run_out_of_memory(plan, length);
-        return (struct ow_place){0};
-    }
+    if (!scratch)
+        return NULL;
     scratch->next = plan->allocated;
     plan->allocated = scratch;
-    return (struct ow_place){.at = (uintptr_t)scratch->bytes};
+    return scratch->bytes;
 }
 
-static bool grow(struct ow_plan *plan)
+struct onward_position onward_coll_scratch(onward_coll_plan *plan, size_t length)
 {
-    if (plan->status != ONWARD_OK)
+    void *bytes = ow_plan_allocate(ow_plan_of(plan), length);
+    if (OW_UNLIKELY(!bytes))
+        run_out_of_memory(ow_plan_of(plan), length);
+    return onward_position_at(bytes);
+}
+
+static OW_NOINLINE bool grow(struct ow_plan *plan)
+{
+    if (plan->flaw != ONWARD_OK)
         return false;
     size_t used = plan->count * sizeof *plan->actions;
     struct ow_action *actions = malloc(4 * used);
@@ -108,79 +118,152 @@ static bool grow(struct ow_plan *plan)
     return true;
 }
 
-/* The caller fills in the places. NULL if there is nothing to fill in. */
-OW_INLINE struct ow_action *add(struct ow_plan *plan, enum ow_verb verb, int peer, size_t length)
+/* The caller fills in the rest. NULL if the plan has a flaw. */
+OW_INLINE struct ow_action *add(struct ow_plan *plan, enum onward_coll_verb verb, int peer,
+                                size_t length)
 {
-    if (length == 0 && verb != OW_WAIT)
+    if (OW_UNLIKELY(plan->count == plan->capacity) && !grow(plan))
         return NULL;
-    if (OW_UNLIKELY(plan->count == plan->capacity) && !grow(plan)) {
-        ow_plan_give_up(plan, &(struct ow_action){.verb = (uint8_t)verb, .peer = peer});
-        return NULL;
-    }
     struct ow_action *action = &plan->actions[plan->count++];
     action->verb = (uint8_t)verb;
+    action->merges = false;
     action->peer = peer;
     action->length = length;
+    action->request = NULL;
     return action;
 }
 
-void ow_plan_send(struct ow_plan *plan, int peer, struct ow_place from, size_t length)
+static OW_NOINLINE void give_up_message(const struct ow_plan *plan, enum onward_coll_verb verb,
+                                        int peer)
 {
-    struct ow_action *action = add(plan, OW_SEND, peer, length);
-    if (action)
-        action->data = from;
+    ow_action_give_up(plan, &(struct ow_action){.verb = (uint8_t)verb, .peer = peer});
 }
 
-void ow_plan_receive(struct ow_plan *plan, int peer, struct ow_place to, size_t length)
+OW_INLINE struct ow_action *add_message(onward_coll_plan *plan, enum onward_coll_verb verb,
+                                        int peer, struct onward_position data, size_t length)
 {
-    struct ow_action *action = add(plan, OW_RECEIVE, peer, length);
-    if (action)
-        action->data = to;
+    if (length == 0)
+        return NULL;
+    struct ow_action *action = add(ow_plan_of(plan), verb, peer, length);
+    if (OW_LIKELY(action))
+        action->data = data;
+    else
+        give_up_message(ow_plan_of(plan), verb, peer);
+    return action;
 }
 
-OW_INLINE void set_operands(struct ow_action *action, struct ow_place data, struct ow_place mine,
-                            struct ow_place to, bool mine_first)
+void onward_coll_send(onward_coll_plan *plan, int peer, struct onward_position from, size_t length)
 {
+    add_message(plan, ONWARD_COLL_SEND, peer, from, length);
+}
+
+void onward_coll_receive(onward_coll_plan *plan, int peer, struct onward_position to, size_t length)
+{
+    add_message(plan, ONWARD_COLL_RECEIVE, peer, to, length);
+}
+
+OW_INLINE void add_local(onward_coll_plan *plan, enum onward_coll_verb verb,
+                         struct onward_position data, struct onward_position operand,
+                         struct onward_position to, size_t length)
+{
+    struct ow_action *action = length > 0 ? add(ow_plan_of(plan), verb, 0, length) : NULL;
     if (!action)
         return;
     action->data = data;
-    action->mine = mine;
+    action->operand = operand;
     action->to = to;
-    action->mine_first = mine_first;
 }
 
-void ow_plan_copy(struct ow_plan *plan, struct ow_place from, struct ow_place to, size_t length)
+void onward_coll_copy(onward_coll_plan *plan, struct onward_position from,
+                      struct onward_position to, size_t length)
 {
-    if (!ow_same_place(from, to))
-        set_operands(add(plan, OW_COPY, 0, length), from, from, to, false);
+    if (!onward_same_position(from, to))
+        add_local(plan, ONWARD_COLL_COPY, from, from, to, length);
 }
 
-void ow_plan_combine(struct ow_plan *plan, struct ow_place left, struct ow_place right,
-                     struct ow_place to, size_t length)
+void onward_coll_combine(onward_coll_plan *plan, struct onward_position left,
+                         struct onward_position right, struct onward_position to, size_t length)
 {
-    set_operands(add(plan, OW_COMBINE, 0, length), left, right, to, false);
+    add_local(plan, ONWARD_COLL_COMBINE, left, right, to, length);
 }
 
 /* Stands for the spare memory that an absorbing receive does without. */
 static const struct onward_buffer no_spare;
 
-struct ow_place ow_plan_spare(struct ow_plan *plan, size_t length)
+struct onward_position onward_coll_spare(onward_coll_plan *plan, size_t length)
 {
     const struct onward_reduction *reduction = plan->collective->reduction;
-    if (length > OW_INLINE_SCRATCH && reduction->unaligned &&
+    if (length > OW_INLINE_SCRATCH && reduction->unaligned && !plan->unlocked &&
         ONWARD_PIECE_ALIGNMENT % reduction->element == 0 && !has_layout(plan->collective))
-        return (struct ow_place){.buffer = &no_spare};
-    return ow_plan_scratch(plan, length);
+        return (struct onward_position){.buffer = &no_spare};
+    return onward_coll_scratch(plan, length);
 }
 
-void ow_plan_merge(struct ow_plan *plan, int peer, struct ow_place spare, struct ow_place mine,
-                   struct ow_place to, size_t length)
+void onward_coll_merge(onward_coll_plan *plan, int peer, struct onward_position spare,
+                       struct onward_position mine, struct onward_position to, size_t length)
 {
-    enum ow_verb verb = spare.buffer == &no_spare ? OW_ABSORB : OW_MERGE;
-    set_operands(add(plan, verb, peer, length), spare, mine, to, plan->rank < peer);
+    bool absorbs = spare.buffer == &no_spare;
+    struct ow_action *action =
+        add_message(plan, absorbs ? ONWARD_COLL_ABSORB : ONWARD_COLL_RECEIVE, peer, spare, length);
+    if (!action)
+        return;
+    action->operand = mine;
+    action->to = to;
+    action->merges = !absorbs;
+    ow_plan_of(plan)->merges += !absorbs;
+    ow_plan_of(plan)->has_float_mode |= absorbs;
 }
 
-void ow_plan_wait(struct ow_plan *plan)
+void onward_coll_wait(onward_coll_plan *plan)
 {
-    add(plan, OW_WAIT, 0, 0);
+    struct ow_plan *self = ow_plan_of(plan);
+    size_t end = self->count, first = end;
+    add(self, ONWARD_COLL_WAIT, 0, 0);
+    while (self->merges > 0)
+        self->merges -= self->actions[--first].merges;
+    for (size_t i = first; i < end; i++) {
+        const struct ow_action *merge = &self->actions[i];
+        bool mine_first = plan->rank < merge->peer;
+        if (merge->merges)
+            add_local(plan, ONWARD_COLL_COMBINE, mine_first ? merge->operand : merge->data,
+                      mine_first ? merge->data : merge->operand, merge->to, merge->length);
+    }
+}
+
+void onward_coll_add_step(onward_coll_plan *plan, const struct onward_coll_step *step,
+                          void *argument)
+{
+    struct ow_plan *self = ow_plan_of(plan);
+    struct ow_action made = {.verb = ONWARD_COLL_STEP, .step = step, .argument = argument};
+    struct ow_action *action = add(self, ONWARD_COLL_STEP, 0, 0);
+    if (action)
+        *action = made;
+    else
+        ow_action_give_up(self, &made);
+    self->has_float_mode = true;
+}
+
+void ow_plan_add_nested(struct ow_plan *plan, struct ow_plan *nested)
+{
+    struct ow_action *action = add(plan, ONWARD_COLL_NEST, 0, 0);
+    if (action) {
+        action->nested = nested;
+        plan->nests = plan->has_float_mode = true;
+    } else {
+        ow_plan_give_up(nested);
+        ow_plan_release(nested);
+    }
+}
+
+bool onward_coll_plan_read(const onward_coll_plan *plan, size_t index,
+                           struct onward_coll_action *action)
+{
+    const struct ow_plan *self = ow_plan_of(plan);
+    if (index >= self->count)
+        return false;
+    const struct ow_action *found = &self->actions[index];
+    *action =
+        (struct onward_coll_action){found->verb, found->peer, found->length,
+                                    found->verb == ONWARD_COLL_NEST ? &found->nested->head : NULL};
+    return true;
 }

@@ -29,7 +29,7 @@ struct ow_program_task {
 
 /* What a later layer keeps in a context. All are closed, which ends their operations, before any
  * is destroyed. */
-enum { OW_ATTACH_REQUESTS, OW_ATTACH_MESSAGES, OW_ATTACHMENTS };
+enum { OW_ATTACH_REQUESTS, OW_ATTACH_MESSAGES, OW_ATTACH_COLLECTIVES, OW_ATTACHMENTS };
 struct ow_attachment {
     void (*report)(struct ow_attachment *self);
     void (*close)(struct ow_attachment *self);

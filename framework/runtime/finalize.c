@@ -1,5 +1,5 @@
 /* Leaving a job: drain, fence, join the helpers, say goodbye, close, unload. */
-#include "coll/group.h"
+#include "coll/world.h"
 #include "runtime/job.h"
 
 #include <onward/runtime.h>
@@ -102,8 +102,6 @@ static int meet(void)
 void ow_world_free(struct ow_world *world)
 {
     onward_context_destroy(world->context);
-    if (world->group)
-        ow_world_destroy(world->group);
     if (world != &ow_job.first)
         free(world);
 }

@@ -1,5 +1,5 @@
 /* Joining a job: puts the layers together. */
-#include "coll/group.h"
+#include "coll/world.h"
 #include "mca/mca.h"
 #include "runtime/job.h"
 
@@ -13,8 +13,8 @@
 struct ow_job ow_job;
 
 const struct onward_framework_spec *const onward_builtin_frameworks[] = {
-    &onward_progress_framework, &onward_btl_framework, &ow_message_framework,
-    &onward_boot_framework, NULL};
+    &onward_progress_framework, &onward_btl_framework,  &ow_message_framework,
+    &onward_coll_framework,     &onward_boot_framework, NULL};
 
 static void lose_in(struct ow_world *world, int rank, const char *why)
 {
@@ -60,13 +60,6 @@ static void on_report(void)
     tell_further_contexts(report);
 }
 
-/* Unlike `crowded`, this comes from the exchange alone, so every rank finds the same. */
-static bool all_take_turns(const struct ow_hosts *hosts)
-{
-    return hosts->placement.sharing_count == hosts->size &&
-           hosts->size > onward_cpus_count(&hosts->placement.taken);
-}
-
 static int connect_world(struct ow_world *world)
 {
     const struct ow_hosts *hosts = &ow_job.hosts;
@@ -82,8 +75,7 @@ static int connect_world(struct ow_world *world)
     if (status == ONWARD_OK)
         status = ow_routes_open(&world->messenger->routes, ow_job.btl_framework, ow_job.boot);
     if (status == ONWARD_OK)
-        status = ow_world_create(world->context, world->messenger, hosts->rank, hosts->size,
-                                 all_take_turns(hosts), &world->group);
+        status = ow_world_create(world->context, world->messenger, hosts, &world->group);
     if (status == ONWARD_OK)
         status = ow_context_drive(world->context, &hosts->placement);
     if (status != ONWARD_OK)

@@ -2,12 +2,16 @@
  *
  * Every rank of a group starts the same collectives in the same order, with the same root and with
  * lengths that agree. Any number may be running at once. A reduction gives the same bits on every
- * rank, and in every run with as many ranks.
+ * rank, and in every run with the same ranks, placement and parameters. Whichever thread does its
+ * sums, they are rounded as the thread that started it would.
  *
  * ONWARD_ERR_ARGUMENT, _RANK and _IN_CALLBACK mean that nothing was started. A rank that fails
  * later (ONWARD_ERR_PEER_LOST, _TRUNCATED, _MEMORY, _CANCELLED) tells those that depend on it,
  * which end with ONWARD_ERR_PEER_LOST: none is left waiting, though some may succeed. After an
- * error the output is undefined. ONWARD_ERR_TRUNCATED means that lengths did not agree. */
+ * error the output is undefined. ONWARD_ERR_TRUNCATED means that lengths did not agree.
+ *
+ * A callback's error does not disturb a collective. It is kept for the program's next pass, test,
+ * wait or finalize. */
 #ifndef ONWARD_COLL_H
 #define ONWARD_COLL_H
 
@@ -83,7 +87,7 @@ ONWARD_API int onward_reduce(onward_group *group, const void *in, void *out, siz
 ONWARD_API int onward_allreduce(onward_group *group, const void *in, void *out, size_t count,
                                 enum onward_type type, enum onward_op op);
 
-/* These return at once, with a running schedule that is the caller's. */
+/* These return at once, with a request that is the caller's, and cannot be freed while it runs. */
 ONWARD_API int onward_ibarrier(onward_group *group, onward_request **request);
 ONWARD_API int onward_ibroadcast(onward_group *group, void *data, size_t length, int root,
                                  onward_request **request);
@@ -112,8 +116,26 @@ enum onward_collective_kind {
     ONWARD_REDUCE_SCATTER, /* all of `in` to `out`; in place, `out` starts with all of it */
     ONWARD_SCAN,           /* `in` of the ranks up to this one, to `out` */
     ONWARD_EXSCAN,         /* `in` of the ranks before this one, to `out`; rank 0's is untouched */
-    ONWARD_COLLECTIVE_KINDS
+    /* With the group's neighbours: a block for each destination, or from each source. */
+    ONWARD_NEIGHBOUR_ALLGATHER,  /* `in` to all of `out` */
+    ONWARD_NEIGHBOUR_ALLGATHERV, /* `in` to `outs` */
+    ONWARD_NEIGHBOUR_ALLTOALL,   /* all of `in` to all of `out` */
+    ONWARD_NEIGHBOUR_ALLTOALLV,  /* `ins` to `outs` */
+    ONWARD_COLLECTIVE_KINDS,
+
+    /* Flags, which all ranks add to a kind alike. */
+
+    /* On an inter-group, data goes from each side to the other, as in MPI. Blocks are for the ranks
+     * of the other side, but those of a reduce-scatter for this one's. The root gives ONWARD_ROOT,
+     * the rest of its side ONWARD_NO_RANK, and the other side the root's rank. Not in place, nor
+     * for a scan or with neighbours. */
+    ONWARD_ACROSS = 0x100,
+    /* combine() runs with no lock of the library's held, and on a helper only if the context is
+     * ONWARD_THREAD_MULTIPLE. So the collective may wait for the program's next call. */
+    ONWARD_UNLOCKED = 0x200,
 };
+
+enum { ONWARD_ROOT = -4 };
 
 /* What a rank does not use stays zero. A layout must take pieces at any offset, and more than once.
  * Each buffer, and the reduction, is released once, however the call ends. */
@@ -122,17 +144,59 @@ struct onward_collective {
     int root;
     bool in_place;
     struct onward_buffer in, out;
-    const struct onward_buffer *ins, *outs; /* one for each rank */
+    const struct onward_buffer *ins, *outs; /* one for each block */
     const struct onward_reduction *reduction;
     const size_t *lengths; /* for a reduce-scatter into unequal blocks: the bytes of each */
 };
 
-/* The first blocks; the second gives a running schedule, and copies the description with its
- * arrays and reduction. The group may be freed meanwhile. */
+/* The first blocks; the second gives a request, and copies the description with its arrays and
+ * reduction. The group may be freed meanwhile. */
 ONWARD_API int onward_collective_run(onward_group *group,
                                      const struct onward_collective *collective);
 ONWARD_API int onward_collective_start(onward_group *group,
                                        const struct onward_collective *collective,
                                        onward_request **request);
+
+/* Persistent collectives */
+
+typedef struct onward_coll_plan onward_coll_plan;
+
+/* Plans a collective once, to be run any number of times. It takes its turn among the group's
+ * collectives, and does not block. The description is copied, and released with the plan, which is
+ * the caller's. */
+ONWARD_API int onward_collective_init(onward_group *group,
+                                      const struct onward_collective *collective,
+                                      onward_coll_plan **plan);
+
+/* Runs it on what its buffers hold now. Ranks may start different plans in different orders.
+ * ONWARD_ERR_STATE while it is running; ONWARD_ERR_MEMORY. */
+ONWARD_API int onward_coll_plan_start(onward_coll_plan *plan, onward_request **request);
+
+/* Gives up the plan. A run that has started goes on. NULL is ignored. */
+ONWARD_API void onward_coll_plan_free(onward_coll_plan *plan);
+
+/* What one rank fills in of a description, for a front that takes its arguments in another form */
+
+enum onward_blocks {
+    ONWARD_BLOCKS_NONE,
+    ONWARD_BLOCKS_ONE,  /* `in` or `out` */
+    ONWARD_BLOCKS_ALL,  /* the same, with `count` equal blocks */
+    ONWARD_BLOCKS_LIST, /* `ins` or `outs`, with `count` buffers */
+};
+
+struct onward_collective_shape {
+    struct onward_side_shape {
+        enum onward_blocks blocks;
+        int count;
+    } in, out; /* when not in place */
+};
+
+/* Any thread may ask. ONWARD_ERR_RANK for the root; ONWARD_ERR_ARGUMENT for a kind that is not for
+ * this group. */
+ONWARD_API int onward_collective_shape(const onward_group *group, enum onward_collective_kind kind,
+                                       int root, struct onward_collective_shape *shape);
+
+/* Static text, such as "reduce-scatter"; NULL for what is no kind. Any thread may ask. */
+ONWARD_API const char *onward_collective_name(enum onward_collective_kind kind);
 
 #endif

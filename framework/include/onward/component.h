@@ -4,6 +4,7 @@
 
 #include <onward/boot.h>
 #include <onward/btl.h>
+#include <onward/coll_plan.h>
 #include <onward/copy.h>
 #include <onward/list.h>
 #include <onward/mca.h>

@@ -6,7 +6,7 @@
  *
  * An inter-group has two sides. Its rank and size are those of the caller's side, while messages
  * name ranks of the other. A collective on it spans both sides, as one group in which the side
- * whose rank 0 is lower in the job comes first. */
+ * whose rank 0 is lower in the job comes first, unless it is ONWARD_ACROSS. */
 #ifndef ONWARD_GROUP_H
 #define ONWARD_GROUP_H
 
@@ -24,10 +24,36 @@ ONWARD_API onward_context *onward_group_context(const onward_group *group);
 ONWARD_API int onward_group_job_rank(const onward_group *group, int rank);
 ONWARD_API int onward_group_remote_job_rank(const onward_group *group, int rank);
 
-/* Blocks. Makes a group of the same ranks. */
+/* The lowest rank of the job on the host of a rank of the group. Any thread may ask.
+ * ONWARD_ERR_RANK. */
+ONWARD_API int onward_group_host(const onward_group *group, int rank);
+
+/* Neighbours: the ranks that this one hears from, and talks to, in a neighbourhood collective. A
+ * rank may be listed several times, and its blocks then match in order. The block of
+ * ONWARD_NO_RANK is skipped. */
+enum { ONWARD_NO_RANK = -3 };
+
+struct onward_neighbours {
+    int source_count, destination_count;
+    const int *sources, *destinations;
+    /* Entries 2i and 2i + 1 are the two ways along an axis of a grid, and what is sent one way
+     * comes from the other. That matters where both are the same rank. */
+    bool grid;
+};
+
+/* Gives this rank its neighbours, once, while no other thread uses the group. It copies the lists
+ * and sends nothing. ONWARD_ERR_RANK, _ARGUMENT, _STATE, _MEMORY. */
+ONWARD_API int onward_group_set_neighbours(onward_group *group,
+                                           const struct onward_neighbours *neighbours);
+
+/* They last as long as the group; NULL if it has none. Any thread may ask. */
+ONWARD_API const struct onward_neighbours *onward_group_neighbours(const onward_group *group);
+
+/* Blocks. Makes a group of the same ranks, with the same neighbours. */
 ONWARD_API int onward_group_dup(onward_group *group, onward_group **copy);
 
-/* The same as a schedule. The copy may be used once that has succeeded, and freed at any time. */
+/* The same without blocking. The copy may be used once that has succeeded, and freed at any time.
+ */
 ONWARD_API int onward_group_idup(onward_group *group, onward_group **copy,
                                  onward_request **request);
 

@@ -1,6 +1,6 @@
 /* Every collective against a model, over a sweep of lengths, roots, layouts and ways to call it.
  * Each job runs the sweep on groups of several sizes. */
-#include "coll/group.h"
+#include "coll/plan.h"
 #include "support/support.h"
 
 #include <stdlib.h>
@@ -327,18 +327,18 @@ static void try_one(onward_group *group, enum onward_collective_kind kind, size_
 
 /* Picks between the algorithms for ranks that share CPUs and those for ranks that do not, so that
  * both are tested on any machine. */
-static void pretend_crowded(onward_group *group, bool crowded)
+static void pretend_oversubscribed(onward_group *group, bool oversubscribed)
 {
-    ow_group_of(group)->world->crowded = crowded;
+    ow_collectives_of(ow_group_of(group))->oversubscribed = oversubscribed;
 }
 
 static void sweep(onward_group *group, const size_t *lengths, size_t count)
 {
     uint64_t seed = (uint64_t)onward_group_size(group);
-    for (enum onward_collective_kind kind = 0; kind < ONWARD_COLLECTIVE_KINDS; kind++) {
+    for (enum onward_collective_kind kind = 0; kind <= ONWARD_EXSCAN; kind++) {
         unsigned ways = kind == ONWARD_ALLREDUCE ? 8 : kind >= ONWARD_REDUCE ? 4 : 2;
         for (unsigned i = 0; i < count * ways; i++) {
-            pretend_crowded(group, i % ways & 4);
+            pretend_oversubscribed(group, i % ways & 4);
             try_one(group, kind, lengths[i / ways], i % ways, random_next(&seed));
         }
     }
@@ -399,7 +399,7 @@ static void barrier_holds_everyone(onward_group *world)
 {
     int size = onward_group_size(world);
     for (int late = 0; late < 2 * size; late++) {
-        pretend_crowded(world, late >= size);
+        pretend_oversubscribed(world, late >= size);
         if (onward_group_rank(world) == late % size)
             pause_for(5 * ONWARD_MILLISECOND);
         int64_t entered = onward_now(), last_entry;
@@ -426,7 +426,7 @@ static void sums_repeat_exactly(onward_group *world)
         assert_ok(onward_broadcast(world, first, count * sizeof *first, 0));
         for (int round = 0; round < 6; round++) {
             onward_request *request = NULL;
-            pretend_crowded(world, round < 3);
+            pretend_oversubscribed(world, round < 3);
             pause_for((int64_t)(random_next(&seed) % 500) * ONWARD_MICROSECOND);
             assert_ok(round % 2
                           ? onward_allreduce(world, mine, again, count, ONWARD_DOUBLE, ONWARD_SUM)
@@ -437,7 +437,7 @@ static void sums_repeat_exactly(onward_group *world)
         }
     }
     /* The two zeros compare equal, so the operands' order decides which is the maximum. */
-    pretend_crowded(world, false);
+    pretend_oversubscribed(world, false);
     double zero = onward_group_rank(world) % 2 ? 0.0 : -0.0;
     assert_ok(onward_allreduce(world, &zero, again, 1, ONWARD_DOUBLE, ONWARD_MAX));
     first[0] = again[0];

@@ -1,5 +1,5 @@
 /* Whatever goes wrong in a collective, every rank comes out of it, and the group still works. */
-#include "coll/group.h"
+#include "coll/plan.h"
 #include "support/support.h"
 
 #include <signal.h>
@@ -141,7 +141,7 @@ static void a_death_reaches_everyone(onward_group *world)
     }
     for (size_t count = COUNT(data); count > 0; count /= 200) {
         onward_request *request;
-        ow_group_of(world)->crowded = count == 1;
+        ow_collectives_of(ow_group_of(world))->oversubscribed = count == 1;
         assert_int_equal(onward_allreduce(world, data, data, count, ONWARD_DOUBLE, ONWARD_SUM),
                          ONWARD_ERR_PEER_LOST);
         assert_ok(onward_iallreduce(world, data, data, count, ONWARD_DOUBLE, ONWARD_SUM, &request));
@@ -173,8 +173,7 @@ static void pack_nothing(const struct onward_buffer *from, size_t offset, void *
 }
 
 /* These tell the sanitizers to let malloc() fail. */
-const char *__asan_default_options(void) __attribute__((visibility("default")));
-const char *__asan_default_options(void)
+__attribute__((visibility("default"))) const char *__asan_default_options(void)
 {
     return "allocator_may_return_null=1";
 }

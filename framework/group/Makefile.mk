@@ -1,0 +1,5 @@
+libonward_la_SOURCES += \
+    framework/group/create.c \
+    framework/group/group.c \
+    framework/group/group.h \
+    framework/group/neighbours.c
