@@ -19,6 +19,7 @@ pkginclude_HEADERS = \
     framework/include/onward/copy.h \
     framework/include/onward/group.h \
     framework/include/onward/inspect.h \
+    framework/include/onward/launch.h \
     framework/include/onward/list.h \
     framework/include/onward/mca.h \
     framework/include/onward/message.h \

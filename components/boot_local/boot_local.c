@@ -1,8 +1,7 @@
 /* Joins a job of onward-run, or makes a job of one. */
-#include "protocol.h"
-
 #include <fcntl.h>
 #include <onward/component.h>
+#include <onward/launch.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -21,7 +20,7 @@ static struct state {
     bool launched; /* with no link, this is a copy that fork() made */
     const struct onward_boot_setup *setup;
     onward_event *watch;
-    struct launch_buffer input, gathered;
+    struct onward_launch_buffer input, gathered;
     bool awaited; /* a blob has gone out, and its answer is not back */
     int failure;  /* what every exchange now returns */
     char why[256];
@@ -39,9 +38,9 @@ static bool send_all(const void *bytes, size_t length, int flags)
 }
 
 /* It blocks only briefly, since the launcher always reads. */
-static bool tell(enum launch_kind kind, int value, const void *data, size_t length)
+static bool tell(enum onward_launch_kind kind, int value, const void *data, size_t length)
 {
-    struct launch_header header = {kind, value, length};
+    struct onward_launch_header header = {kind, value, length};
     pthread_mutex_lock(&sending);
     bool sent =
         send_all(&header, sizeof header, MSG_NOSIGNAL) && send_all(data, length, MSG_NOSIGNAL);
@@ -99,34 +98,35 @@ static int refuse_foreign_launcher(void)
     return ONWARD_OK;
 }
 
-static bool reach_door(const uint64_t door[DOOR_FIELDS])
+static bool reach_door(const uint64_t door[ONWARD_DOOR_FIELDS])
 {
     struct sockaddr_un address;
     struct stat file;
-    door_secret = door[DOOR_SECRET];
-    door_fd = (int)door[DOOR_DESCRIPTOR];
-    if (fstat(door_fd, &file) == 0 && S_ISSOCK(file.st_mode) && file.st_ino == door[DOOR_INODE])
+    door_secret = door[ONWARD_DOOR_SECRET];
+    door_fd = (int)door[ONWARD_DOOR_DESCRIPTOR];
+    if (fstat(door_fd, &file) == 0 && S_ISSOCK(file.st_mode) &&
+        file.st_ino == door[ONWARD_DOOR_INODE])
         return fcntl(door_fd, F_SETFD, FD_CLOEXEC) == 0;
-    socklen_t length = launch_address(door[DOOR_NAME], &address);
+    socklen_t length = onward_launch_address(door[ONWARD_DOOR_NAME], &address);
     door_fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     return door_fd >= 0 && connect(door_fd, (struct sockaddr *)&address, length) == 0;
 }
 
 /* Hands the launcher its end of the link. */
-static int knock(const uint64_t door[DOOR_FIELDS], long rank, int far_end)
+static int knock(const uint64_t door[ONWARD_DOOR_FIELDS], long rank, int far_end)
 {
-    struct launch_hello hello = {door[DOOR_SECRET], (uint64_t)rank};
+    struct onward_launch_hello hello = {door[ONWARD_DOOR_SECRET], (uint64_t)rank};
     if (reach_door(door) &&
         onward_descriptor_send(door_fd, (struct onward_blob){0},
                                (struct onward_blob){&hello, sizeof hello}, far_end))
         return ONWARD_OK;
     return onward_fail_errno("cannot reach onward-run (if its job is over, unset %s)",
-                             LAUNCH_VARIABLE);
+                             ONWARD_LAUNCH_VARIABLE);
 }
 
 static int local_socket(void)
 {
-    struct launch_hello hello = {door_secret, LAUNCH_NO_RANK};
+    struct onward_launch_hello hello = {door_secret, ONWARD_LAUNCH_NO_RANK};
     if (door_fd < 0)
         return socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     return onward_descriptor_request(door_fd, (struct onward_blob){0},
@@ -135,17 +135,18 @@ static int local_socket(void)
 
 static int await_welcome(long rank, struct onward_cpus *allowed)
 {
-    char bytes[sizeof(struct launch_header) + sizeof *allowed];
-    struct launch_frame frame;
+    char bytes[sizeof(struct onward_launch_header) + sizeof *allowed];
+    struct onward_launch_frame frame;
     /* The launcher writes it in one piece. */
     ssize_t length = ONWARD_RETRY(recv(link_fd, bytes, sizeof bytes, MSG_WAITALL));
-    if (length != sizeof bytes || launch_decode(bytes, sizeof bytes, &frame) != ONWARD_OK ||
-        frame.kind != LAUNCH_WELCOME || frame.extent != sizeof bytes ||
-        (frame.value != 0 && (rank < 0 || rank >= frame.value || frame.value > LAUNCH_RANKS_MAX)))
+    if (length != sizeof bytes || onward_launch_decode(bytes, sizeof bytes, &frame) != ONWARD_OK ||
+        frame.kind != ONWARD_LAUNCH_WELCOME || frame.extent != sizeof bytes ||
+        (frame.value != 0 &&
+         (rank < 0 || rank >= frame.value || frame.value > ONWARD_LAUNCH_RANKS_MAX)))
         return onward_fail(ONWARD_ERR_STATE,
                            "onward-run did not admit this process as rank %ld: the rank has "
                            "ended, or ONWARD_RANK or %s was changed",
-                           rank, LAUNCH_VARIABLE);
+                           rank, ONWARD_LAUNCH_VARIABLE);
     if (frame.value == 0)
         return ONWARD_OK; /* a rank started this process, which is a job of its own */
     self = (struct state){.rank = (int)rank, .size = frame.value, .launched = true};
@@ -166,12 +167,12 @@ static void raise_link(void)
 
 static int join_launcher(const char *variable, struct onward_cpus *allowed)
 {
-    uint64_t door[DOOR_FIELDS];
-    if (!launch_parse_door(variable, door))
+    uint64_t door[ONWARD_DOOR_FIELDS];
+    if (!onward_launch_parse_door(variable, door))
         return onward_fail(ONWARD_ERR_PROTOCOL,
                            "%s does not come from the onward-run of Onward %s, which this program "
                            "uses: start it with that one, or unset the variable",
-                           LAUNCH_VARIABLE, onward_version());
+                           ONWARD_LAUNCH_VARIABLE, onward_version());
     int pair[2];
     if ((errno = pthread_atfork(NULL, NULL, forget_link)) != 0 ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) != 0)
@@ -183,14 +184,16 @@ static int join_launcher(const char *variable, struct onward_cpus *allowed)
     close(pair[1]);
     if (status == ONWARD_OK)
         status = await_welcome(rank, allowed);
-    if (!self.launched)
+    if (self.launched)
+        unsetenv("PMI_FD"); /* onward-run's trap for another MPI, which a child may well use */
+    else
         close_link();
     return status;
 }
 
 static int join(int *rank, int *size, struct onward_cpus *allowed)
 {
-    const char *variable = getenv(LAUNCH_VARIABLE);
+    const char *variable = getenv(ONWARD_LAUNCH_VARIABLE);
     self = (struct state){.size = 1};
     int status = refuse_foreign_launcher();
     if (status == ONWARD_OK && variable && *variable)
@@ -219,21 +222,21 @@ static int hang_up(int status, const char *why)
     return 1;
 }
 
-static int obey(const struct launch_frame *frame)
+static int obey(const struct onward_launch_frame *frame)
 {
     char why[200];
     switch (frame->kind) {
-    case LAUNCH_GATHERED:
+    case ONWARD_LAUNCH_GATHERED:
         if (!self.awaited)
             return ONWARD_ERR_PROTOCOL;
         self.gathered.length = 0;
-        if (!launch_reserve(&self.gathered, frame->length))
+        if (!onward_launch_reserve(&self.gathered, frame->length))
             return ONWARD_ERR_MEMORY;
         memcpy(self.gathered.bytes, frame->data, frame->length);
         self.gathered.length = frame->length;
         self.awaited = false;
         return ONWARD_OK;
-    case LAUNCH_LOST:
+    case ONWARD_LAUNCH_LOST:
         if (frame->value < 0 || frame->value >= self.size || frame->value == self.rank)
             return ONWARD_ERR_PROTOCOL;
         snprintf(why, sizeof why, "%.*s", (int)frame->length, frame->data);
@@ -242,9 +245,9 @@ static int obey(const struct launch_frame *frame)
         self.failure = ONWARD_ERR_PEER_LOST;
         self.setup->lost(frame->value, why);
         return ONWARD_OK;
-    case LAUNCH_REPORT:
+    case ONWARD_LAUNCH_REPORT:
         self.setup->report();
-        tell(LAUNCH_REPORTED, 0, NULL, 0);
+        tell(ONWARD_LAUNCH_REPORTED, 0, NULL, 0);
         return ONWARD_OK;
     default:
         return ONWARD_ERR_PROTOCOL;
@@ -254,10 +257,10 @@ static int obey(const struct launch_frame *frame)
 static int on_readable(onward_event *watch, unsigned ready, void *argument)
 {
     (void)watch, (void)ready, (void)argument;
-    struct launch_buffer *input = &self.input;
-    struct launch_frame frame;
+    struct onward_launch_buffer *input = &self.input;
+    struct onward_launch_frame frame;
     int status = ONWARD_ERR_MEMORY;
-    if (launch_reserve(input, 4096)) {
+    if (onward_launch_reserve(input, 4096)) {
         ssize_t length = recv(link_fd, input->bytes + input->length,
                               input->capacity - input->length, MSG_DONTWAIT);
         if (length < 0 && (errno == EAGAIN || errno == EINTR || link_fd < 0))
@@ -265,9 +268,9 @@ static int on_readable(onward_event *watch, unsigned ready, void *argument)
         if (length <= 0)
             return hang_up(ONWARD_ERR_PEER_LOST, "onward-run has gone");
         input->length += (size_t)length;
-        while ((status = launch_decode(input->bytes, input->length, &frame)) == ONWARD_OK &&
+        while ((status = onward_launch_decode(input->bytes, input->length, &frame)) == ONWARD_OK &&
                (status = obey(&frame)) == ONWARD_OK)
-            launch_drop(input, frame.extent);
+            onward_launch_drop(input, frame.extent);
     }
     if (status == ONWARD_AGAIN)
         return 1;
@@ -282,7 +285,7 @@ static int attach(const struct onward_boot_setup *setup)
     if (!self.launched)
         return ONWARD_OK;
     if (setup->survive)
-        tell(LAUNCH_SURVIVE, 0, NULL, 0); /* the watch will notice a broken link */
+        tell(ONWARD_LAUNCH_SURVIVE, 0, NULL, 0); /* the watch will notice a broken link */
     onward_context_lock(setup->context);
     int status = onward_watch_add(setup->context, link_fd, ONWARD_READABLE | ONWARD_PASSIVE,
                                   on_readable, NULL, &self.watch);
@@ -316,27 +319,27 @@ static int exchange_locked(struct onward_blob mine, struct onward_blob *all)
     if (self.failure)
         return onward_fail(self.failure, "%s", self.why);
     self.awaited = true;
-    tell(LAUNCH_BLOB, 0, mine.data, mine.length);
+    tell(ONWARD_LAUNCH_BLOB, 0, mine.data, mine.length);
     status = await_answer();
     if (status == ONWARD_OK &&
-        !launch_split(self.gathered.bytes, self.gathered.length, all, self.size))
+        !onward_launch_split(self.gathered.bytes, self.gathered.length, all, self.size))
         return onward_fail(ONWARD_ERR_PROTOCOL, "onward-run sent a malformed exchange");
     return status;
 }
 
 static int exchange(struct onward_blob mine, struct onward_blob *all)
 {
-    if (mine.length > LAUNCH_BLOB_MAX)
+    if (mine.length > ONWARD_LAUNCH_BLOB_MAX)
         return onward_fail(ONWARD_ERR_ARGUMENT, "a rank may exchange %d bytes at once, not %zu",
-                           LAUNCH_BLOB_MAX, mine.length);
+                           ONWARD_LAUNCH_BLOB_MAX, mine.length);
     if (self.size == 1) {
         /* The caller may free its own bytes while it still reads these. */
-        struct launch_buffer copy = {0};
-        if (!launch_reserve(&copy, mine.length))
+        struct onward_launch_buffer copy = {0};
+        if (!onward_launch_reserve(&copy, mine.length))
             return onward_fail_errno("cannot keep this rank's address");
         if (mine.length)
             memcpy(copy.bytes, mine.data, mine.length);
-        launch_free(&self.gathered);
+        onward_launch_free(&self.gathered);
         self.gathered = copy;
         all[0] = (struct onward_blob){copy.bytes, mine.length};
         return ONWARD_OK;
@@ -359,20 +362,20 @@ static void leave(bool finalized)
             onward_event_remove(self.watch);
             onward_context_unlock(self.setup->context);
         }
-        tell(LAUNCH_LEAVE, finalized, NULL, 0);
+        tell(ONWARD_LAUNCH_LEAVE, finalized, NULL, 0);
         pthread_mutex_lock(&sending);
         close_link();
         pthread_mutex_unlock(&sending);
     }
-    launch_free(&self.input);
-    launch_free(&self.gathered);
+    onward_launch_free(&self.input);
+    onward_launch_free(&self.gathered);
     self = (struct state){0};
 }
 
 static bool abort_job(int status, const char *message)
 {
     aborting = true;
-    if (!tell(LAUNCH_ABORT, status, message, strnlen(message, LAUNCH_BLOB_MAX)))
+    if (!tell(ONWARD_LAUNCH_ABORT, status, message, strnlen(message, ONWARD_LAUNCH_BLOB_MAX)))
         return false;
     /* Stay until the launcher has judged, so that this exit fells no peer before then. */
     pthread_mutex_lock(&sending);

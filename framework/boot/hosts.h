@@ -14,6 +14,8 @@ struct ow_hosts {
     struct onward_placement placement;
 };
 
+extern const struct onward_framework_spec ow_launch_framework;
+
 /* Collective. The caller has filled in the rank, the size and placement.allowed. */
 int ow_hosts_exchange(struct ow_hosts *hosts, const struct onward_boot *boot);
 

@@ -12,9 +12,13 @@
 
 struct ow_job ow_job;
 
-const struct onward_framework_spec *const onward_builtin_frameworks[] = {
-    &onward_progress_framework, &onward_btl_framework,  &ow_message_framework,
-    &onward_coll_framework,     &onward_boot_framework, NULL};
+const struct onward_framework_spec *const onward_builtin_frameworks[] = {&onward_progress_framework,
+                                                                         &onward_btl_framework,
+                                                                         &ow_message_framework,
+                                                                         &onward_coll_framework,
+                                                                         &onward_boot_framework,
+                                                                         &ow_launch_framework,
+                                                                         NULL};
 
 static void lose_in(struct ow_world *world, int rank, const char *why)
 {

@@ -124,22 +124,43 @@ int onward_topology_describe(char *text, size_t size)
     return ONWARD_OK;
 }
 
-int onward_topology_cores(const struct onward_cpus *allowed, struct onward_cpus **cores)
+int onward_topology_split(enum onward_level level, const struct onward_cpus *allowed,
+                          struct onward_cpus **parts)
 {
+    static const hwloc_obj_type_t types[] = {
+        [ONWARD_LEVEL_HWTHREAD] = HWLOC_OBJ_PU,     [ONWARD_LEVEL_CORE] = HWLOC_OBJ_CORE,
+        [ONWARD_LEVEL_L1] = HWLOC_OBJ_L1CACHE,      [ONWARD_LEVEL_L2] = HWLOC_OBJ_L2CACHE,
+        [ONWARD_LEVEL_L3] = HWLOC_OBJ_L3CACHE,      [ONWARD_LEVEL_NUMA] = HWLOC_OBJ_NUMANODE,
+        [ONWARD_LEVEL_PACKAGE] = HWLOC_OBJ_PACKAGE, [ONWARD_LEVEL_HOST] = HWLOC_OBJ_MACHINE};
+    if (level > ONWARD_LEVEL_HOST)
+        return onward_fail(ONWARD_ERR_ARGUMENT, "a host has no level %d", (int)level);
     hwloc_topology_t topology;
     int count = load(&topology);
     if (count != ONWARD_OK)
         return count;
+    /* CPUs with two kinds of memory lie in two NUMA nodes, and count for the first. */
     struct onward_cpus *found = calloc((size_t)onward_cpus_count(allowed) + 1, sizeof *found);
-    if (found) {
-        for (hwloc_obj_t core = NULL; (core = next_core(topology, core));)
-            count += part_of(core, allowed, &found[count]);
-        *cores = found;
-    } else {
-        count = onward_fail_errno("cannot list the cores");
+    struct onward_cpus seen = {0};
+    for (hwloc_obj_t object = NULL; found;) {
+        object = level == ONWARD_LEVEL_CORE
+                     ? next_core(topology, object)
+                     : hwloc_get_next_obj_by_type(topology, types[level], object);
+        if (!object)
+            break;
+        if (part_of(object, allowed, &found[count]) && !onward_cpus_overlap(&found[count], &seen))
+            onward_cpus_add(&seen, &found[count++]);
     }
+    if (found)
+        *parts = found;
+    else
+        count = onward_fail_errno("cannot list this host's CPUs");
     hwloc_topology_destroy(topology);
     return count;
+}
+
+int onward_topology_cores(const struct onward_cpus *allowed, struct onward_cpus **cores)
+{
+    return onward_topology_split(ONWARD_LEVEL_CORE, allowed, cores);
 }
 
 /* How many levels above `object` one must climb to meet `near`. */

@@ -2,8 +2,8 @@
 #ifndef TEST_FUZZ_FRAMES_H
 #define TEST_FUZZ_FRAMES_H
 
-#include "../../components/boot_local/protocol.h"
 #include "fuzz.h"
+#include <onward/launch.h>
 
 /* Any bytes at all, but mostly a frame. Zeros stand for data that is too long to spell. */
 static inline void send_something(int fd, struct input *input)
@@ -13,7 +13,7 @@ static inline void send_something(int fd, struct input *input)
     unsigned form = pick(input, 16);
     size_t length = form == 0 ? sizeof zeros : take(input, bytes, pick(input, sizeof bytes));
     if (form != 1) {
-        struct launch_header header = {pick(input, LAUNCH_REPORT + 2), 0, length};
+        struct onward_launch_header header = {pick(input, ONWARD_LAUNCH_REPORT + 2), 0, length};
         header.value = (int)pick(input, 256) - 1;
         send(fd, &header, sizeof header, MSG_NOSIGNAL);
     }

@@ -21,9 +21,9 @@ void *must_have(void *memory)
     return memory;
 }
 
-void append(struct launch_buffer *buffer, const void *bytes, size_t length)
+void append(struct onward_launch_buffer *buffer, const void *bytes, size_t length)
 {
-    assert(launch_reserve(buffer, length));
+    assert(onward_launch_reserve(buffer, length));
     if (length)
         memcpy(buffer->bytes + buffer->length, bytes, length);
     buffer->length += length;
@@ -58,26 +58,26 @@ void rank_fell(struct job *job, struct rank *rank)
     job->broken = true;
 }
 
-static uint64_t door[DOOR_FIELDS];
+static uint64_t door[ONWARD_DOOR_FIELDS];
 
 struct caller {
     int fd;
     bool admissible;
-    struct launch_buffer heard;
+    struct onward_launch_buffer heard;
 };
 
 static void hang_up(struct caller *caller)
 {
     if (caller->fd >= 0)
         close(caller->fd);
-    launch_free(&caller->heard);
+    onward_launch_free(&caller->heard);
     caller->fd = -1;
 }
 
 /* Mostly with the true hello. */
 static void knock(struct caller *caller, uint64_t rank, struct input *input)
 {
-    struct launch_hello hello = {door[DOOR_SECRET], rank};
+    struct onward_launch_hello hello = {door[ONWARD_DOOR_SECRET], rank};
     size_t length = sizeof hello;
     unsigned flaw = pick(input, 16);
     if (flaw == 1)
@@ -98,7 +98,7 @@ static void knock(struct caller *caller, uint64_t rank, struct input *input)
     memcpy(CMSG_DATA(rights), &pair[1], sizeof *pair);
     if (flaw == 4)
         message.msg_controllen = 0;
-    assert(sendmsg((int)door[DOOR_DESCRIPTOR], &message, 0) >= 0);
+    assert(sendmsg((int)door[ONWARD_DOOR_DESCRIPTOR], &message, 0) >= 0);
     close(pair[1]);
     hang_up(caller);
     caller->fd = pair[0];
@@ -112,13 +112,15 @@ static void hear(struct caller *caller)
     for (ssize_t got; (got = recv(caller->fd, bytes, sizeof bytes, 0)) > 0;)
         append(&caller->heard, bytes, (size_t)got);
     assert(caller->admissible || caller->heard.length == 0);
-    struct launch_frame frame;
+    struct onward_launch_frame frame;
     struct onward_blob all[RANKS];
     int status;
-    while ((status = launch_decode(caller->heard.bytes, caller->heard.length, &frame)) == 0) {
-        assert(frame.kind >= LAUNCH_WELCOME);
-        assert(frame.kind != LAUNCH_GATHERED || launch_split(frame.data, frame.length, all, RANKS));
-        launch_drop(&caller->heard, frame.extent);
+    while ((status = onward_launch_decode(caller->heard.bytes, caller->heard.length, &frame)) ==
+           0) {
+        assert(frame.kind >= ONWARD_LAUNCH_WELCOME);
+        assert(frame.kind != ONWARD_LAUNCH_GATHERED ||
+               onward_launch_split(frame.data, frame.length, all, RANKS));
+        onward_launch_drop(&caller->heard, frame.extent);
     }
     assert(status == ONWARD_AGAIN);
 }
@@ -128,7 +130,8 @@ static void exchange(struct caller *callers, struct input *input)
 {
     static const char zeros[100000];
     for (int i = 0; i < RANKS; i++) {
-        struct launch_header header = {LAUNCH_BLOB, 0, pick(input, 3) * sizeof zeros / 2};
+        struct onward_launch_header header = {ONWARD_LAUNCH_BLOB, 0,
+                                              pick(input, 3) * sizeof zeros / 2};
         if (callers[i].fd >= 0 && send(callers[i].fd, &header, sizeof header, MSG_NOSIGNAL) > 0)
             send(callers[i].fd, zeros, header.length, MSG_NOSIGNAL);
     }
@@ -136,8 +139,8 @@ static void exchange(struct caller *callers, struct input *input)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    if (!door[DOOR_VERSION])
-        assert(links_open() >= 0 && launch_parse_door(getenv(LAUNCH_VARIABLE), door));
+    if (!door[ONWARD_DOOR_VERSION])
+        assert(links_open() >= 0 && onward_launch_parse_door(getenv(ONWARD_LAUNCH_VARIABLE), door));
     struct input input = {data, size};
     struct job job = {.size = RANKS, .ranks = calloc(RANKS, sizeof *job.ranks)};
     struct caller callers[RANKS];
@@ -169,7 +172,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     links_serve(&job);
     for (int i = 0; i < RANKS; i++) {
         assert(job.ranks[i].link < 0);
-        launch_free(&job.ranks[i].blob);
+        onward_launch_free(&job.ranks[i].blob);
         free(job.ranks[i].abort_message);
     }
     free(job.ranks);

@@ -14,12 +14,12 @@ static struct input input;
 static int far_end;
 
 /* The answer to an exchange. The other ranks say what this one did, give or take. */
-static void answer(struct launch_frame mine)
+static void answer(struct onward_launch_frame mine)
 {
-    static char bytes[sizeof(struct launch_header) + RANKS * 2048];
-    char *end = bytes + sizeof(struct launch_header);
+    static char bytes[sizeof(struct onward_launch_header) + RANKS * 2048];
+    char *end = bytes + sizeof(struct onward_launch_header);
     for (int rank = 0; rank < RANKS; rank++) {
-        struct launch_header header = {LAUNCH_BLOB, 0, mine.length};
+        struct onward_launch_header header = {ONWARD_LAUNCH_BLOB, 0, mine.length};
         char *blob = memcpy(end + sizeof header, mine.data, mine.length);
         unsigned change = rank == self.rank ? 0 : pick(&input, 4);
         if (change == 1)
@@ -30,7 +30,7 @@ static void answer(struct launch_frame mine)
         end = blob + header.length;
     }
     size_t length = (size_t)(end - bytes);
-    struct launch_header header = {LAUNCH_GATHERED, 0, length - sizeof header};
+    struct onward_launch_header header = {ONWARD_LAUNCH_GATHERED, 0, length - sizeof header};
     send(far_end, memcpy(bytes, &header, sizeof header), length, MSG_NOSIGNAL);
 }
 
@@ -39,10 +39,11 @@ static int launcher_acts(onward_callback *callback, void *unused)
     (void)callback, (void)unused;
     char bytes[2000];
     ssize_t got = recv(far_end, bytes, sizeof bytes, 0);
-    struct launch_frame frame;
+    struct onward_launch_frame frame;
     if (input.left == 0)
         shutdown(far_end, SHUT_WR);
-    else if (got > 0 && launch_decode(bytes, (size_t)got, &frame) == ONWARD_OK && pick(&input, 8))
+    else if (got > 0 && onward_launch_decode(bytes, (size_t)got, &frame) == ONWARD_OK &&
+             pick(&input, 8))
         answer(frame);
     else
         send_something(far_end, &input);
@@ -132,9 +133,9 @@ static void wire_up(onward_context *context)
 static void welcome(void)
 {
     struct {
-        struct launch_header header;
+        struct onward_launch_header header;
         struct onward_cpus cpus;
-    } frame = {{LAUNCH_WELCOME, RANKS, sizeof frame.cpus}};
+    } frame = {{ONWARD_LAUNCH_WELCOME, RANKS, sizeof frame.cpus}};
     if (pick(&input, 8) == 1)
         take(&input, &frame.header, sizeof frame.header);
     send(far_end, &frame, sizeof frame, MSG_NOSIGNAL);

@@ -194,7 +194,7 @@ static void sentence(struct job *job, struct rank *rank)
         /* A rank that had finalized is missed only by a script's later programs. */
         for (struct rank *other = job->ranks; other < job->ranks + job->size; other++)
             if (other != rank && (rank->stage != STAGE_FINALIZED || other->joins > rank->joins))
-                link_tell(other, LAUNCH_LOST, index, why, (size_t)length);
+                link_tell(other, ONWARD_LAUNCH_LOST, index, why, (size_t)length);
         signal_group(index, SIGKILL);
     } else if (life.asked_to_end) {
         enter(SPARING, FOR_EXIT);
@@ -209,7 +209,7 @@ static void ask_for_reports(struct job *job)
 {
     for (struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++) {
         rank->owes_report = rank->link >= 0;
-        link_tell(rank, LAUNCH_REPORT, 0, NULL, 0);
+        link_tell(rank, ONWARD_LAUNCH_REPORT, 0, NULL, 0);
     }
     blame(EXIT_TIMEOUT, "the job timed out after %g s", (double)job->timeout / 1e9);
     enter(REPORTING, FOR_REPORTS);
@@ -342,6 +342,16 @@ static void on_request_to_end(struct job *job, const struct signalfd_siginfo *in
     }
 }
 
+static void on_other_mpi(void)
+{
+    if (life.phase != RUNNING)
+        return;
+    blame(EXIT_CANNOT_RUN,
+          "a rank is a program of another MPI, so each would be a job of one; link it dynamically "
+          "and leave launch_base_redirect on, or build it with onward-mpicc");
+    enter(SPARING, 0);
+}
+
 static void take_signals(struct job *job, int signals)
 {
     for (struct signalfd_siginfo info; read(signals, &info, sizeof info) == sizeof info;) {
@@ -393,15 +403,20 @@ int run_job(struct job *job)
     int signals = catch_signals(&mask);
     guard_start(job);
     prctl(PR_SET_CHILD_SUBREAPER, 1); /* to hear when a rank's orphans end */
-    int links = links_open();
+    int links = links_open(), other_mpi = listen_for_other_mpi(job);
     life.deadline = life.limit = job->timeout ? onward_now() + job->timeout : ONWARD_FOREVER;
     spawn_ranks(job, &mask);
-    struct pollfd polled[] = {{output_start(job), POLLIN}, {signals, POLLIN}, {links, POLLIN}};
+    struct pollfd polled[] = {
+        {output_start(job), POLLIN}, {signals, POLLIN}, {links, POLLIN}, {other_mpi, POLLIN}};
     while (!polled[0].revents && (life.phase != FLUSHING || onward_now() < life.deadline)) {
         poll(polled, sizeof polled / sizeof *polled, milliseconds_until(life.deadline));
         /* In this order, whatever a reaped rank said has been heard before it is judged. */
         take_signals(job, signals);
         links_serve(job);
+        if (polled[3].revents) {
+            polled[3].fd = -1;
+            on_other_mpi();
+        }
         advance(job);
     }
     if (life.from_keyboard && life.status == 128 + SIGINT) {

@@ -22,44 +22,46 @@ int links_open(void)
     must((int)getrandom(random, sizeof random, 0), "get random numbers");
     secret = random[0];
     struct sockaddr_un address;
-    socklen_t length = launch_address(random[1], &address);
+    socklen_t length = onward_launch_address(random[1], &address);
     door = must(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "make a socket");
     must(bind(door, (struct sockaddr *)&address, length), "name a socket");
     int inherited = must(socket(AF_UNIX, SOCK_DGRAM, 0), "make a socket");
     must(connect(inherited, (struct sockaddr *)&address, length), "connect a socket");
 
     struct stat file;
-    char text[DOOR_FIELDS * 17 + 1];
+    char text[ONWARD_DOOR_FIELDS * 17 + 1];
     must(fstat(inherited, &file), "inspect a socket");
-    snprintf(text, sizeof text, "%x:%x:%jx:%" PRIx64 ":%" PRIx64 ":", LAUNCH_VERSION, inherited,
-             (uintmax_t)file.st_ino, random[1], secret);
-    must(setenv(LAUNCH_VARIABLE, text, 1), "set a variable");
+    snprintf(text, sizeof text, "%x:%x:%jx:%" PRIx64 ":%" PRIx64 ":", ONWARD_LAUNCH_VERSION,
+             inherited, (uintmax_t)file.st_ino, random[1], secret);
+    must(setenv(ONWARD_LAUNCH_VARIABLE, text, 1), "set a variable");
     poller = must(epoll_create1(EPOLL_CLOEXEC), "watch sockets");
     watch(EPOLL_CTL_ADD, door, EPOLLIN, NULL);
     return poller;
 }
 
-static void append_frame(struct launch_buffer *buffer, enum launch_kind kind, int value,
-                         const void *data, size_t length)
+static void append_frame(struct onward_launch_buffer *buffer, enum onward_launch_kind kind,
+                         int value, const void *data, size_t length)
 {
-    append(buffer, &(struct launch_header){kind, value, length}, sizeof(struct launch_header));
+    append(buffer, &(struct onward_launch_header){kind, value, length},
+           sizeof(struct onward_launch_header));
     append(buffer, data, length);
 }
 
 static void flush(struct rank *rank, bool was_stuck)
 {
-    struct launch_buffer *unsent = &rank->unsent;
+    struct onward_launch_buffer *unsent = &rank->unsent;
     ssize_t sent = send(rank->link, unsent->bytes, unsent->length, MSG_DONTWAIT | MSG_NOSIGNAL);
     if (sent >= 0 || errno != EAGAIN) /* reading will find a broken link */
-        launch_drop(unsent, sent < 0 ? unsent->length : (size_t)sent);
+        onward_launch_drop(unsent, sent < 0 ? unsent->length : (size_t)sent);
     bool stuck = unsent->length > 0;
     if (!stuck)
-        launch_free(unsent);
+        onward_launch_free(unsent);
     if (stuck != was_stuck)
         watch(EPOLL_CTL_MOD, rank->link, stuck ? EPOLLIN | EPOLLOUT : EPOLLIN, rank);
 }
 
-void link_tell(struct rank *rank, enum launch_kind kind, int value, const void *data, size_t length)
+void link_tell(struct rank *rank, enum onward_launch_kind kind, int value, const void *data,
+               size_t length)
 {
     if (rank->link < 0)
         return;
@@ -68,41 +70,41 @@ void link_tell(struct rank *rank, enum launch_kind kind, int value, const void *
     flush(rank, stuck);
 }
 
-static void gather(struct job *job, struct rank *rank, const struct launch_frame *frame)
+static void gather(struct job *job, struct rank *rank, const struct onward_launch_frame *frame)
 {
-    append_frame(&rank->blob, LAUNCH_BLOB, 0, frame->data, frame->length);
+    append_frame(&rank->blob, ONWARD_LAUNCH_BLOB, 0, frame->data, frame->length);
     if (++job->waiting < job->size || job->broken)
         return;
-    struct launch_buffer all = {0};
+    struct onward_launch_buffer all = {0};
     for (rank = job->ranks; rank < job->ranks + job->size; rank++) {
         append(&all, rank->blob.bytes, rank->blob.length);
-        launch_free(&rank->blob);
+        onward_launch_free(&rank->blob);
     }
     job->waiting = 0;
     for (rank = job->ranks; rank < job->ranks + job->size; rank++)
-        link_tell(rank, LAUNCH_GATHERED, 0, all.bytes, all.length);
-    launch_free(&all);
+        link_tell(rank, ONWARD_LAUNCH_GATHERED, 0, all.bytes, all.length);
+    onward_launch_free(&all);
 }
 
 /* False if the rank may not say this. */
-static bool obey(struct job *job, struct rank *rank, const struct launch_frame *frame)
+static bool obey(struct job *job, struct rank *rank, const struct onward_launch_frame *frame)
 {
     switch (frame->kind) {
-    case LAUNCH_SURVIVE:
+    case ONWARD_LAUNCH_SURVIVE:
         rank->survives = true;
         return true;
-    case LAUNCH_BLOB:
+    case ONWARD_LAUNCH_BLOB:
         if (rank->blob.length)
             return false;
         gather(job, rank, frame);
         return true;
-    case LAUNCH_REPORTED:
+    case ONWARD_LAUNCH_REPORTED:
         rank->owes_report = false;
         return true;
-    case LAUNCH_LEAVE:
+    case ONWARD_LAUNCH_LEAVE:
         rank->stage = frame->value ? STAGE_FINALIZED : STAGE_QUIT;
         return true;
-    case LAUNCH_ABORT:
+    case ONWARD_LAUNCH_ABORT:
         if (!rank->abort_message) {
             rank->abort_message = must_have(strndup(frame->data, frame->length));
             rank->abort_status = frame->value & 0xff ? frame->value & 0xff : EXIT_FAILURE;
@@ -120,8 +122,8 @@ static void close_link(struct job *job, struct rank *rank)
     close(rank->link);
     rank->link = -1;
     rank->owes_report = false;
-    launch_free(&rank->received);
-    launch_free(&rank->unsent);
+    onward_launch_free(&rank->received);
+    onward_launch_free(&rank->unsent);
     if (rank->stage != STAGE_FINALIZED)
         rank_fell(job, rank);
     guard_member((int)(rank - job->ranks), 0);
@@ -129,19 +131,19 @@ static void close_link(struct job *job, struct rank *rank)
 
 static void receive(struct job *job, struct rank *rank)
 {
-    struct launch_buffer *input = &rank->received;
+    struct onward_launch_buffer *input = &rank->received;
     while (rank->link >= 0) {
         char bytes[65536];
         ssize_t length = recv(rank->link, bytes, sizeof bytes, MSG_DONTWAIT);
         if (length < 0 && errno == EAGAIN)
             return;
         append(input, bytes, length < 0 ? 0 : (size_t)length);
-        struct launch_frame frame;
+        struct onward_launch_frame frame;
         int status;
-        while ((status = launch_decode(input->bytes, input->length, &frame)) == ONWARD_OK &&
+        while ((status = onward_launch_decode(input->bytes, input->length, &frame)) == ONWARD_OK &&
                obey(job, rank, &frame))
-            launch_drop(input, frame.extent);
-        if (status != ONWARD_AGAIN || input->length > sizeof bytes + LAUNCH_BLOB_MAX) {
+            onward_launch_drop(input, frame.extent);
+        if (status != ONWARD_AGAIN || input->length > sizeof bytes + ONWARD_LAUNCH_BLOB_MAX) {
             say("rank %d wrote nonsense to its link; did it use a descriptor that it had closed?",
                 (int)(rank - job->ranks));
             length = 0;
@@ -184,11 +186,11 @@ static bool admit(struct job *job, struct rank *rank, int link)
     }
     if (!taken && (rank->reaped || rank->fell || rank->link >= 0))
         return false;
-    struct launch_buffer welcome = {0};
-    append_frame(&welcome, LAUNCH_WELCOME, taken ? 0 : job->size, &job->allowed,
+    struct onward_launch_buffer welcome = {0};
+    append_frame(&welcome, ONWARD_LAUNCH_WELCOME, taken ? 0 : job->size, &job->allowed,
                  sizeof job->allowed);
     send(link, welcome.bytes, welcome.length, MSG_DONTWAIT | MSG_NOSIGNAL);
-    launch_free(&welcome);
+    onward_launch_free(&welcome);
     if (taken)
         return false;
     rank->member = peer.pid;
@@ -202,17 +204,17 @@ static bool admit(struct job *job, struct rank *rank, int link)
     /* It would otherwise wait for a rank whose loss the others have been told of. */
     for (int other = 0; other < job->size; other++)
         if (job->ranks[other].judged)
-            link_tell(rank, LAUNCH_LOST, other, "it has ended", strlen("it has ended"));
+            link_tell(rank, ONWARD_LAUNCH_LOST, other, "it has ended", strlen("it has ended"));
     return true;
 }
 
 static void answer_door(struct job *job)
 {
-    struct launch_hello hello;
+    struct onward_launch_hello hello;
     int link = onward_descriptor_receive(door, &hello, sizeof hello);
     if (link < 0)
         return;
-    if (hello.secret == secret && hello.rank == LAUNCH_NO_RANK) {
+    if (hello.secret == secret && hello.rank == ONWARD_LAUNCH_NO_RANK) {
         int made = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
         onward_descriptor_answer(link, made);
         if (made >= 0)
@@ -225,7 +227,7 @@ static void answer_door(struct job *job)
 
 void links_serve(struct job *job)
 {
-    static struct epoll_event events[LAUNCH_RANKS_MAX + 1];
+    static struct epoll_event events[ONWARD_LAUNCH_RANKS_MAX + 1];
     int count = epoll_wait(poller, events, job->size + 1, 0);
     for (int i = 0; i < count; i++) {
         struct rank *rank = events[i].data.ptr;

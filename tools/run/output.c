@@ -17,12 +17,16 @@ enum {
     PIPE_MAX = 1 << 20,   /* the most that a pipe can hold */
     PROMPT_MILLISECONDS = 100,
     STALL_MILLISECONDS = 1000,
+    GROWTHS_OF_A_BAR = 5, /* a line that has grown in this many moments is a row of dots */
 };
 
 struct source {
-    int fd, rank;              /* the launcher's own words have rank -1 */
-    struct launch_buffer held; /* the start of a line */
-    int64_t heard;
+    int fd, rank;                     /* the launcher's own words have rank -1 */
+    struct onward_launch_buffer held; /* the start of a line */
+    int64_t heard, shown;
+    int64_t moment; /* the start of the latest PROMPT_MILLISECONDS in which the line grew */
+    int growths;    /* how many of those it has had */
+    bool is_bar;    /* it shows progress, and so cannot wait for its end */
 };
 
 static struct pump {
@@ -30,11 +34,11 @@ static struct pump {
     struct source *sources;
     struct pollfd *polled;
     size_t count;
-    bool prompts;        /* an unfinished line is shown after a moment */
+    bool prompts;        /* any unfinished line is shown after a moment */
     struct source *open; /* whose line is unfinished on the output */
     bool streaming;      /* that line is a long one, and has the output to itself */
     bool failed;
-    struct launch_buffer staged;
+    struct onward_launch_buffer staged;
 } pumps[2];
 
 static bool tagged;
@@ -112,8 +116,27 @@ static void emit(struct pump *pump, struct source *source, size_t length)
         at = next;
     }
     pump->open = end[-1] == '\n' ? NULL : source;
-    launch_drop(&source->held, length);
+    onward_launch_drop(&source->held, length);
     write_staged(pump);
+}
+
+/* A progress bar draws over itself, or grows slowly. */
+static void note_growth(struct source *source, bool new_line)
+{
+    int64_t now = source->heard = onward_now();
+    const struct onward_launch_buffer *held = &source->held;
+    if (new_line || !source->growths) {
+        source->shown = now;
+        source->growths = 0;
+        source->is_bar = false;
+    }
+    if (!source->growths || now - source->moment >= PROMPT_MILLISECONDS * ONWARD_MILLISECOND) {
+        source->moment = now;
+        source->growths++;
+    }
+    source->is_bar |= source->growths >= GROWTHS_OF_A_BAR ||
+                      memchr(held->bytes, '\r', held->length) ||
+                      memchr(held->bytes, '\b', held->length);
 }
 
 /* Takes what the source has now, but no more than was there, so that a flood starves nobody. */
@@ -131,7 +154,6 @@ static void drain(struct pump *pump, struct source *source)
             return;
         }
         taken += (size_t)length;
-        source->heard = onward_now();
         append(&source->held, bytes, (size_t)length);
         const char *newline = memrchr(bytes, '\n', (size_t)length);
         pump->streaming = !newline && (pump->streaming || source->held.length > HOLD_MAX);
@@ -139,19 +161,24 @@ static void drain(struct pump *pump, struct source *source)
             emit(pump, source, source->held.length - (size_t)(bytes + length - newline - 1));
         else if (pump->streaming)
             emit(pump, source, source->held.length);
+        note_growth(source, newline);
     }
 }
 
 /* Returns how long to wait before the next is due. */
-static int show_prompts(struct pump *pump)
+static int show_unfinished(struct pump *pump)
 {
     int64_t due = onward_now() - PROMPT_MILLISECONDS * ONWARD_MILLISECOND;
     int timeout = -1;
     for (struct source *source = pump->sources; source < pump->sources + pump->count; source++) {
-        if (source->heard <= due)
+        if (!source->held.length || !(source->is_bar || pump->prompts))
+            continue;
+        if (source->is_bar ? source->shown <= due : source->heard <= due) {
             emit(pump, source, source->held.length);
-        else if (source->held.length)
+            source->shown = onward_now();
+        } else {
             timeout = PROMPT_MILLISECONDS;
+        }
     }
     return timeout;
 }
@@ -160,7 +187,7 @@ static int show_prompts(struct pump *pump)
 static bool pump_once(struct pump *pump)
 {
     struct source *only = pump->streaming ? pump->open : NULL;
-    int timeout = only ? STALL_MILLISECONDS : pump->prompts ? show_prompts(pump) : -1;
+    int timeout = only ? STALL_MILLISECONDS : show_unfinished(pump);
     for (size_t i = 0; i < pump->count; i++) {
         struct source *source = &pump->sources[i];
         pump->polled[i] = (struct pollfd){!only || source == only ? source->fd : -1, POLLIN, 0};

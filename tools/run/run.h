@@ -1,22 +1,70 @@
-/* onward-run. main.c reads the command line, bind.c places the ranks and spawn.c starts them. Then
- * job.c decides how the job ends, while links.c serves the ranks and output.c carries their text.
- */
+/* onward-run. options.c reads the command line, hosts.c gives each rank a host, and remote.c hands
+ * a job with other hosts to another launcher. For a job on this one, bind.c places the ranks and
+ * spawn.c starts them, in what environment.c prepares. Then job.c decides how the job ends, while
+ * links.c serves the ranks and output.c carries their text. */
 #ifndef RUN_H
 #define RUN_H
 
-#include "../../components/boot_local/protocol.h"
-
+#include <onward/launch.h>
 #include <signal.h>
 #include <sys/types.h>
 
 enum { EXIT_USAGE = 2, EXIT_TIMEOUT = 124, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
-enum binding { BIND_SHARE, BIND_CORE, BIND_HWTHREAD, BIND_NONE };
+enum { JOB_RANKS_MAX = 1 << 24 }; /* on all hosts together */
+
+/* A list that grows. Unless it is empty, NULL follows the last. */
+struct words {
+    char **items;
+    size_t count;
+};
+
+struct host {
+    char *name;
+    int slots, max_slots; /* a maximum of 0 is none */
+    int ranks;            /* given to it so far */
+};
+
+struct hosts {
+    struct host *items;
+    int count;
+    int next, round; /* where the next rank goes; each round fills every slot once more */
+    bool from_file;
+};
+
+/* One part of the command line, between colons; or what applies to them all. */
+struct program {
+    char **command;
+    int count; /* of its ranks; 0 until that is known */
+    const char *folder, *path;
+    struct words variables; /* NAME=VALUE to set, or NAME to keep */
+    struct words tune_files;
+    bool inherits_nothing; /* but those variables */
+    struct hosts hosts;
+};
+
+enum { LEVEL_UNSET = -2, LEVEL_NONE = -1 };
+
+/* Levels are an enum onward_level, or one of the two above. */
+struct mapping {
+    int map_level, bind_level;
+    int per_object;    /* ranks on each object of map_level, or 0 */
+    int per_host;      /* or 0 */
+    int cpus_per_rank; /* or 0 */
+    bool by_host;      /* neighbouring ranks go to different hosts */
+    bool fill;         /* neighbouring ranks share an object of map_level */
+    bool hwthreads_are_cpus;
+};
+
+/* Which rank of a job a process is. */
+struct position {
+    int rank, size, local_rank, local_size;
+};
 
 enum stage { STAGE_OUTSIDE, STAGE_JOINED, STAGE_QUIT, STAGE_FINALIZED };
 
 struct rank {
-    char **command;
+    const struct program *program;
     struct onward_cpus cpus; /* none if it is not bound */
     pid_t pid;               /* what the launcher started, which leads a process group */
     bool reaped;
@@ -28,7 +76,7 @@ struct rank {
     bool kept;    /* its place was refused to a child of the program that should take it */
     enum stage stage;
     int link; /* -1 unless the member is connected */
-    struct launch_buffer received, unsent, blob;
+    struct onward_launch_buffer received, unsent, blob;
     bool survives, owes_report;
 
     int64_t fell; /* when it first showed a sign of failure, or 0 */
@@ -38,12 +86,18 @@ struct rank {
 };
 
 struct job {
+    struct program common, *programs;
+    int program_count;
+    struct mapping mapping;
+    bool tag_output, merge_output, report_bindings;
+    bool in_place;  /* this process is one rank of another launcher's job */
+    bool handed_on; /* and onward-run gave it that job */
+    int64_t timeout;
+    struct onward_launch_params params;
+    struct onward_cpus allowed;
+
     int size;
     struct rank *ranks;
-    struct onward_cpus allowed;
-    enum binding binding;
-    bool tag_output, report_bindings;
-    int64_t timeout;
     int waiting; /* how many ranks are in an exchange */
     bool broken; /* a rank has fallen, so no exchange can complete */
 };
@@ -52,15 +106,58 @@ struct job {
 void die(int status, const char *format, ...) ONWARD_PRINTF(2, 3) __attribute__((noreturn));
 int must(int result, const char *what);
 void *must_have(void *memory);
-void append(struct launch_buffer *buffer, const void *bytes, size_t length);
+void append(struct onward_launch_buffer *buffer, const void *bytes, size_t length);
+char *format_text(const char *format, ...) ONWARD_PRINTF(1, 2);
+void add_word(struct words *words, const char *word);
+/* A whole number from 1 to JOB_RANKS_MAX, or 0. */
+int to_count(const char *text);
+
+/* options.c. `words` ends with NULL, and is cut into the programs' commands. */
+void parse_options(struct job *job, char **words);
+
+/* hosts.c */
+void read_host_list(struct hosts *hosts, const char *option, const char *list);
+void read_host_file(struct hosts *hosts, const char *path);
+void read_allocation(struct hosts *hosts);
+/* Entry `index` of one of Slurm's lists such as "4(x2),3", or 0. */
+int slurm_count(const char *list, int index);
+/* Settles each program's count and the job's size. Returns each rank's host, or NULL if they are
+ * all on this one. */
+char **assign_hosts(struct job *job);
+
+/* remote.c */
+#define HANDED_ON "--handed-on="
+void hand_on(const struct job *job, char **hosts, char **arguments) __attribute__((noreturn));
+void parse_handed_on(struct job *job, char **words);
+void run_in_place(struct job *job) __attribute__((noreturn));
 
 /* bind.c */
-int count_cores(const struct onward_cpus *allowed);
-void place_ranks(struct job *job);
+void parse_map_by(struct mapping *mapping, const char *text);
+void parse_bind_to(struct mapping *mapping, const char *text);
+void parse_rank_by(struct mapping *mapping, const char *text);
+/* How many ranks this host has room for. */
+int count_slots(const struct job *job);
+/* No CPUs, if the rank is not to be bound. */
+struct onward_cpus cpus_of_rank(const struct job *job, struct position position);
 
-/* mpi.c */
-void prefer_own_mpi(const struct job *job);
+/* environment.c */
+void set_variables(const struct program *program);
+void hide_outer_launcher(void);
+void refuse_open_mpi(const struct job *job);
+/* Returns a descriptor that becomes readable if a rank turns out to be a program of another MPI. */
+int listen_for_other_mpi(const struct job *job);
 bool runs_onward_program(pid_t pid);
+/* The file that PATH has under this name, skipping any for which `skip` holds; or NULL. */
+char *find_in_path(const char *name, bool (*skip)(const char *path));
+/* Makes this process the rank. Returns only if that fails, and die_of() then says why. */
+struct failure {
+    enum { CANNOT_BIND, CANNOT_ENTER, CANNOT_INTERPRET, CANNOT_RUN } step;
+    int rank, error;
+};
+struct failure become_rank(const struct job *job, const struct rank *rank,
+                           struct position position);
+void die_of(const struct job *job, const struct rank *rank, struct failure failure)
+    __attribute__((noreturn));
 
 /* spawn.c. The guard kills each rank's group and member if the launcher dies. */
 void guard_start(const struct job *job);
@@ -76,7 +173,7 @@ pid_t inspect_process(pid_t pid, unsigned long *flags);
 /* links.c. links_open() returns a descriptor that is readable when links_serve() has work. */
 int links_open(void);
 void links_serve(struct job *job);
-void link_tell(struct rank *rank, enum launch_kind kind, int value, const void *data,
+void link_tell(struct rank *rank, enum onward_launch_kind kind, int value, const void *data,
                size_t length);
 
 /* output.c. After output_finish(), its descriptor becomes readable when all is written. */

@@ -22,11 +22,6 @@ static struct target {
 static pid_t guard;
 static struct rlimit user_limit;
 
-struct failure {
-    int rank, error;
-    bool binding;
-};
-
 /* Takes all the descriptors that may be had. Ranks get the user's limit back. */
 static void raise_descriptor_limit(const struct job *job)
 {
@@ -137,56 +132,28 @@ static bool open_terminal(int ends[2])
     return true;
 }
 
-static void set_number(const char *variable, int number)
-{
-    char text[16];
-    snprintf(text, sizeof text, "%d", number);
-    must(setenv(variable, text, 1), "set a variable");
-}
-
-/* Returns only if it fails. */
-static struct failure become_rank(const struct rank *rank, int index, const int standard[3],
-                                  const sigset_t *mask)
+static struct failure start_rank(const struct job *job, int index, const int standard[3],
+                                 const sigset_t *mask)
 {
     setpgid(0, 0);
     targets[index].group = getpid();
     prctl(PR_SET_PDEATHSIG, SIGKILL); /* in case the guard is killed as well */
     for (int fd = 0; fd < 3; fd++)
         dup2(standard[fd], fd);
-    if (onward_cpus_count(&rank->cpus) && onward_cpus_bind(&rank->cpus) != ONWARD_OK)
-        return (struct failure){index, errno, true};
     setrlimit(RLIMIT_NOFILE, &user_limit);
     sigprocmask(SIG_SETMASK, mask, NULL);
-    execvp(rank->command[0], rank->command);
-    int error = errno;
-    /* Like other launchers, look in the current folder last. */
-    if (!strchr(rank->command[0], '/') && access(rank->command[0], F_OK) == 0) {
-        execv(rank->command[0], rank->command);
-        error = errno;
-    }
-    return (struct failure){index, error, false};
+    return become_rank(job, &job->ranks[index],
+                       (struct position){index, job->size, index, job->size});
 }
 
-static void explain(const struct job *job, struct failure failure)
+static void give_up(const struct job *job, struct failure failure)
 {
     for (int rank = 0; rank < job->size; rank++)
         signal_group(rank, SIGKILL);
     for (int rank = 0; rank < job->size; rank++)
         waitpid(job->ranks[rank].pid, NULL, 0);
     guard_stop();
-    const char *program = job->ranks[failure.rank].command[0];
-    if (failure.binding)
-        die(EXIT_FAILURE, "cannot bind rank %d: %s; try `--bind-to none`", failure.rank,
-            strerror(failure.error));
-    if (failure.error != ENOENT)
-        die(EXIT_CANNOT_RUN, "cannot run '%s': %s%s", program, strerror(failure.error),
-            failure.error == EACCES ? "; it must be a file with execute permission" : "");
-    if (access(program, F_OK) == 0)
-        die(EXIT_CANNOT_RUN,
-            "cannot run '%s': its interpreter is missing; check its #! line and line endings",
-            program);
-    die(EXIT_NOT_FOUND, "cannot run '%s': no such %s", program,
-        strchr(program, '/') ? "file" : "program in PATH or in the current folder");
+    die_of(job, &job->ranks[failure.rank], failure);
 }
 
 void spawn_ranks(struct job *job, const sigset_t *mask)
@@ -195,18 +162,16 @@ void spawn_ranks(struct job *job, const sigset_t *mask)
     int nothing = must(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null");
     must(pipe2(failures, O_CLOEXEC), "make a pipe");
     fcntl(failures[1], F_SETFL, O_NONBLOCK); /* only the first is read */
-    set_number("ONWARD_SIZE", job->size);
     for (int index = 0; index < job->size; index++) {
         struct rank *rank = &job->ranks[index];
         int out[2], err[2];
         if (!open_terminal(out))
             must(pipe2(out, O_CLOEXEC), "make a pipe");
         must(pipe2(err, O_CLOEXEC), "make a pipe");
-        set_number("ONWARD_RANK", index);
         rank->pid = must(fork(), "start a rank (see `ulimit -u`)");
         if (rank->pid == 0) {
             int standard[] = {index == 0 ? input : nothing, out[1], err[1]};
-            struct failure failure = become_rank(rank, index, standard, mask);
+            struct failure failure = start_rank(job, index, standard, mask);
             _exit(write(failures[1], &failure, sizeof failure) < 0 ? EXIT_FAILURE : EXIT_NOT_FOUND);
         }
         /* The child does the same, and whichever comes first counts. */
@@ -226,6 +191,6 @@ void spawn_ranks(struct job *job, const sigset_t *mask)
     close(failures[1]);
     struct failure failure;
     if (ONWARD_RETRY(read(failures[0], &failure, sizeof failure)) == sizeof failure)
-        explain(job, failure);
+        give_up(job, failure);
     close(failures[0]);
 }

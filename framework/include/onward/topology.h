@@ -36,6 +36,22 @@ ONWARD_API int onward_topology_describe(char *text, size_t size);
  * array for the caller to free(). ONWARD_ERR_MEMORY. */
 ONWARD_API int onward_topology_cores(const struct onward_cpus *allowed, struct onward_cpus **cores);
 
+enum onward_level {
+    ONWARD_LEVEL_HWTHREAD,
+    ONWARD_LEVEL_CORE,
+    ONWARD_LEVEL_L1,
+    ONWARD_LEVEL_L2,
+    ONWARD_LEVEL_L3,
+    ONWARD_LEVEL_NUMA,
+    ONWARD_LEVEL_PACKAGE,
+    ONWARD_LEVEL_HOST,
+};
+
+/* The same for the objects of any level. There are none if hwloc knows no such level here.
+ * ONWARD_ERR_ARGUMENT. */
+ONWARD_API int onward_topology_split(enum onward_level level, const struct onward_cpus *allowed,
+                                     struct onward_cpus **parts);
+
 /* Finds the nth nearest place to `near`, from 0, that is in `allowed` and not in `taken`: whole
  * spare cores first, then spare hardware threads. ONWARD_ERR_NOT_FOUND when there are too few. */
 ONWARD_API int onward_topology_spare(const struct onward_cpus *near,

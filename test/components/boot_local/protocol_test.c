@@ -1,26 +1,29 @@
-#include "../../../components/boot_local/protocol.h"
 #include "support/support.h"
+#include <onward/launch.h>
 
 void check_launch_bounds(const uint8_t *data, size_t size);
 
 static const struct {
-    struct launch_header gathered, first;
+    struct onward_launch_header gathered, first;
     char data[8];
-    struct launch_header second;
-} sample = {{LAUNCH_GATHERED, 2, 40}, {LAUNCH_BLOB, 0, 8}, "address", {LAUNCH_BLOB, 0, 0}};
+    struct onward_launch_header second;
+} sample = {{ONWARD_LAUNCH_GATHERED, 2, 40},
+            {ONWARD_LAUNCH_BLOB, 0, 8},
+            "address",
+            {ONWARD_LAUNCH_BLOB, 0, 0}};
 
 static void a_frame_is_whole_or_awaited(void **state)
 {
     (void)state;
-    struct launch_frame frame = {0};
+    struct onward_launch_frame frame = {0};
     struct onward_blob all[3] = {0};
     for (size_t length = 0; length < sizeof sample; length++)
-        assert_int_equal(launch_decode((const char *)&sample, length, &frame), ONWARD_AGAIN);
-    assert_int_equal(launch_decode((const char *)&sample, sizeof sample, &frame), ONWARD_OK);
+        assert_int_equal(onward_launch_decode((const char *)&sample, length, &frame), ONWARD_AGAIN);
+    assert_int_equal(onward_launch_decode((const char *)&sample, sizeof sample, &frame), ONWARD_OK);
     assert_int_equal(frame.extent, sizeof sample);
-    assert_false(launch_split(frame.data, frame.length, all, 1));
-    assert_false(launch_split(frame.data, frame.length, all, 3));
-    assert_true(launch_split(frame.data, frame.length, all, 2));
+    assert_false(onward_launch_split(frame.data, frame.length, all, 1));
+    assert_false(onward_launch_split(frame.data, frame.length, all, 3));
+    assert_true(onward_launch_split(frame.data, frame.length, all, 2));
     assert_string_equal(all[0].data, "address");
     assert_int_equal(all[1].length, 0);
 }
@@ -28,26 +31,27 @@ static void a_frame_is_whole_or_awaited(void **state)
 static void bad_headers_are_refused_at_once(void **state)
 {
     (void)state;
-    static const struct launch_header bad[] = {{0, 0, 0},
-                                               {LAUNCH_REPORT + 1, 0, 0},
-                                               {LAUNCH_BLOB, 0, LAUNCH_BLOB_MAX + 1},
-                                               {LAUNCH_GATHERED, 0, UINT64_MAX - 8}};
-    struct launch_frame frame;
+    static const struct onward_launch_header bad[] = {
+        {0, 0, 0},
+        {ONWARD_LAUNCH_REPORT + 1, 0, 0},
+        {ONWARD_LAUNCH_BLOB, 0, ONWARD_LAUNCH_BLOB_MAX + 1},
+        {ONWARD_LAUNCH_GATHERED, 0, UINT64_MAX - 8}};
+    struct onward_launch_frame frame;
     for (size_t i = 0; i < COUNT(bad); i++)
-        assert_int_equal(launch_decode((const char *)&bad[i], sizeof *bad, &frame),
+        assert_int_equal(onward_launch_decode((const char *)&bad[i], sizeof *bad, &frame),
                          ONWARD_ERR_PROTOCOL);
 }
 
 static void the_variable(void **state)
 {
     (void)state;
-    uint64_t door[DOOR_FIELDS] = {0};
-    assert_true(launch_parse_door("1:a:2:3:ffffffffffffffff:", door));
-    assert_int_equal(door[DOOR_DESCRIPTOR], 10);
-    assert_int_equal(door[DOOR_SECRET], UINT64_MAX);
-    for (const char *const *bad = WORDS("", "1:a:2:3:", "2:a:2:3:4:", "1:-1:2:3:4:", "1::2:3:4:");
+    uint64_t door[ONWARD_DOOR_FIELDS] = {0};
+    assert_true(onward_launch_parse_door("2:a:2:3:ffffffffffffffff:", door));
+    assert_int_equal(door[ONWARD_DOOR_DESCRIPTOR], 10);
+    assert_int_equal(door[ONWARD_DOOR_SECRET], UINT64_MAX);
+    for (const char *const *bad = WORDS("", "2:a:2:3:", "1:a:2:3:4:", "2:-1:2:3:4:", "2::2:3:4:");
          *bad; bad++)
-        assert_false(launch_parse_door(*bad, door));
+        assert_false(onward_launch_parse_door(*bad, door));
 }
 
 static void damaged_frames_stay_in_bounds(void **state)

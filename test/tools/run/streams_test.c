@@ -27,6 +27,13 @@ static const struct script scripts[] = {
      "onward-run -n 1 sh -c 'printf a; touch x;" AWAIT("y") "echo c' : -n 1 sh -c '" AWAIT(
          "x") "sleep 0.3; echo b; touch y' | sort",
      0, "ac\nb\n"},
+    {"a progress bar shows while it runs",
+     "onward-run -n 1 sh -c 'until [ -e seen ]; do printf \"\\rstep\"; sleep 0.01; done' : true "
+     ">log &"
+     "until grep -qs step log; do sleep 0.01; done; touch seen; wait"},
+    {"so does a row of dots",
+     "onward-run -n 1 sh -c 'until [ -e seen ]; do printf .; sleep 0.01; done' : true >log &"
+     "until [ -s log ]; do sleep 0.01; done; touch seen; wait"},
     {"a stalled long line blocks nobody",
      "onward-run -n 1 sh -c 'head -c 1M /dev/zero; touch x;" AWAIT("y") "' : -n 1 sh -c '" AWAIT(
          "x") "seq 100000; touch y' | tr -d '\\0' | grep -c .",
