@@ -85,8 +85,9 @@ void om_build_add(struct om_builder *builder, MPI_Count displacement, MPI_Count 
     MPI_Aint bytes = om_build_product(builder, length, (MPI_Count)part->size);
     type->size = (size_t)om_build_sum(builder, (MPI_Count)type->size, bytes);
     type->elements += block.length * part->elements;
+    if (first || part != type->blocks[type->block_count - 1].type)
+        om_type_hold(part);
     type->blocks[type->block_count++] = block;
-    om_type_hold(part);
 }
 
 void om_build_repeat(struct om_builder *builder, MPI_Count repeats, MPI_Count stride)

@@ -27,7 +27,8 @@ void om_type_release(struct om_type *type)
     if (!om_is_object(type->handle) || (type->references > 1 && --type->references > 0))
         return;
     for (size_t i = 0; i < type->block_count; i++)
-        om_type_release(type->blocks[i].type);
+        if (i + 1 == type->block_count || type->blocks[i].type != type->blocks[i + 1].type)
+            om_type_release(type->blocks[i].type);
     for (size_t i = 0; type->recipe && i < type->recipe->type_count; i++)
         om_type_release(type->recipe->types[i]);
     if (type->external)

@@ -46,7 +46,7 @@ struct om_type {
     int depth; /* 0 if it is predefined, else 1 more than that of its deepest part */
 
     /* The blocks, none of them empty, come `repeats` times, `stride` bytes apart. A predefined
-     * type that is no pair has none. */
+     * type that is no pair has none. Consecutive blocks of one type share a reference to it. */
     size_t block_count, repeats;
     MPI_Aint stride;
     struct om_block *blocks;

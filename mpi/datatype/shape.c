@@ -31,6 +31,35 @@ static size_t runs_of_block(const struct om_block *block)
     return block->length * om_shape_runs(shape, shape->loop_count);
 }
 
+struct table {
+    MPI_Aint *places;
+    size_t *offsets;
+    size_t count;
+    MPI_Aint end; /* of the last run */
+};
+
+static inline void append(struct table *table, MPI_Aint place, size_t length)
+{
+    size_t offset = table->offsets[table->count];
+    if (table->count == 0 || place != table->end)
+        table->places[table->count++] = place;
+    table->offsets[table->count] = offset + length;
+    table->end = place + (MPI_Aint)length;
+}
+
+static inline void append_block(struct table *table, const struct om_block *block)
+{
+    size_t length = block->length * block->type->size;
+    struct om_runs runs;
+    if (om_is_run(block->type, block->length)) {
+        append(table, block->displacement + block->type->true_lb, length);
+        return;
+    }
+    om_runs_begin(&runs, block->type, 0, length);
+    for (struct om_run run; om_runs_next(&runs, SIZE_MAX, &run);)
+        append(table, block->displacement + run.displacement, run.length);
+}
+
 /* Replaces the blocks by a table of their runs, or by a loop if those turn out to be regular.
  * Without memory for the table the blocks stay, which is only slower. */
 static void tabulate(struct om_type *type)
@@ -39,18 +68,17 @@ static void tabulate(struct om_type *type)
     MPI_Aint *places = malloc(shape->runs * sizeof *places + (shape->runs + 1) * sizeof(size_t));
     if (!places)
         return;
-    size_t *offsets = (size_t *)(places + shape->runs), count = 0;
-    bool equal = true, regular = true;
-    struct om_runs runs;
-    om_runs_begin(&runs, type, 0, shape->size);
-    offsets[0] = offsets[1] = 0;
+    size_t *offsets = (size_t *)(places + shape->runs);
+    struct table table = {places, offsets};
     places[0] = 0;
-    for (struct om_run run; om_runs_next(&runs, SIZE_MAX, &run); count++) {
-        places[count] = run.displacement;
-        offsets[count + 1] = offsets[count] + run.length;
-        equal = equal && run.length == offsets[1];
-        regular =
-            regular && (count < 2 || places[count] - places[count - 1] == places[1] - places[0]);
+    offsets[0] = offsets[1] = 0;
+    for (size_t i = 0; i < type->block_count; i++)
+        append_block(&table, &type->blocks[i]);
+    size_t count = table.count;
+    bool equal = true, regular = true;
+    for (size_t i = 1; i < count && equal; i++) {
+        equal = offsets[i + 1] - offsets[i] == offsets[1];
+        regular &= places[i] - places[i - 1] == places[1] - places[0];
     }
     if (equal && regular) {
         *shape = (struct om_shape){OM_UNIT_RUN, .origin = places[0], .size = offsets[1], .runs = 1};

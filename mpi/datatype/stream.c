@@ -6,7 +6,7 @@
 
 /* Many copies of a body of at most FEW_RUNS runs are copied one run at a time, as strided loops,
  * in tiles of TILE copies, which stay in the first-level cache meanwhile. */
-enum { FEW_RUNS = 16, MANY_COPIES = 8, TILE = 64 };
+enum { FEW_RUNS = 16, MANY_COPIES = 8, TILE = 64, CACHE_LINE = 64 };
 
 struct cursor {
     enum { PACK, UNPACK, LIST } mode;
@@ -174,6 +174,21 @@ __attribute__((noinline)) static void copy_tiles(struct cursor *cursor,
     }
 }
 
+/* Copies `count` whole columns of a matrix: bodies of one loop that lie side by side, so that their
+ * runs share cache lines. A tile of rows is read for several columns while it is in the cache. */
+static void copy_columns(struct cursor *cursor, const struct om_shape *shape, size_t stride,
+                         uintptr_t memory, size_t count)
+{
+    size_t rows = shape->loops[0].count, step = (size_t)shape->loops[0].stride, run = shape->size;
+    for (size_t first = 0; first < count; first += TILE)
+        for (size_t row = 0; row < rows; row += TILE)
+            for (size_t column = first; column < om_smaller(first + TILE, count); column++)
+                copy(cursor, cursor->stream + (column * rows + row) * run, run,
+                     memory + column * stride + row * step, step, run,
+                     om_smaller(rows - row, TILE));
+    cursor->stream += count * rows * run;
+}
+
 /* The stream is bodies, `stride` apart. */
 static void walk_loop(struct cursor *cursor, const struct om_shape *shape, int level, size_t size,
                       size_t stride, struct range range)
@@ -187,11 +202,16 @@ static void walk_loop(struct cursor *cursor, const struct om_shape *shape, int l
         return;
     }
     bool tiled = om_shape_runs(shape, level) <= FEW_RUNS && cursor->mode != LIST;
+    bool columns =
+        level == 1 && shape->unit == OM_UNIT_RUN && stride < CACHE_LINE && cursor->mode != LIST;
     while (range.length && cursor->room) {
         size_t count = 1, part = om_smaller(size - range.offset, range.length);
         if (tiled && range.offset == 0 && range.length / MANY_COPIES >= size) {
             count = range.length / size;
             copy_tiles(cursor, shape, level, size, stride, range.memory, count);
+        } else if (columns && range.offset == 0 && range.length >= size) {
+            count = range.length / size;
+            copy_columns(cursor, shape, stride, range.memory, count);
         } else {
             walk_body(cursor, shape, level, size, (struct range){range.memory, range.offset, part});
         }
@@ -205,6 +225,10 @@ static void walk_elements(struct cursor *cursor, const struct om_type *type, str
     range.memory += (uintptr_t)shape->origin;
     if (range.length == 0 || om_is_run(type, SIZE_MAX))
         visit_run(cursor, range.memory + range.offset, range.length);
+    else if (range.offset == 0 && range.length == type->size && shape->unit == OM_UNIT_RUN &&
+             shape->loop_count == 1)
+        visit_runs(cursor, range.memory, (size_t)shape->loops[0].stride, shape->size,
+                   shape->loops[0].count);
     else if (range.offset + range.length <= type->size)
         walk_body(cursor, shape, shape->loop_count, type->size, range);
     else

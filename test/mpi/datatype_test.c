@@ -221,6 +221,25 @@ MPI_TEST(every_length_is_copied_exactly)
         }
 }
 
+MPI_TEST(columns_are_transposed)
+{
+    enum { ROWS = 70, COLUMNS = 131 };
+    static int matrix[ROWS][COLUMNS], transposed[COLUMNS][ROWS], copy[ROWS][COLUMNS];
+    MPI_Datatype column, type;
+    paint(matrix, sizeof matrix, 2);
+    MPI_Type_vector(ROWS, 1, COLUMNS, MPI_INT, &column);
+    MPI_Type_create_resized(column, 0, sizeof(int), &type);
+    MPI_Type_commit(&type);
+    MPI_Pack(matrix, COLUMNS, type, transposed, sizeof transposed, &(int){0}, WORLD);
+    for (int i = 0; i < ROWS * COLUMNS; i++)
+        assert_int_equal(transposed[i / ROWS][i % ROWS], matrix[i % ROWS][i / ROWS]);
+    MPI_Sendrecv(transposed, ROWS * COLUMNS, MPI_INT, 1 - rank, 0, copy, COLUMNS, type, 1 - rank, 0,
+                 WORLD, MPI_STATUS_IGNORE);
+    assert_memory_equal(copy, matrix, sizeof matrix);
+    MPI_Type_free(&column);
+    MPI_Type_free(&type);
+}
+
 static void assert_bounds(MPI_Datatype type, MPI_Count lb, MPI_Count extent)
 {
     MPI_Count found_lb, found_extent;
@@ -441,6 +460,7 @@ int main(int argc, char **argv)
         {MPI_SCENARIO(random_types_match_the_model), .ranks = 2, .mca = "progress=async"},
         {MPI_SCENARIO(every_length_is_copied_exactly), .ranks = 1},
         {MPI_SCENARIO(fortran_kinds_are_predefined), .ranks = 1},
+        {MPI_SCENARIO(columns_are_transposed), .ranks = 2},
         {MPI_SCENARIO(bounds_follow_the_standard), .ranks = 1},
         {MPI_SCENARIO(huge_types_take_no_memory), .ranks = 1},
         {MPI_SCENARIO(nesting_has_a_limit), .ranks = 1},
