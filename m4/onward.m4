@@ -18,7 +18,7 @@ AM_CONDITIONAL([HAVE_$2], [test "$have_$1" = yes])
 ])
 
 # ONWARD_FORTRAN: whether $FC can build the modules. Sets the conditional HAVE_FORTRAN, ADDRESS_SIZE,
-# and FC_MISMATCH, which lets a program that uses mpif.h pass buffers of several types.
+# FC_CPPFLAGS, and FC_MISMATCH, which lets a program that uses mpif.h pass buffers of several types.
 AC_DEFUN([ONWARD_FORTRAN], [
 AC_ARG_ENABLE([fortran], [AS_HELP_STRING([--disable-fortran], [do not build mpif.h and the modules])],
     [], [enable_fortran=check])
@@ -45,12 +45,18 @@ AS_IF([test "$enable_fortran" != no && test -n "$FC"], [
     AC_COMPILE_IFELSE([AC_LANG_PROGRAM([], [])], [FC_MISMATCH=-fallow-argument-mismatch])
     FCFLAGS=$saved_FCFLAGS
     AC_LANG_POP([Fortran])
-    AC_COMPUTE_INT([ADDRESS_SIZE], [sizeof(void *)])])
+    AC_COMPUTE_INT([ADDRESS_SIZE], [sizeof(void *)])
+    dnl This header describes the Fortran compiler's arrays, so it must be that compiler's own.
+    header=$($FC -print-file-name=include/ISO_Fortran_binding.h 2>/dev/null)
+    AS_IF([test -f "$header"], [FC_CPPFLAGS="-include $header"],
+        [FC_CPPFLAGS="-include ISO_Fortran_binding.h"
+         AC_CHECK_HEADER([ISO_Fortran_binding.h], [], [have_fortran=no])])])
 AS_CASE([$have_fortran,$enable_fortran],
     [yes,*], [ONWARD_REPORT([Fortran], [yes])],
     [no,no], [ONWARD_REPORT([Fortran], [no: --disable-fortran])],
-    [no,check], [ONWARD_REPORT([Fortran], [no: install gfortran])],
+    [no,check], [ONWARD_REPORT([Fortran], [no: install gfortran 9 or later])],
     [AC_MSG_ERROR([--enable-fortran: no compiler can build the modules; install gfortran, or set FC])])
+AC_SUBST([FC_CPPFLAGS])
 AC_SUBST([FC_MISMATCH])
 AC_SUBST([ADDRESS_SIZE])
 AM_CONDITIONAL([HAVE_FORTRAN], [test "$have_fortran" = yes])

@@ -56,3 +56,20 @@ function in_f08(call) { return in_fortran(call) && kind[call] != "removed" && ca
 function fortran_has(call, i) { return name[i] !~ /^arg[cv]$/ || call == "MPI_Comm_spawn" }
 
 function has_ierror(call) { return returns[call] == "int" && call != "MPI_Pcontrol" }
+
+function is_buffer(i) {
+    return type[i] == "void" && name[i] ~ /buf$|^(buffer|base|(origin|result|compare)_addr)$/
+}
+
+# Whether a call of mpi_f08 may still use a buffer after it returns.
+function keeps_buffer(call) {
+    return in_f08(call) && parameters[call] ~ /void \*([a-z]*buf|buffer|base|origin_addr)(,|$)/ &&
+        (parameters[call] ~ /MPI_Request|MPI_Win/ || call ~ /_(begin|end|attach|attach_buffer)(_c)?$/)
+}
+
+# Wrappers of these calls have their conversions inline. The others are cold, and compile faster.
+function is_hot(call) {
+    return call ~ /^MPI_(I?[sS]s?end|I?[rR]ecv|Sendrecv|Iprobe|(Wait|Test|Start)(all|any|some)?|Put|Get)$/ ||
+        call ~ /^MPI_(Barrier|Bcast|Reduce|Allreduce|Allgather|Alltoall|Accumulate|Fetch_and_op)$/ ||
+        call ~ /^MPI_(Compare_and_swap|Win_flush|Pready|Parrived|Comm_rank|Comm_size)$/
+}

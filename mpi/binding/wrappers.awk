@@ -222,8 +222,7 @@ function convert(call, i, f08,    x, group) {
         return "weights_in(" x ")"
     if (fortran && (x == "extra_state" && call ~ /eyval/ || x == "attribute_val" && !("flag" in has)))
         return "integer_in(" x ", " form_of(call) ")"
-    if (fortran && x == "location" ||
-        type[i] == "void" && x ~ /buf$|^(buffer|base|(origin|result|compare)_addr)$/ && call !~ /^MPI_T_/)
+    if (is_buffer(i) || fortran && x == "location")
         return "buffer_in(" x ")"
     return shape[i] == "" ? value_of(x) : x
 }
@@ -235,13 +234,6 @@ function callee_of(call, arguments,    owner) {
         return "om_entries." short(call) "(" arguments ")"
     owner = call ~ /^MPI_Type/ ? "OM_TYPE" : call ~ /^MPI_Win/ ? "OM_WIN" : "OM_COMM"
     return ("flag" in has ? "get" : "set") "_attribute(\"" call "\", " owner ", " form_of(call) ", " arguments ")"
-}
-
-# These have their conversions inline. The others are marked cold, and compile faster for it.
-function is_hot(call) {
-    return call ~ /^MPI_(I?[sS]s?end|I?[rR]ecv|Sendrecv|Iprobe|(Wait|Test|Start)(all|any|some)?|Put|Get)$/ ||
-        call ~ /^MPI_(Barrier|Bcast|Reduce|Allreduce|Allgather|Alltoall|Accumulate|Fetch_and_op)$/ ||
-        call ~ /^MPI_(Compare_and_swap|Win_flush|Pready|Parrived|Comm_rank|Comm_size)$/
 }
 
 # Defines `symbol`, with a "p" in front for profilers, as `bound_symbol` in C.
@@ -290,7 +282,7 @@ function fortran_wrappers(call,    symbol) {
     print "#ifdef WITH_F08"
     if (call ~ /_c$/ || parameters[call] ~ /buffer_addr/)
         wrapper(call, symbol "f08_", 1)
-    else
+    else if (!keeps_buffer(call))
         export(symbol "f08_", symbol)
     print "#endif"
 }

@@ -28,6 +28,15 @@ int om_status_copy(const void *from, void *to)
     return 0;
 }
 
+int om_refuse_section(enum om_kind kind, void *handle, const char *call, const char *why)
+{
+    return om_raise_on(
+        kind, handle, call,
+        OM_FAIL(MPI_ERR_BUFFER,
+                "a buffer is an array section with gaps, and %s; copy it to a contiguous array",
+                why));
+}
+
 #define SUPPORTED(type) "mpi_" #type "_supported", "true"
 
 /* The first pairs are the sizes of the default kinds. */

@@ -39,6 +39,9 @@ enum om_kind { OM_COMM, OM_TYPE, OM_WIN, OM_FILE, OM_SESSION };
 /* Raises MPI_ERR_UNSUPPORTED_OPERATION. `call` is __func__. */
 OM_SHARED int om_unsupported(enum om_kind kind, void *handle, const char *call);
 
+/* Raises MPI_ERR_BUFFER for a Fortran array that is not contiguous, and gives the reason. */
+OM_SHARED int om_refuse_section(enum om_kind kind, void *handle, const char *call, const char *why);
+
 /* Ends the job because a binding found no memory for its copy of an argument. */
 OM_SHARED _Noreturn void om_out_of_memory(size_t bytes);
 

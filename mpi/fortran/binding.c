@@ -63,3 +63,5 @@ enum { STATUS_SIZE = MPI_F_STATUS_SIZE };
 #define create_struct om_entries.Type_create_struct
 
 #include "mpi/binding/fortran.h"
+
+#include "mpi/fortran/section.h"

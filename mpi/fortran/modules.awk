@@ -72,6 +72,8 @@ function dimensions(i, f08) {
 # intent, so that the compiler expects later calls, such as MPI_Wait, to read and write it.
 function declare(call, i, f08, x,    declared, input) {
     declared = fortran_type(call, i, f08)
+    if (f08 && is_buffer(i) && keeps_buffer(call))
+        return "      type(*), target :: " x "(..)\n"
     if (declared == "type(*)")
         return "!GCC$ ATTRIBUTES NO_ARG_CHECK :: " x "\n!DEC$ ATTRIBUTES NO_ARG_CHECK :: " x \
             "\n!DIR$ IGNORE_TKR " x "\n      type(*), target :: " x "(*)\n"
@@ -81,7 +83,11 @@ function declare(call, i, f08, x,    declared, input) {
     return "      " declared (input ? ", intent(in)" : "") " :: " x dimensions(i, f08) "\n"
 }
 
-function interface(call, procedure, f08,    count, i, x, names, body, what) {
+function interface(call, procedure, f08,    count, i, x, names, body, what, binding) {
+    if (f08 && keeps_buffer(call)) {
+        procedure = procedure "ts"
+        binding = " &\n        bind(C, name='" tolower(procedure) "_')"
+    }
     count = parse(call)
     for (i = 1; i <= count; i++) {
         if (!fortran_has(call, i))
@@ -99,7 +105,7 @@ function interface(call, procedure, f08,    count, i, x, names, body, what) {
     if (what == "function")
         body = body "      " (returns[call] == "double" ? "double precision" : "integer(MPI_ADDRESS_KIND)") \
             " :: " procedure "\n"
-    return "    " what " " procedure "(" names ")\n      import\n" body "    end " what
+    return "    " what " " procedure "(" names ")" binding "\n      import\n" body "    end " what
 }
 
 # Whether Fortran can tell a call's large-count form from the call by the kinds of its arguments.

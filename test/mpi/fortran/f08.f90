@@ -13,6 +13,8 @@ program f08
   integer, asynchronous :: got, sent
   integer(MPI_ADDRESS_KIND) :: address(1)
   integer(MPI_COUNT_KIND) :: count
+  integer, asynchronous :: grid(4, 5), row(12)
+  integer :: i
   integer, target :: room(200)
 
   call MPI_Init()
@@ -46,6 +48,19 @@ program f08
   call MPI_Alltoallw(MPI_IN_PLACE, ones, places, [MPI_DATATYPE_NULL], spread, ones, places, &
       [MPI_INTEGER, MPI_INTEGER, MPI_INTEGER], MPI_COMM_WORLD)
   if (any(spread /= [0, 1, 2])) error stop 5
+
+  ! Sections with gaps, of which the count takes only a part.
+  grid = 0
+  row = [(i, i = 1, 12)]
+  call MPI_Irecv(grid(2:4:2, 5:1:-2), 5, MPI_INTEGER, 0, 0, MPI_COMM_SELF, requests(1))
+  call MPI_Issend(row(::2), 5, MPI_INTEGER, 0, 0, MPI_COMM_SELF, requests(2))
+  call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE)
+  if (any([grid(2:4:2, 5:1:-2)] /= [1, 3, 5, 7, 9, 0]) .or. sum(grid) /= 25) error stop 7
+  call MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN)
+  call MPI_Irecv(row(::2), 7, MPI_INTEGER, 0, 0, MPI_COMM_SELF, requests(1), ierror)
+  if (ierror /= MPI_ERR_BUFFER) error stop 8
+  call MPI_Iallreduce(row(::2), grid, 6, MPI_INTEGER, MPI_SUM, MPI_COMM_SELF, requests(1), ierror)
+  if (ierror /= MPI_ERR_BUFFER) error stop 9
 
   call MPI_Buffer_attach(room, 800)
   call MPI_Buffer_detach(detached, got)
