@@ -1,6 +1,6 @@
 # They are installed with the manual. Those in folders build outside the tree, by their makefiles.
 nobase_dist_doc_DATA += \
-    examples/embed.c examples/engine.c examples/ping_pong.c examples/schedule.c \
+    examples/embed.c examples/engine.c examples/ping_pong.c examples/schedule.c examples/tasks.c \
     examples/btl_unix/Makefile \
     examples/btl_unix/btl_unix.c \
     examples/own_framework/Makefile \
@@ -20,3 +20,5 @@ examples_embed_LDADD = libonward.la
 examples_engine_LDADD = libonward.la
 examples_ping_pong_LDADD = libonward.la
 examples_schedule_LDADD = libonward.la
+check_PROGRAMS += examples/tasks
+examples_tasks_LDADD = mpi/libmpi_abi.la

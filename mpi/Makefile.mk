@@ -14,6 +14,7 @@ include mpi/coll/Makefile.mk
 include mpi/window/Makefile.mk
 include mpi/file/Makefile.mk
 include mpi/session/Makefile.mk
+include mpi/ext/Makefile.mk
 
 mpi_libmpi_abi_la_SHORTNAME = mpi
 mpi_libmpi_abi_la_CPPFLAGS = $(AM_CPPFLAGS) -iquote $(srcdir) -iquote . \
@@ -26,7 +27,8 @@ LINT_FLAGS += -isystem $(abs_builddir)/mpi/include -iquote $(abs_srcdir) -iquote
 # mpi/abi/README.md explains what is generated.
 mpi_expanded = $(filter-out mpi/stubs.c,$(nodist_mpi_libmpi_abi_la_SOURCES))
 mpi_written = $(filter %.c,$(mpi_libmpi_abi_la_SOURCES)) $(mpi_expanded)
-mpi_generated = mpi/include/mpi.h mpi/entries.h mpi/stubs.c mpi/stubs.weak.h $(mpi_expanded) \
+mpi_generated = mpi/include/mpi.h mpi/include/mpi-ext.h \
+    mpi/entries.h mpi/stubs.c mpi/stubs.weak.h $(mpi_expanded) \
     $(mpi_written:.c=.weak.h)
 BUILT_SOURCES += mpi/include/mpi.h
 CLEANFILES += $(mpi_generated)

@@ -106,3 +106,32 @@ int onward_post(onward_context *context, void (*function)(void *argument), void 
     ow_leave(context);
     return ONWARD_OK;
 }
+
+struct unlocked_post {
+    struct ow_program_task task;
+    void (*function)(void *argument);
+    void *argument;
+};
+
+static void call_unlocked(struct ow_program_task *task)
+{
+    const struct unlocked_post *post = ONWARD_CONTAINER(task, struct unlocked_post, task);
+    post->function(post->argument);
+}
+
+static void free_unlocked(struct ow_task *task)
+{
+    free(ONWARD_CONTAINER(task, struct unlocked_post, task.then));
+}
+
+int onward_post_unlocked(onward_context *context, void (*function)(void *argument), void *argument)
+{
+    struct unlocked_post *post = malloc(sizeof *post);
+    if (!post)
+        return onward_fail_errno("cannot post a function");
+    *post = (struct unlocked_post){{{.run = free_unlocked}, call_unlocked}, function, argument};
+    ow_enter(context);
+    ow_defer_to_program(context, &post->task);
+    ow_unlock(context);
+    return ONWARD_OK;
+}

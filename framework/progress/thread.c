@@ -30,7 +30,10 @@ static int64_t yield_and_judge(onward_context *context, int64_t start)
     struct timespec used;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
     int64_t cpu = used.tv_sec * ONWARD_SECOND + used.tv_nsec;
-    cpu_before = lost ? cpu_before : cpu;
+    if (!lost) { /* what the thread ran is known only from here on, so this yield counts little */
+        cpu_before = cpu;
+        took = OW_MIN(took, LOSS_TO_JUDGE / SHUN_FACTOR);
+    }
     if ((lost += took) < LOSS_TO_JUDGE)
         return end;
     if (cpu - cpu_before < lost / SHUN_FACTOR)

@@ -20,6 +20,7 @@ static void enlist(struct om_comm *comm, onward_group *group, const struct om_co
     comm->size = onward_group_size(group);
     comm->inter = onward_group_remote_size(group) > 0;
     comm->peer_count = comm->inter ? onward_group_remote_size(group) : comm->size;
+    comm->session = parent ? parent->session : NULL;
     comm->references = 1;
     comm->magic = OM_COMM_MAGIC;
     om_lock();

@@ -34,6 +34,7 @@ struct om_comm {
     struct om_attribute *attributes; /* see core/attribute.h */
     struct om_attached *attached;    /* from MPI_Comm_attach_buffer */
     struct om_grid *grid;            /* its Cartesian topology, if it has one */
+    MPI_Session session;             /* NULL in the world model */
     struct onward_list link;
     char name[MPI_MAX_OBJECT_NAME];
 };

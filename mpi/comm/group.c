@@ -20,11 +20,11 @@ int om_ranks_get(MPI_Group handle, const struct om_ranks **ranks)
 }
 
 /* An empty list with room for this many. */
-static struct om_ranks *allocate(size_t room)
+static struct om_ranks *allocate(size_t room, MPI_Session session)
 {
     struct om_ranks *ranks = malloc(sizeof *ranks + room * sizeof(int));
     if (ranks)
-        *ranks = empty;
+        *ranks = (struct om_ranks){GROUP_MAGIC, .session = session};
     return ranks;
 }
 
@@ -41,7 +41,7 @@ static int hand_over(struct om_ranks *ranks, int error, MPI_Group *handle)
 struct om_ranks *om_ranks_of(const struct om_comm *comm, bool remote)
 {
     int size = remote ? comm->peer_count : comm->size;
-    struct om_ranks *ranks = allocate((size_t)size);
+    struct om_ranks *ranks = allocate((size_t)size, comm->session);
     for (int i = 0; ranks && i < size; i++)
         ranks->job_ranks[ranks->size++] = remote ? onward_group_remote_job_rank(comm->group, i)
                                                  : onward_group_job_rank(comm->group, i);
@@ -198,7 +198,8 @@ static int combine(enum set_operation operation, MPI_Group group1, MPI_Group gro
     int error = om_ranks_get(group1, &a);
     if (error || (error = om_ranks_get(group2, &b)))
         return error;
-    struct om_ranks *ranks = allocate((size_t)a->size + (operation == UNION ? (size_t)b->size : 0));
+    struct om_ranks *ranks = allocate((size_t)a->size + (operation == UNION ? (size_t)b->size : 0),
+                                      a->size ? a->session : b->session);
     if (!ranks)
         return om_no_memory();
     if (operation != UNION)
@@ -251,7 +252,7 @@ static int select_ranks(MPI_Group group, int count, const int *numbers, bool ran
     int error = om_ranks_get(group, &from);
     if (error || (error = check_array(count, numbers)))
         return error;
-    struct om_ranks *ranks = allocate((size_t)from->size);
+    struct om_ranks *ranks = allocate((size_t)from->size, from->session);
     bool *taken = calloc((size_t)from->size + 1, sizeof *taken);
     error = ranks && taken ? 0 : om_no_memory();
     for (size_t i = 0; i < (size_t)count && !error; i++)

@@ -7,6 +7,7 @@
 struct om_ranks {
     int magic;
     int size;
+    MPI_Session session; /* NULL in the world model */
     int job_ranks[];
 };
 

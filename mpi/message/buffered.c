@@ -1,6 +1,7 @@
 /* Buffered sends. The attached buffer only sets a budget: the copies live on the heap, so they
  * never fail by fragmentation. All of this is under the context's lock. */
 #include "mpi/message/transfer.h"
+#include "mpi/session/session.h"
 
 #include <stdlib.h>
 
@@ -84,7 +85,9 @@ int om_send_buffered(const struct om_transfer *transfer)
     int error, events = 0;
     do {
         onward_context_lock(om_context);
+        const struct om_session *session = om_object_peek(OM_SESSION, transfer->comm->session);
         struct om_attached *own = transfer->comm->attached;
+        own = own || !session ? own : session->attached;
         error = send_copy(own ? own : om_process_attached, transfer);
         onward_context_unlock(om_context);
     } while (error == MPI_ERR_BUFFER && (events = onward_progress(om_context)) > 0);
@@ -105,21 +108,33 @@ void om_attached_drop(struct om_attached *attached)
     onward_context_unlock(om_context);
 }
 
-/* `comm` is NULL for the buffer of the whole process. */
-static int find(const MPI_Comm *comm, struct om_attached ***place)
+/* Whose buffer a call means: a communicator's, a session's, or with neither, the process's. */
+struct owner {
+    const MPI_Comm *comm;
+    const MPI_Session *session;
+};
+
+#define OF_PROCESS ((struct owner){0})
+#define OF_COMM ((struct owner){.comm = &comm})
+#define OF_SESSION ((struct owner){.session = &session})
+
+static int find(struct owner owner, struct om_attached ***place)
 {
-    struct om_comm *own;
-    int error = comm ? om_comm_get(*comm, &own) : om_check_running();
+    struct om_comm *comm = NULL;
+    struct om_session *session = NULL;
+    int error = owner.comm      ? om_comm_get(*owner.comm, &comm)
+                : owner.session ? om_session_get(*owner.session, &session)
+                                : om_check_running();
     if (!error)
-        *place = comm ? &own->attached : &om_process_attached;
+        *place = comm ? &comm->attached : session ? &session->attached : &om_process_attached;
     return error;
 }
 
-static int attach(const MPI_Comm *comm, void *buffer, MPI_Count size)
+static int attach(struct owner owner, void *buffer, MPI_Count size)
 {
     struct om_attached **place;
     bool automatic = buffer == MPI_BUFFER_AUTOMATIC;
-    int error = find(comm, &place);
+    int error = find(owner, &place);
     if (error)
         return error;
     if (!automatic && (size < 0 || (size && !buffer)))
@@ -157,11 +172,11 @@ static int add_flush(struct om_attached *attached, onward_request **request)
     return 0;
 }
 
-static int start_flush(const MPI_Comm *comm, MPI_Request *request)
+static int start_flush(struct owner owner, MPI_Request *request)
 {
     struct om_attached **place;
     onward_request *inner;
-    int error = find(comm, &place);
+    int error = find(owner, &place);
     if (error || (error = OM_CHECK_POINTER(request)))
         return error;
     onward_context_lock(om_context);
@@ -172,21 +187,21 @@ static int start_flush(const MPI_Comm *comm, MPI_Request *request)
     return error;
 }
 
-static int flush(const MPI_Comm *comm)
+static int flush(struct owner owner)
 {
     MPI_Request request;
     int error = om_check_may_block();
     if (!error)
-        error = start_flush(comm, &request);
+        error = start_flush(owner, &request);
     return error ? error : om_request_wait((onward_request *)request, MPI_STATUS_IGNORE);
 }
 
-static int detach(const MPI_Comm *comm, void **buffer_addr, struct om_output size)
+static int detach(struct owner owner, void **buffer_addr, struct om_output size)
 {
     struct om_attached **place;
-    int error = find(comm, &place);
+    int error = find(owner, &place);
     if (error || (error = OM_CHECK_POINTER(buffer_addr)) || (error = om_output(size, 0)) ||
-        (error = flush(comm)))
+        (error = flush(owner)))
         return error;
     onward_context_lock(om_context);
     struct om_attached *attached = *place;
@@ -201,60 +216,92 @@ static int detach(const MPI_Comm *comm, void **buffer_addr, struct om_output siz
 
 int PMPI_Buffer_attach(void *buffer, int size)
 {
-    return om_raise(MPI_COMM_NULL, __func__, attach(NULL, buffer, size));
+    return om_raise(MPI_COMM_NULL, __func__, attach(OF_PROCESS, buffer, size));
 }
 
 int PMPI_Buffer_attach_c(void *buffer, MPI_Count size)
 {
-    return om_raise(MPI_COMM_NULL, __func__, attach(NULL, buffer, size));
+    return om_raise(MPI_COMM_NULL, __func__, attach(OF_PROCESS, buffer, size));
 }
 
 int PMPI_Buffer_detach(void *buffer_addr, int *size)
 {
-    return om_raise(MPI_COMM_NULL, __func__, detach(NULL, buffer_addr, OM_OUTPUT(size)));
+    return om_raise(MPI_COMM_NULL, __func__, detach(OF_PROCESS, buffer_addr, OM_OUTPUT(size)));
 }
 
 int PMPI_Buffer_detach_c(void *buffer_addr, MPI_Count *size)
 {
-    return om_raise(MPI_COMM_NULL, __func__, detach(NULL, buffer_addr, OM_OUTPUT(size)));
+    return om_raise(MPI_COMM_NULL, __func__, detach(OF_PROCESS, buffer_addr, OM_OUTPUT(size)));
 }
 
 int PMPI_Buffer_flush(void)
 {
-    return om_raise(MPI_COMM_NULL, __func__, flush(NULL));
+    return om_raise(MPI_COMM_NULL, __func__, flush(OF_PROCESS));
 }
 
 int PMPI_Buffer_iflush(MPI_Request *request)
 {
-    return om_raise(MPI_COMM_NULL, __func__, start_flush(NULL, request));
+    return om_raise(MPI_COMM_NULL, __func__, start_flush(OF_PROCESS, request));
 }
 
 int PMPI_Comm_attach_buffer(MPI_Comm comm, void *buffer, int size)
 {
-    return om_raise(comm, __func__, attach(&comm, buffer, size));
+    return om_raise(comm, __func__, attach(OF_COMM, buffer, size));
 }
 
 int PMPI_Comm_attach_buffer_c(MPI_Comm comm, void *buffer, MPI_Count size)
 {
-    return om_raise(comm, __func__, attach(&comm, buffer, size));
+    return om_raise(comm, __func__, attach(OF_COMM, buffer, size));
 }
 
 int PMPI_Comm_detach_buffer(MPI_Comm comm, void *buffer_addr, int *size)
 {
-    return om_raise(comm, __func__, detach(&comm, buffer_addr, OM_OUTPUT(size)));
+    return om_raise(comm, __func__, detach(OF_COMM, buffer_addr, OM_OUTPUT(size)));
 }
 
 int PMPI_Comm_detach_buffer_c(MPI_Comm comm, void *buffer_addr, MPI_Count *size)
 {
-    return om_raise(comm, __func__, detach(&comm, buffer_addr, OM_OUTPUT(size)));
+    return om_raise(comm, __func__, detach(OF_COMM, buffer_addr, OM_OUTPUT(size)));
 }
 
 int PMPI_Comm_flush_buffer(MPI_Comm comm)
 {
-    return om_raise(comm, __func__, flush(&comm));
+    return om_raise(comm, __func__, flush(OF_COMM));
 }
 
 int PMPI_Comm_iflush_buffer(MPI_Comm comm, MPI_Request *request)
 {
-    return om_raise(comm, __func__, start_flush(&comm, request));
+    return om_raise(comm, __func__, start_flush(OF_COMM, request));
+}
+
+int PMPI_Session_attach_buffer(MPI_Session session, void *buffer, int size)
+{
+    return om_raise_on(OM_SESSION, session, __func__, attach(OF_SESSION, buffer, size));
+}
+
+int PMPI_Session_attach_buffer_c(MPI_Session session, void *buffer, MPI_Count size)
+{
+    return om_raise_on(OM_SESSION, session, __func__, attach(OF_SESSION, buffer, size));
+}
+
+int PMPI_Session_detach_buffer(MPI_Session session, void *buffer_addr, int *size)
+{
+    return om_raise_on(OM_SESSION, session, __func__,
+                       detach(OF_SESSION, buffer_addr, OM_OUTPUT(size)));
+}
+
+int PMPI_Session_detach_buffer_c(MPI_Session session, void *buffer_addr, MPI_Count *size)
+{
+    return om_raise_on(OM_SESSION, session, __func__,
+                       detach(OF_SESSION, buffer_addr, OM_OUTPUT(size)));
+}
+
+int PMPI_Session_flush_buffer(MPI_Session session)
+{
+    return om_raise_on(OM_SESSION, session, __func__, flush(OF_SESSION));
+}
+
+int PMPI_Session_iflush_buffer(MPI_Session session, MPI_Request *request)
+{
+    return om_raise_on(OM_SESSION, session, __func__, start_flush(OF_SESSION, request));
 }

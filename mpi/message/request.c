@@ -131,7 +131,6 @@ int PMPI_Grequest_complete(MPI_Request request)
     /* Let go first, so that a thread that waits is the one to run the free function. */
     onward_request *inner = own->request.inner;
     bool last = --own->holders == 0;
-    onward_request_complete(inner,
-                            &(struct onward_result){.source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG});
+    onward_request_complete(inner, OM_EMPTY_RESULT);
     return om_raise(MPI_COMM_NULL, __func__, last ? generalised_destroy(own) : 0);
 }

@@ -5,6 +5,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+enum patience { WAIT, TEST, PEEK };
+
 /* The first request that failed. */
 struct failure {
     int error;
@@ -18,11 +20,9 @@ static inline int raise_failure(const struct failure *failure, const char *call)
                          : om_raise(failure->comm, call, failure->error);
 }
 
-static const struct onward_result empty = {.source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG};
-
 static void set_empty(MPI_Status *status)
 {
-    om_status_set(status, &empty);
+    om_status_set(status, OM_EMPTY_RESULT);
     if (status)
         status->MPI_ERROR = MPI_SUCCESS;
 }
@@ -30,15 +30,6 @@ static void set_empty(MPI_Status *status)
 static MPI_Status *status_at(MPI_Status *statuses, size_t i)
 {
     return statuses ? &statuses[i] : NULL;
-}
-
-/* NULL for a request that is null or inactive. */
-static inline onward_request *inner_of(MPI_Request handle)
-{
-    if (OM_LIKELY(om_request_is_plain(handle)))
-        return (onward_request *)handle;
-    const struct om_request *own = om_request_peek(handle);
-    return own ? own->inner : NULL;
 }
 
 int om_check_requests(int count, const MPI_Request *requests)
@@ -101,7 +92,7 @@ int om_check_may_block(void)
 
 int om_request_wait(onward_request *request, MPI_Status *status)
 {
-    struct onward_result result = empty;
+    struct onward_result result = *OM_EMPTY_RESULT;
     int error = onward_finish(request, &result);
     om_status_set(status, &result);
     return error;
@@ -117,49 +108,60 @@ static inline int conclude_one(const char *call, MPI_Request *handle, const onwa
     return raise_failure(&failure, call);
 }
 
-/* A single request that has nothing to wait for. */
-__attribute__((noinline)) static int conclude_idle(const char *call, const MPI_Request *request,
-                                                   MPI_Status *status)
+/* Poll functions, which are callbacks, wait for requests that they know to be complete. */
+static inline int wait_inner(onward_request **inner, struct onward_result *result)
+{
+    int error = onward_wait(inner, result);
+    bool refused = error == ONWARD_ERR_IN_CALLBACK && *inner;
+    return refused && onward_request_peek(*inner, NULL) ? onward_test(inner, result) : error;
+}
+
+/* One request of any kind, which may be null, inactive or no request at all. */
+__attribute__((noinline)) static int one(const char *call, enum patience patience,
+                                         MPI_Request *request, int *flag, MPI_Status *status)
 {
     int error = om_check_requests(1, request);
-    if (!error)
+    if (error || (error = OM_CHECK_POINTER(flag)))
+        return om_raise(MPI_COMM_NULL, call, error);
+    MPI_Request attended = om_request_is_attended(*request) ? *request : MPI_REQUEST_NULL;
+    error = om_request_attend(attended, patience == WAIT ? OM_WAIT_BEGINS : OM_TEST_BEGINS);
+    onward_request *inner = om_request_inner(*request);
+    struct failure failure = {error, MPI_COMM_NULL};
+    struct onward_result result;
+    if (!inner) {
         set_empty(status);
-    return om_raise(MPI_COMM_NULL, call, error);
+    } else if (!error) {
+        error = patience == WAIT ? wait_inner(&inner, &result) : onward_test(&inner, &result);
+        if (!inner)
+            conclude(request, &result, true, status, &failure);
+        else if (error != ONWARD_AGAIN)
+            failure.error = error;
+    }
+    *flag = !inner;
+    om_request_attend(attended, patience == WAIT ? OM_WAIT_ENDS : OM_TEST_ENDS);
+    return raise_failure(&failure, call);
+}
+
+int om_conclude(const char *call, MPI_Request *request, MPI_Status *status)
+{
+    return one(call, TEST, request, &(int){0}, status);
 }
 
 int PMPI_Wait(MPI_Request *request, MPI_Status *status)
 {
+    if (!OM_LIKELY(request) || !OM_LIKELY(om_context) || !OM_LIKELY(om_request_is_plain(*request)))
+        return one(__func__, WAIT, request, &(int){0}, status);
     struct onward_result result;
-    onward_request *inner = request && om_context ? inner_of(*request) : NULL;
-    if (!OM_LIKELY(inner))
-        return conclude_idle(__func__, request, status);
-    int error = onward_wait(&inner, &result);
+    onward_request *inner = (onward_request *)*request;
+    int error = wait_inner(&inner, &result);
     return conclude_one(__func__, request, inner, error, &result, status);
-}
-
-__attribute__((noinline)) static int test(const char *call, MPI_Request *request, int *flag,
-                                          MPI_Status *status)
-{
-    if (!flag)
-        return om_raise(MPI_COMM_NULL, call, OM_CHECK_POINTER(flag));
-    struct onward_result result;
-    onward_request *inner = request && om_context ? inner_of(*request) : NULL;
-    if (!inner) {
-        *flag = true;
-        return conclude_idle(call, request, status);
-    }
-    int error = onward_test(&inner, &result);
-    *flag = !inner;
-    if (error == ONWARD_AGAIN)
-        return MPI_SUCCESS;
-    return conclude_one(call, request, inner, error, &result, status);
 }
 
 int PMPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
 {
     if (!OM_LIKELY(flag) || !OM_LIKELY(request) || !OM_LIKELY(om_context) ||
         !OM_LIKELY(om_request_is_plain(*request)))
-        return test(__func__, request, flag, status);
+        return one(__func__, TEST, request, flag, status);
     struct onward_result result;
     onward_request *inner = (onward_request *)*request;
     int error = onward_test(&inner, &result);
@@ -173,7 +175,6 @@ int PMPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
 
 /* A call on several requests. */
 enum quantity { ALL, ANY, SOME };
-enum patience { WAIT, TEST, PEEK };
 enum { ON_STACK = 128, NEAR_SHARE = 16 };
 
 struct batch {
@@ -184,6 +185,8 @@ struct batch {
     size_t *indices;
     size_t completed; /* how many of `results` and `indices` are set; unused for ALL */
     struct failure failure;
+    const MPI_Request *attended; /* the array, if any of its requests asks for that */
+    enum patience patience;
     void *heap;
     onward_request *few_inner[ON_STACK];
     struct onward_result few_results[ON_STACK];
@@ -199,9 +202,12 @@ static bool all_plain(int count, const MPI_Request *requests)
     return true;
 }
 
-static int batch_open(struct batch *batch, int count, const MPI_Request *requests)
+static int batch_open(struct batch *batch, enum patience patience, int count,
+                      const MPI_Request *requests)
 {
     batch->heap = NULL;
+    batch->attended = NULL;
+    batch->patience = patience;
     batch->failure = (struct failure){0, MPI_COMM_NULL};
     batch->plain = om_context && count > 0 && requests && all_plain(count, requests);
     int error = batch->plain ? 0 : om_check_requests(count, requests);
@@ -222,11 +228,18 @@ static int batch_open(struct batch *batch, int count, const MPI_Request *request
     size_t active = batch->plain ? batch->count : 0;
     if (batch->plain)
         memcpy(batch->inner, requests, active * sizeof(MPI_Request));
-    for (int i = 0; i < count && !batch->plain; i++)
-        active += (batch->inner[i] = inner_of(requests[i])) != NULL;
+    for (int i = 0; i < count && !batch->plain; i++) {
+        if (om_request_is_attended(requests[i])) {
+            batch->attended = requests;
+            int own =
+                om_request_attend(requests[i], patience == WAIT ? OM_WAIT_BEGINS : OM_TEST_BEGINS);
+            error = error ? error : own;
+        }
+        active += (batch->inner[i] = om_request_inner(requests[i])) != NULL;
+    }
     batch->active = active;
     batch->completed = 0;
-    return 0;
+    return error;
 }
 
 /* As Onward's waits with no timeout would report it, but freeing nothing. */
@@ -289,6 +302,9 @@ static inline void batch_conclude(struct batch *batch, MPI_Request *handle, size
 /* The handler is given the request's own code, as the standard asks. */
 static int batch_close(struct batch *batch, const char *call, enum quantity quantity, int error)
 {
+    for (size_t i = 0; batch->attended && i < batch->count; i++)
+        om_request_attend(batch->attended[i],
+                          batch->patience == WAIT ? OM_WAIT_ENDS : OM_TEST_ENDS);
     if (batch->heap)
         free(batch->heap);
     if (!batch->failure.error)
@@ -301,7 +317,7 @@ static int all(const char *call, enum patience patience, int count, MPI_Request 
                int *flag, MPI_Status *statuses)
 {
     struct batch batch;
-    int error = batch_open(&batch, count, requests);
+    int error = batch_open(&batch, patience, count, requests);
     if (error || (error = OM_CHECK_POINTER(flag)))
         return batch_close(&batch, call, ALL, error);
     error = batch_await(&batch, ALL, patience);
@@ -315,7 +331,7 @@ static int all(const char *call, enum patience patience, int count, MPI_Request 
         return batch_close(&batch, call, ALL, 0);
     }
     for (size_t i = 0; i < batch.count && !error; i++) {
-        if (OM_LIKELY(inner_of(requests[i])))
+        if (OM_LIKELY(om_request_inner(requests[i])))
             batch_conclude(&batch, &requests[i], i, patience, statuses);
         else
             set_empty(status_at(statuses, i));
@@ -333,8 +349,8 @@ static int find_near_last(int count, const MPI_Request *requests, int *error)
     unsigned at = atomic_load_explicit(&last_found, memory_order_relaxed), looks = 0;
     for (int left = count; left > 0 && looks <= (unsigned)count / NEAR_SHARE; left--) {
         at = at + 1 < (unsigned)count ? at + 1 : 0;
-        onward_request *inner = inner_of(requests[at]);
-        if (!inner)
+        onward_request *inner = om_request_inner(requests[at]);
+        if (!inner || om_request_is_attended(requests[at]))
             continue;
         if (onward_request_peek(inner, NULL))
             return (int)at;
@@ -355,7 +371,7 @@ static int any_of_all(const char *call, enum patience patience, int count, MPI_R
                       int *index, int *flag, MPI_Status *status)
 {
     struct batch batch;
-    int error = batch_open(&batch, count, requests);
+    int error = batch_open(&batch, patience, count, requests);
     if (error || (error = OM_CHECK_POINTER(index)) || (error = OM_CHECK_POINTER(flag)))
         return batch_close(&batch, call, ANY, error);
     error = batch_await(&batch, ANY, patience);
@@ -377,7 +393,7 @@ static int any(const char *call, enum patience patience, int count, MPI_Request 
     int error = 0;
     *index = find_near_last(count, requests, &error);
     if (*index >= 0) {
-        error = test(call, &requests[*index], flag, status);
+        error = one(call, TEST, &requests[*index], flag, status);
     } else if (error) {
         *index = MPI_UNDEFINED;
         *flag = false;
@@ -394,7 +410,7 @@ static int some(const char *call, enum patience patience, int count, MPI_Request
                 int *outcount, int *indices, MPI_Status *statuses)
 {
     struct batch batch;
-    int error = batch_open(&batch, count, requests);
+    int error = batch_open(&batch, patience, count, requests);
     if (error || (error = OM_CHECK_POINTER(outcount)) ||
         (count && (error = OM_CHECK_POINTER(indices))))
         return batch_close(&batch, call, SOME, error);

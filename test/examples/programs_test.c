@@ -26,6 +26,11 @@ static void schedule(void **state)
     expect(JOB("5", "schedule", NULL), "rank 4 has the sum 15");
 }
 
+static void tasks(void **state)
+{
+    expect(JOB("3", "tasks", NULL), "100 tasks made 3000 hops");
+}
+
 static void embed_loses_no_wake_up(void **state)
 {
     /* On a loaded machine each wake-up takes milliseconds, and one long job would seem to hang. */
@@ -48,6 +53,8 @@ int main(void)
         cmocka_unit_test_prestate(ping_pong, plain),
         cmocka_unit_test_prestate(schedule, plain),
         cmocka_unit_test_prestate(schedule, async),
+        cmocka_unit_test_prestate(tasks, plain),
+        cmocka_unit_test_prestate(tasks, async),
         cmocka_unit_test_prestate(embed_loses_no_wake_up, plain),
         cmocka_unit_test_prestate(embed_loses_no_wake_up, async),
         cmocka_unit_test(without_a_launcher),

@@ -148,6 +148,12 @@ ONWARD_API void onward_event_remove(onward_event *event);
 ONWARD_API int onward_post(onward_context *context, void (*function)(void *argument),
                            void *argument);
 
+/* Has `function` run as the program's own code, and not as a callback: with no lock held, so that
+ * it may block. One of the program's threads runs it, in its next pass or wait; a helper does so
+ * only with ONWARD_THREAD_MULTIPLE. ONWARD_ERR_MEMORY. */
+ONWARD_API int onward_post_unlocked(onward_context *context, void (*function)(void *argument),
+                                    void *argument);
+
 /* Once a pause returns, no helper runs a pass of this context until it is resumed. Neither nests.
  * ONWARD_ERR_UNSUPPORTED if the strategy has no helpers. */
 ONWARD_API int onward_async_pause(onward_context *context);
