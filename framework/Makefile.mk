@@ -11,6 +11,7 @@ EXTRA_DIST += framework/libonward.map
 
 include_HEADERS = framework/include/onward.h
 pkginclude_HEADERS = \
+    framework/include/onward/active.h \
     framework/include/onward/boot.h \
     framework/include/onward/btl.h \
     framework/include/onward/coll.h \
@@ -40,7 +41,9 @@ include framework/request/Makefile.mk
 include framework/boot/Makefile.mk
 include framework/segment/Makefile.mk
 include framework/btl/Makefile.mk
+include framework/peer/Makefile.mk
 include framework/message/Makefile.mk
+include framework/active/Makefile.mk
 include framework/group/Makefile.mk
 include framework/coll/Makefile.mk
 include framework/runtime/Makefile.mk

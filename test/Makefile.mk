@@ -18,7 +18,9 @@ include test/framework/progress/Makefile.mk
 include test/framework/request/Makefile.mk
 include test/framework/boot/Makefile.mk
 include test/framework/btl/Makefile.mk
+include test/framework/peer/Makefile.mk
 include test/framework/message/Makefile.mk
+include test/framework/active/Makefile.mk
 include test/framework/coll/Makefile.mk
 include test/framework/runtime/Makefile.mk
 include test/components/progress_default/Makefile.mk

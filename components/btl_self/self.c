@@ -1,5 +1,5 @@
-/* A rank's messages to itself. They wait in a buffer until the next pass, since a send may not
- * deliver; a hook empties it, and costs nothing while it is empty. */
+/* A rank's messages to itself. They wait in a buffer until the next poll, since a send may not
+ * deliver. */
 #include <onward/component.h>
 
 #include <stdlib.h>
@@ -14,7 +14,6 @@ struct record {
 
 struct self {
     const struct onward_btl_setup *setup;
-    onward_callback *hook;
     size_t read, written;
     _Alignas(struct record) char buffer[CAPACITY];
 };
@@ -25,28 +24,27 @@ static size_t size_of(size_t length)
     return sizeof(struct record) + (length + unit - 1) / unit * unit;
 }
 
-static int deliver(onward_callback *hook, void *state)
+static int self_poll(void *state, enum onward_direction direction)
 {
     struct self *self = state;
     const struct onward_btl_setup *setup = self->setup;
     int events = 0;
-    /* What these deliveries send in turn waits for the next pass. */
+    (void)direction;
+    /* What these deliveries send in turn waits for the next poll. */
     for (size_t end = self->written; self->read < end; events++) {
         const struct record *record = (const void *)(self->buffer + self->read);
         self->read += size_of(record->length);
         setup->deliver(setup->owner, setup->rank, record->header, record->payload, record->length);
     }
-    if (self->read == self->written) {
+    if (self->read == self->written)
         self->read = self->written = 0;
-        onward_callback_activate(hook, false);
-    }
     return events;
 }
 
-static int stay_awake(void *state)
+static int self_arm(void *state)
 {
-    (void)state;
-    return ONWARD_AGAIN;
+    const struct self *self = state;
+    return self->written ? ONWARD_AGAIN : ONWARD_OK;
 }
 
 static bool self_reaches(enum onward_distance distance, bool named)
@@ -64,14 +62,8 @@ static int self_open(const struct onward_btl_setup *setup, bool named,
         return onward_fail_errno("cannot make the buffer for messages to self");
     self->setup = setup;
     self->read = self->written = 0;
-    struct onward_callback_spec spec = {
-        .poll = deliver, .arm = stay_awake, .argument = self, .hook = true};
-    int status = onward_callback_add(setup->context, &spec, &self->hook);
-    if (status == ONWARD_OK)
-        *endpoint = (struct onward_btl_endpoint){.state = self, .max_payload = MAX_PAYLOAD};
-    else
-        free(self);
-    return status;
+    *endpoint = (struct onward_btl_endpoint){.state = self, .max_payload = MAX_PAYLOAD};
+    return ONWARD_OK;
 }
 
 static int self_connect(void *state, int peer, struct onward_blob address, void **link)
@@ -93,17 +85,8 @@ static int self_send(void *link, struct onward_header header, const void *payloa
     record->header = header;
     record->length = length;
     onward_copy(record->payload, payload, length);
-    if (self->written == 0)
-        onward_callback_activate(self->hook, true);
     self->written += size_of(length);
     return ONWARD_OK;
-}
-
-static void self_close(void *state)
-{
-    struct self *self = state;
-    onward_callback_remove(self->hook);
-    free(self);
 }
 
 static const struct onward_btl btl = {
@@ -113,7 +96,9 @@ static const struct onward_btl btl = {
     .open = self_open,
     .connect = self_connect,
     .send = self_send,
-    .close = self_close,
+    .poll = self_poll,
+    .arm = self_arm,
+    .close = free,
 };
 
 ONWARD_COMPONENT(btl, self) = {

@@ -2,7 +2,7 @@
  * transports in the same order. Then they exchange addresses and refusals, and each pair that
  * either end refused moves down its list, until a round has no refusal. */
 #include "btl/routes.h"
-#include "util/util.h"
+#include "progress/context.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -205,7 +205,7 @@ static bool try_route(struct wireup *wireup, struct ow_transport *transport, int
     }
     wireup->routes->to[peer] =
         (struct ow_route){transport->ops.send, link,
-                          OW_MIN(transport->endpoint.max_payload, OW_EAGER_MAX), transport};
+                          OW_MIN(transport->endpoint.max_payload, OW_FRAGMENT_MAX), transport};
     return true;
 }
 
@@ -225,6 +225,17 @@ static size_t describe_dead_end(const struct wireup *wireup, int peer, const cha
     return strlen(text);
 }
 
+static size_t describe_named_failure(const struct wireup *wireup,
+                                     const struct ow_transport *transport, char *text)
+{
+    snprintf(text, OW_ERROR_MAX,
+             "the btl parameter asks for %s, which rank %d cannot open: %s. Mend that, or take it "
+             "off the list",
+             name_of(transport), wireup->routes->setup.rank,
+             transport->failure ? transport->failure : "out of memory");
+    return strlen(text);
+}
+
 static int exchange_refusals(struct wireup *wireup)
 {
     struct refusals refusals = {0};
@@ -238,7 +249,9 @@ static int exchange_refusals(struct wireup *wireup)
                                              "no transport that both have reaches that far", fatal);
         if (!transport || try_route(wireup, transport, peer))
             continue;
-        if (choice->tried + 1 == choice->count)
+        if (transport->state != OW_OPEN && transport->candidate->named)
+            fatal_length = describe_named_failure(wireup, transport, fatal);
+        else if (choice->tried + 1 == choice->count)
             fatal_length = describe_dead_end(wireup, peer, wireup->last_refusal, fatal);
         memcpy(wireup->out + sizeof refusals + refusals.count++ * sizeof peer, &peer, sizeof peer);
     }
@@ -295,7 +308,9 @@ static int poll_transport(onward_callback *self, void *argument)
 {
     struct ow_transport *transport = argument;
     (void)self;
-    return transport->ops.poll(transport->endpoint.state, transport->routes->direction);
+    bool sending = ow_wait_is_for_send(transport->routes->setup.context);
+    return transport->ops.poll(transport->endpoint.state,
+                               sending ? ONWARD_POLL_SEND : ONWARD_POLL_RECEIVE);
 }
 
 static int poll_nothing(onward_callback *self, void *argument)
@@ -323,12 +338,13 @@ static void close_transport(struct ow_transport *transport)
 static int start_polling(struct wireup *wireup)
 {
     struct ow_routes *routes = wireup->routes;
-    bool used[OW_TRANSPORTS_MAX] = {false};
+    bool used[OW_TRANSPORTS_MAX] = {false}, shared[OW_TRANSPORTS_MAX] = {false};
     for (int peer = 0; peer < routes->setup.size; peer++) {
         const struct choice *choice = &wireup->choices[peer];
         if (!routes->to[peer].transport)
             return onward_fail(ONWARD_ERR_PROTOCOL, "rank %d agreed on no transport", peer);
         used[choice->order[choice->tried]] = true;
+        shared[choice->order[choice->tried]] |= peer != routes->setup.rank;
         if (!routes->setup.verbose)
             continue;
         onward_log("btl: using %s to rank %d", name_of(routes->to[peer].transport), peer);
@@ -345,9 +361,10 @@ static int start_polling(struct wireup *wireup)
                                             .argument = transport,
                                             .gate = transport->endpoint.gate,
                                             .passive = true};
+        /* The peer layer polls one that serves only this rank, while it holds something. */
         if (!used[i])
             close_transport(transport);
-        else if (transport->ops.poll || transport->ops.arm)
+        else if (shared[i] && (transport->ops.poll || transport->ops.arm))
             status = onward_callback_add(routes->setup.context, &spec, &transport->poller);
     }
     return status;
@@ -412,6 +429,7 @@ int ow_routes_open(struct ow_routes *routes, onward_framework *btl, const struct
 
 void ow_routes_close(struct ow_routes *routes)
 {
+    routes->closed = true;
     for (size_t i = 0; i < routes->count; i++)
         close_transport(&routes->transports[i]);
 }

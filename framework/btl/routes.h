@@ -4,7 +4,7 @@
 
 #include <onward/btl.h>
 
-enum { OW_TRANSPORTS_MAX = 16, OW_EAGER_MAX = 1 << 20 };
+enum { OW_TRANSPORTS_MAX = 16, OW_FRAGMENT_MAX = 1 << 20 };
 
 struct ow_transport {
     struct onward_btl ops;
@@ -26,7 +26,7 @@ struct ow_route {
 
 struct ow_routes {
     struct ow_route *to; /* by rank */
-    enum onward_direction direction;
+    bool closed;
     struct onward_btl_setup setup;
     size_t count;
     struct ow_transport *transports;

@@ -265,24 +265,6 @@ int onward_collective_start(onward_group *group, const struct onward_collective 
 }
 
 /* Only basic is asked, and no set-up is waited for, since ranks may have skipped collectives. */
-int ow_start_finalize_barrier(onward_group *world, onward_request **request)
-{
-    int status = ONWARD_OK;
-    ow_enter(world->context);
-    struct ow_plan *plan =
-        check_and_keep(ow_group_of(world), &(struct onward_collective){ONWARD_BARRIER}, &status);
-    if (plan) {
-        plan->name = "finalize";
-        plan->tag = OW_FINALIZE_TAG;
-        plan->writer = ow_group_of(world)->selection->count - 1;
-        ow_write_kept_plan(plan);
-        status = start(plan, request);
-        ow_plan_release(plan);
-    }
-    ow_leave(world->context);
-    return status;
-}
-
 void onward_coll_nest(onward_coll_plan *plan, onward_group *group,
                       const struct onward_collective *collective)
 {

@@ -92,8 +92,7 @@ int ow_select(struct ow_group *group)
 void ow_write_plan(const struct ow_selection *selection, struct ow_plan *plan)
 {
     enum onward_collective_kind kind = plan->head.collective->kind;
-    if (OW_UNLIKELY(selection->failure != ONWARD_OK) && plan->flaw == ONWARD_OK &&
-        plan->tag != OW_FINALIZE_TAG)
+    if (OW_UNLIKELY(selection->failure != ONWARD_OK) && plan->flaw == ONWARD_OK)
         ow_plan_spoil(plan, onward_fail(selection->failure,
                                         "the group's collectives could not be set up: %s",
                                         onward_status_text(selection->failure)));

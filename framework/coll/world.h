@@ -12,7 +12,4 @@
 int ow_world_create(onward_context *context, struct ow_messenger *messenger,
                     const struct ow_hosts *hosts, onward_group **world);
 
-/* A barrier that no collective of the program's can match, even one that some rank has skipped. */
-int ow_start_finalize_barrier(onward_group *world, onward_request **request);
-
 #endif

@@ -101,6 +101,8 @@ void ow_group_release(struct ow_group *group)
         group->groups->detach(group);
     if (group->united)
         ow_group_release(group->united);
+    if (group->base.messenger)
+        ow_forget_group(&group->base);
     destroy(group);
 }
 

@@ -15,6 +15,7 @@
 #ifndef ONWARD_H
 #define ONWARD_H
 
+#include <onward/active.h>
 #include <onward/coll.h>
 #include <onward/group.h>
 #include <onward/message.h>

@@ -1,14 +1,13 @@
 libonward_la_SOURCES += \
-    framework/message/active.c \
-    framework/message/budget.c \
+    framework/message/arrive.c \
     framework/message/group.h \
-    framework/message/match.c \
-    framework/message/match.h \
+    framework/message/key.h \
     framework/message/messenger.c \
     framework/message/messenger.h \
-    framework/message/outbound.c \
+    framework/message/posted.c \
+    framework/message/posted.h \
     framework/message/receive.c \
-    framework/message/rendezvous.c \
     framework/message/report.c \
     framework/message/send.c \
-    framework/message/wire.h
+    framework/message/unexpected.c \
+    framework/message/unexpected.h

@@ -6,8 +6,8 @@
 #include <onward/message.h>
 #include <stdatomic.h>
 
-/* Ids are not 0 and fit in this many bits. 1 is each context's world, and 2 its active messages. */
-enum { OW_GROUP_ID_BITS = 54, OW_WORLD_ID = 1, OW_ACTIVE_ID = 2, OW_FIRST_FREE_ID = 3 };
+/* Ids are not 0 and fit in this many bits. 1 is each context's world. */
+enum { OW_GROUP_ID_BITS = 54, OW_WORLD_ID = 1, OW_FIRST_FREE_ID = 2 };
 
 /* No reserved tag comes this close to the wildcards. */
 enum { OW_FAREWELL_TAG = ONWARD_ANY_TAG - 1, OW_FINALIZE_TAG = ONWARD_ANY_TAG - 2 };
@@ -23,5 +23,8 @@ struct onward_group {
     const int *peers; /* their ranks in the job; NULL if the same */
     atomic_uint reserved_tags;
 };
+
+/* Comes before a group's memory is freed, with the context locked. */
+void ow_forget_group(const onward_group *group);
 
 #endif

@@ -1,221 +1,201 @@
-/* A messenger's beginning and end, and the early ends of operations: cancels and lost peers. */
+/* A messenger's beginning and end, and the early ends of receives: cancels and failed peers. */
 #include "message/messenger.h"
+
+#include "peer/census.h"
 
 #include <stdlib.h>
 
-enum { LAST_WORDS_POLLS = 1 << 16 };
-
-static struct ow_messenger *messenger_in(struct ow_attachment *attachment)
+static struct ow_receive *receive_in(onward_request *request)
 {
-    return ONWARD_CONTAINER(attachment, struct ow_messenger, attachment);
+    return ONWARD_CONTAINER(request, struct ow_receive, transfer.request);
 }
 
-struct ow_messenger *ow_messenger_of(onward_context *context)
+static void cancel_receive(onward_request *request)
 {
-    struct ow_attachment *attachment = context->attachments[OW_ATTACH_MESSAGES];
-    return attachment ? messenger_in(attachment) : NULL;
-}
-
-static void cancel_op(onward_request *request)
-{
-    struct ow_op *op = (struct ow_op *)request;
-    if (op->state == OW_RECV_POSTED) {
-        ow_unpost(&op->messenger->matcher, &op->posted);
-        ow_op_finish(op, ONWARD_ERR_CANCELLED);
-    } else if (op->state == OW_SEND_QUEUED) {
-        ow_retire(op, ONWARD_ERR_CANCELLED);
-    } else if (op->state == OW_SEND_OFFERED) {
-        ow_enqueue(op, OW_SEND_WITHDRAWING);
-    }
-}
-
-static void recycle_op(onward_request *request)
-{
-    ow_pool_put(&((struct ow_op *)request)->messenger->ops, request);
-}
-
-const struct ow_request_kind ow_op_kind = {.cancel = cancel_op,
-                                           .recycle = recycle_op,
-                                           .explain = ow_explain_op,
-                                           .describe = ow_describe_op};
-
-/* Whoever calls this may be in the middle of the peer's lists, so the rest waits for the hook. */
-void ow_lose_peer(void *owner, int rank, const char *why)
-{
-    struct ow_messenger *messenger = owner;
-    struct ow_peer *peer = &messenger->peers[rank];
-    if (peer->health != OW_ALIVE)
+    struct ow_receive *receive = receive_in(request);
+    if (receive->transfer.state != OW_RECV_POSTED)
         return;
-    peer->health = OW_DYING;
-    peer->credit = 0;
-    peer->epitaph = strdup(why);
-    ow_mark_busy(messenger, rank);
+    ow_unpost(&receive->messenger->posted, &receive->posted);
+    ow_transfer_finish(&receive->transfer, ONWARD_ERR_CANCELLED);
 }
 
-void ow_give_up_on(struct ow_messenger *messenger, int rank, int status)
+static void recycle_receive(onward_request *request)
 {
-    ow_raise(messenger->context, status);
-    messenger->peers[rank].deaf = true;
-    ow_lose_peer(messenger, rank, onward_last_error());
+    ow_pool_put(&receive_in(request)->messenger->receive_pool, receive_in(request));
 }
 
-/* A receive from any source may have been for the lost peer. Only a program that asked to survive
- * is trusted to know better, for as long as anyone is left. */
-bool ow_hopeless(const struct ow_messenger *messenger, int peer)
+const struct ow_request_kind ow_receive_request = {.cancel = cancel_receive,
+                                                   .recycle = recycle_receive,
+                                                   .explain = ow_explain_message,
+                                                   .describe = ow_describe_message};
+
+const struct ow_request_kind ow_send_request = {.cancel = ow_send_cancel,
+                                                .recycle = ow_send_recycle,
+                                                .explain = ow_explain_message,
+                                                .describe = ow_describe_message,
+                                                .sends = true};
+
+/* A receive from any source may have been for a member that has failed. Only a program that asked
+ * to survive is trusted to know better, for as long as another member is left. */
+int ow_fatal_failure(const struct ow_peers *peers, int rank, const int *sources, int source_count)
 {
-    if (peer != ONWARD_ANY_SOURCE)
-        return messenger->peers[peer].health == OW_LOST;
-    return messenger->lost_count >= (messenger->survive ? messenger->routes.setup.size - 1 : 1);
+    if (rank != ONWARD_ANY_SOURCE)
+        return ow_has_failed(peers, rank) ? rank : OW_NOBODY;
+    int failed = OW_NOBODY;
+    for (int i = 0; i < source_count; i++) {
+        int source = sources ? sources[i] : i;
+        if (ow_has_failed(peers, source))
+            failed = source;
+        else if (peers->survive && source != peers->rank)
+            return OW_NOBODY;
+    }
+    return failed;
 }
 
-void ow_fail_lost(struct ow_op *op)
+void ow_fail_receive(struct ow_receive *receive, int failed_rank)
 {
-    if (op->peer == ONWARD_ANY_SOURCE)
-        op->request.result.source = op->peer = op->messenger->last_lost;
-    ow_op_finish(op, ONWARD_ERR_PEER_LOST);
+    struct onward_result *result = &receive->transfer.request.result;
+    if (receive->rank == ONWARD_ANY_SOURCE) {
+        result->source = receive->sources ? 0 : failed_rank;
+        while (receive->sources && receive->sources[result->source] != failed_rank)
+            result->source++;
+    }
+    receive->transfer.peer = ow_peer(receive->messenger->peers, failed_rank);
+    ow_transfer_finish(&receive->transfer, ONWARD_ERR_PEER_LOST);
 }
 
-static void fail_if_hopeless(struct ow_posted *posted, void *messenger)
+static void fail_if_in_vain(struct ow_posted *posted, void *peers)
 {
-    struct ow_op *op = ow_op_of(posted);
-    if (ow_hopeless(messenger, op->peer)) {
-        ow_unpost(&op->messenger->matcher, posted);
-        ow_fail_lost(op);
+    struct ow_receive *receive = ow_receive_of(posted);
+    int failed = ow_fatal_failure(peers, receive->rank, receive->sources, receive->source_count);
+    if (failed != OW_NOBODY) {
+        ow_unpost(&receive->messenger->posted, posted);
+        ow_fail_receive(receive, failed);
     }
 }
 
-static void retire_all(struct ow_peer *peer, int status)
+static void on_peer_failed(void *state, struct ow_peer *peer)
 {
-    struct onward_list *lists[] = {&peer->queue, &peer->streams, &peer->open, &peer->flushing};
-    for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
-        while (!onward_list_empty(lists[i]))
-            ow_retire(ONWARD_CONTAINER(lists[i]->next, struct ow_op, node), status);
+    struct ow_messenger *messenger = state;
+    ow_each_posted(&messenger->posted, fail_if_in_vain, peer->peers);
 }
 
-void ow_bury_peer(struct ow_messenger *messenger, int rank)
-{
-    struct ow_peer *peer = &messenger->peers[rank];
-    const struct ow_route *route = &messenger->routes.to[rank];
-    const struct ow_transport *transport = route->transport;
-    /* What it sent before it died still counts. */
-    for (int i = 0; transport && transport->poller && transport->ops.poll && i < LAST_WORDS_POLLS;
-         i++)
-        if (ow_events(messenger->context,
-                      transport->ops.poll(transport->endpoint.state, ONWARD_POLL_RECEIVE)) == 0)
-            break;
-    if (transport && transport->ops.disconnect)
-        transport->ops.disconnect(route->link);
-    peer->health = OW_LOST;
-    peer->deaf = true;
-    messenger->lost_count++;
-    messenger->last_lost = rank;
-    retire_all(peer, messenger->leaving ? ONWARD_ERR_CANCELLED : ONWARD_ERR_PEER_LOST);
-    if (!messenger->leaving)
-        ow_each_posted(&messenger->matcher, fail_if_hopeless, messenger);
-}
+struct farewell {
+    const onward_group *group;
+    struct ow_sources *copy;
+};
 
-bool ow_messenger_drained(const struct ow_messenger *messenger)
+/* Without memory for the copy, the receive counts every rank of the job. */
+static void copy_sources(struct ow_posted *posted, void *argument)
 {
-    for (int rank = 0; rank < messenger->routes.setup.size; rank++) {
-        const struct ow_peer *peer = &messenger->peers[rank];
-        if (!onward_list_empty(&peer->queue) || !onward_list_empty(&peer->streams) ||
-            !onward_list_empty(&peer->flushing))
-            return false;
+    struct farewell *farewell = argument;
+    const onward_group *group = farewell->group;
+    struct ow_receive *receive = ow_receive_of(posted);
+    size_t size = (size_t)group->peer_count * sizeof *group->peers;
+    if (receive->rank != ONWARD_ANY_SOURCE || posted->key.space >> 1 != group->id)
+        return;
+    if (!farewell->copy && (farewell->copy = malloc(sizeof *farewell->copy + size))) {
+        memcpy(farewell->copy->ranks, group->peers, size);
+        onward_list_append(&group->messenger->copied_sources, &farewell->copy->node);
     }
-    return true;
+    receive->sources = farewell->copy ? farewell->copy->ranks : NULL;
+    receive->source_count = farewell->copy ? group->peer_count : group->messenger->peers->size;
+}
+
+static void free_copied_sources(struct ow_messenger *messenger)
+{
+    while (!onward_list_empty(&messenger->copied_sources))
+        free(onward_list_pop(&messenger->copied_sources));
+}
+
+void ow_forget_group(const onward_group *group)
+{
+    struct ow_messenger *messenger = group->messenger;
+    if (!messenger->posted.wildcards)
+        free_copied_sources(messenger);
+    else if (group->peers)
+        ow_each_posted(&messenger->posted, copy_sources, &(struct farewell){group});
+}
+
+static void add_source(struct ow_posted *posted, void *census)
+{
+    const struct ow_receive *receive = ow_receive_of(posted);
+    if (receive->rank != ONWARD_ANY_SOURCE || !receive->sources)
+        ow_census_add(census, receive->rank);
+    else
+        for (int i = 0; i < receive->source_count; i++)
+            ow_census_add(census, receive->sources[i]);
+}
+
+static uint64_t add_awaited(void *state, struct ow_census *census)
+{
+    struct ow_messenger *messenger = state;
+    ow_each_posted(&messenger->posted, add_source, census);
+    ONWARD_LIST_EACH (node, &messenger->probes) {
+        const struct ow_probe *probe = ONWARD_CONTAINER(node, struct ow_probe, node);
+        ow_census_add(census, ow_job_rank(probe->group, ow_key_source(probe->key)));
+    }
+    if (messenger->sought != OW_NOBODY)
+        ow_census_add(census, messenger->sought);
+    messenger->sought = OW_NOBODY;
+    return messenger->posted.next_order;
 }
 
 static void cancel_posted(struct ow_posted *posted, void *unused)
 {
     (void)unused;
-    cancel_op(&ow_op_of(posted)->request);
+    cancel_receive(&ow_receive_of(posted)->transfer.request);
 }
 
-/* Continuations may run after this, and whatever they start fails at once. */
-static void close_messenger(struct ow_attachment *attachment)
+static void close_messenger(void *state)
 {
-    struct ow_messenger *messenger = messenger_in(attachment);
-    for (int rank = 0; rank < messenger->routes.setup.size; rank++) {
-        messenger->peers[rank].health = OW_LOST;
-        messenger->peers[rank].credit = 0;
+    struct ow_messenger *messenger = state;
+    ow_each_posted(&messenger->posted, cancel_posted, NULL);
+}
+
+static void destroy_messenger(void *state)
+{
+    struct ow_messenger *messenger = state;
+    while (messenger->unexpected.count) {
+        uint32_t oldest = messenger->unexpected.at[0].newer;
+        ow_unexpected_take(&messenger->unexpected, oldest);
+        ow_free_envelope(messenger, oldest);
     }
-    messenger->lost_count = messenger->routes.setup.size;
-    messenger->leaving = true;
-    bool nested = ow_dispatch_begin(messenger->context);
-    ow_routes_close(&messenger->routes);
-    ow_dispatch_end(messenger->context, nested);
-    for (int rank = 0; rank < messenger->routes.setup.size; rank++)
-        retire_all(&messenger->peers[rank], ONWARD_ERR_CANCELLED);
-    ow_each_posted(&messenger->matcher, cancel_posted, NULL);
-}
-
-static void free_messages(struct onward_list *list)
-{
-    ONWARD_LIST_EACH (node, list)
-        ow_free_message(ONWARD_CONTAINER(node, onward_message, waiting.node));
-}
-
-static void destroy_messenger(struct ow_attachment *attachment)
-{
-    struct ow_messenger *messenger = messenger_in(attachment);
-    free_messages(&messenger->matcher.arrivals);
-    free_messages(&messenger->probed);
-    free_messages(&messenger->orphans);
-    for (int rank = 0; rank < messenger->routes.setup.size; rank++) {
-        free_messages(&messenger->peers[rank].active);
-        free(messenger->peers[rank].epitaph);
+    ONWARD_LIST_EACH (node, &messenger->probed) {
+        onward_message *message = ONWARD_CONTAINER(node, onward_message, node);
+        ow_free_envelope(messenger, message->position);
+        free(message);
     }
-    ow_routes_free(&messenger->routes);
-    ow_matcher_destroy(&messenger->matcher);
-    ow_pool_destroy(&messenger->messages);
-    ow_pool_destroy(&messenger->ops);
-    free(messenger->staging);
-    free(messenger->ids);
-    free(messenger->peers);
+    free_copied_sources(messenger);
+    ow_unexpected_destroy(&messenger->unexpected);
+    ow_posted_destroy(&messenger->posted);
+    ow_pool_destroy(&messenger->receive_pool);
     free(messenger);
 }
 
-int ow_messenger_create(const struct onward_btl_setup *setup, bool survive,
-                        struct ow_messenger **made)
+int ow_messenger_create(struct ow_peers *peers, struct ow_messenger **made)
 {
-    onward_context *context = setup->context;
-    struct ow_requests *requests = ow_requests_of(context);
+    static const struct ow_protocol protocol = {.peer_failed = on_peer_failed,
+                                                .pushed = ow_on_pushed,
+                                                .withdraw = ow_on_withdraw,
+                                                .awaits = add_awaited,
+                                                .report = ow_report_messages,
+                                                .close = close_messenger,
+                                                .destroy = destroy_messenger};
     struct ow_messenger *messenger = ow_alloc_lines(sizeof *messenger);
-    struct ow_peer *peers = ow_alloc_lines((size_t)setup->size * sizeof *peers);
-    if (!requests || !messenger || !peers) {
-        free(peers);
-        free(messenger);
-        return onward_fail(ONWARD_ERR_MEMORY, "cannot set up messages: out of memory");
-    }
-    for (struct ow_peer *peer = peers; peer < peers + setup->size; peer++) {
-        struct onward_list *lists[] = {&peer->queue,    &peer->streams, &peer->open,
-                                       &peer->flushing, &peer->active,  &peer->busy,
-                                       &peer->starved};
-        for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
-            onward_list_init(lists[i]);
-    }
-    messenger->context = context;
+    if (!messenger)
+        return onward_fail_errno("cannot set up messages");
+    messenger->peer_of = peers->of;
     messenger->peers = peers;
-    messenger->finished = &requests->finished;
-    messenger->survive = survive;
-    struct onward_btl_setup *own = &messenger->routes.setup;
-    *own = *setup;
-    own->owner = messenger;
-    own->deliver = ow_on_fragment;
-    own->sent = ow_on_sent;
-    own->bulk_done = ow_on_bulk_done;
-    own->lost = ow_lose_peer;
-    ow_pool_init(&messenger->ops, sizeof(struct ow_op));
-    ow_pool_init(&messenger->messages, sizeof(onward_message));
-    ow_matcher_init(&messenger->matcher);
-    onward_list_init(&messenger->busy);
-    onward_list_init(&messenger->probing);
+    messenger->sought = OW_NOBODY;
+    ow_pool_init(&messenger->receive_pool, sizeof(struct ow_receive));
+    ow_posted_init(&messenger->posted);
+    onward_list_init(&messenger->probes);
     onward_list_init(&messenger->probed);
-    ow_active_init(messenger);
-    messenger->attachment = (struct ow_attachment){
-        .report = ow_report_messages, .close = close_messenger, .destroy = destroy_messenger};
-    context->attachments[OW_ATTACH_MESSAGES] = &messenger->attachment;
+    onward_list_init(&messenger->copied_sources);
+    ow_add_protocol(peers, OW_PROTOCOL_MESSAGE, &protocol, messenger);
+    ow_handle(peers, OW_EAGER, ow_on_eager, messenger);
+    ow_handle(peers, OW_RTS, ow_on_rts, messenger);
     *made = messenger;
-    int status = ow_budget_init(messenger);
-    return status == ONWARD_OK ? ow_backlog_add(messenger) : status;
+    return ONWARD_OK;
 }

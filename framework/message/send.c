@@ -20,64 +20,70 @@ OW_INLINE int check(const onward_group *group, const struct onward_buffer *buffe
     return ow_check_buffer(buffer);
 }
 
-enum { BLOCKING = 2 }; /* beside the public flags */
+/* A message to this rank itself that finds its receive posted is one copy. */
+static bool copy_to_self(struct ow_messenger *messenger, struct ow_peer *self, struct ow_key key,
+                         const struct onward_buffer *buffer)
+{
+    if (messenger->peers->to_self)
+        ow_deliver_to_self(messenger->peers);
+    if (messenger->peers->to_self || !onward_list_empty(&self->queue))
+        return false;
+    struct ow_receive *receive = ow_receive_of(ow_take_posted(&messenger->posted, key));
+    if (!receive)
+        return false;
+    ow_note_match(receive, key, self);
+    ow_receive_buffer(&receive->transfer, buffer);
+    ow_release_buffer(buffer);
+    return true;
+}
 
-/* `answer` is the transport's to an attempt that was already made, or ONWARD_AGAIN. */
+/* `answer` is that of an attempt that was already made, or ONWARD_AGAIN. */
 static int start_slowly(onward_group *group, const struct onward_buffer *buffer, int rank, int tag,
                         unsigned flags, int answer, onward_request **request)
 {
     struct ow_messenger *messenger = group->messenger;
-    int job_rank = ow_job_rank(group, rank);
-    if (answer < ONWARD_AGAIN)
-        ow_lose_peer(messenger, job_rank, onward_last_error());
-    /* Or one refusal would hold back all the rest of a burst, until the program's next pass. */
-    ow_emit_queue(&messenger->peers[job_rank]);
-    struct ow_op *op = ow_op_new(messenger, *buffer, job_rank);
-    if (!op) {
+    struct ow_peer *peer = ow_peer(messenger->peers, ow_job_rank(group, rank));
+    struct ow_key key = ow_key(group->id, group->rank, tag);
+    if (ow_is_self(peer) && copy_to_self(messenger, peer, key, buffer)) {
+        *request = messenger->peers->finished;
+        return ONWARD_OK;
+    }
+    if (answer == ONWARD_AGAIN)
+        ow_catch_up(peer, buffer->length);
+    struct ow_transfer *send =
+        ow_send_new(peer, &ow_send_request, ow_header(OW_EAGER, key.space, key.who), buffer, flags);
+    if (!send) {
         int status = onward_fail_errno("cannot start a send");
         ow_release_buffer(buffer);
         return status;
     }
-    op->request.result = (struct onward_result){.source = rank, .tag = tag, .group_id = group->id};
-    op->key = ow_key(group->id, group->rank, tag);
-    op->length = buffer->length;
-    op->state = OW_SEND_QUEUED;
-    op->id = 0;
-    onward_list_init(&op->node);
-    op->blocking = flags & BLOCKING;
-    op->synchronous = flags & ONWARD_SYNCHRONOUS;
-    *request = &op->request;
-    if (answer == ONWARD_BTL_QUEUED)
-        ow_handed_over(op, answer);
-    else
-        ow_enqueue(op, OW_SEND_QUEUED);
+    send->request.result =
+        (struct onward_result){.source = rank, .tag = tag, .group_id = group->id};
+    *request = &send->request;
+    ow_send_start(send, answer);
+    if (ow_is_self(peer))
+        ow_deliver_to_self(messenger->peers);
     return ONWARD_OK;
 }
 
+/* Returns SENT if the message left at once and nothing else has changed; it then needs no request.
+ */
+enum { SENT = 1 };
 OW_INLINE int start(onward_group *group, const struct onward_buffer *buffer, int rank, int tag,
                     unsigned flags, onward_request **request)
 {
     struct ow_messenger *messenger = group->messenger;
-    int job_rank = ow_job_rank(group, rank), answer = ONWARD_AGAIN;
-    struct ow_peer *peer = &messenger->peers[job_rank];
-    const struct ow_route *route = &messenger->routes.to[job_rank];
-    int64_t charge = ow_charge(buffer->length);
-    /* A peer that is lost has no credit. The spare operation is for a fragment that gets queued. */
-    if (OW_LIKELY(!buffer->layout && !(flags & ONWARD_SYNCHRONOUS) &&
-                  buffer->length <= route->max_payload && peer->credit >= charge &&
-                  onward_list_empty(&peer->queue) && messenger->ops.free)) {
+    struct ow_peer *peer = &messenger->peer_of[ow_job_rank(group, rank)];
+    int answer = ONWARD_AGAIN;
+    if (OW_LIKELY(!buffer->layout && !(flags & OW_SYNCHRONOUS) &&
+                  buffer->length < peer->direct_below) &&
+        ow_is_clear_to(messenger->peers, peer)) {
         struct ow_key key = ow_key(group->id, group->rank, tag);
-        answer = route->send(route->link, ow_header(OW_EAGER, key.space, key.who), buffer->data,
-                             buffer->length, flags & BLOCKING ? 0 : ONWARD_BTL_MAY_GATHER);
-        if (OW_LIKELY(answer == ONWARD_OK)) {
-            peer->credit -= charge;
-            *request = messenger->finished;
-            return ONWARD_OK;
-        }
-        if (answer == ONWARD_BTL_QUEUED) {
-            peer->credit -= charge;
-            peer->queued++;
-        }
+        answer = ow_send_eager(peer, ow_header(OW_EAGER, key.space, key.who),
+                               &(struct ow_parts){.buffer = buffer, .length = buffer->length},
+                               flags, true);
+        if (OW_LIKELY(answer == ONWARD_OK))
+            return SENT;
     }
     /* A copy, so that the fast path keeps its buffer in registers. */
     struct onward_buffer copy = {buffer->data, buffer->length, buffer->layout, buffer->state};
@@ -95,10 +101,12 @@ OW_INLINE int isend(onward_group *group, const struct onward_buffer *buffer, int
     onward_context *context = group->context;
     ow_enter(context);
     status = start(group, buffer, rank, tag, flags, request);
-    if (OW_LIKELY(status == ONWARD_OK && *request == group->messenger->finished))
+    if (OW_LIKELY(status == SENT)) {
+        *request = group->messenger->peers->finished;
         ow_unlock_quietly(context);
-    else
-        ow_leave(context);
+        return ONWARD_OK;
+    }
+    ow_leave(context);
     return status;
 }
 
@@ -121,19 +129,17 @@ int onward_send(onward_group *group, const void *data, size_t length, int rank, 
     if (OW_UNLIKELY(status != ONWARD_OK))
         return status;
     onward_context *context = group->context;
-    struct ow_messenger *messenger = group->messenger;
-    onward_request *request = messenger->finished;
+    onward_request *request = NULL;
     ow_enter(context);
     status = OW_UNLIKELY(ow_in_callback(context))
                  ? ow_refuse_wait()
-                 : start(group, &buffer, rank, tag, BLOCKING, &request);
-    if (OW_LIKELY(request == messenger->finished)) {
+                 : start(group, &buffer, rank, tag, OW_BLOCKING, &request);
+    if (OW_LIKELY(status == SENT)) {
         ow_unlock_quietly(context);
-        return status;
+        return ONWARD_OK;
     }
-    messenger->routes.direction = ONWARD_POLL_SEND;
-    status = ow_request_finish(request, NULL);
-    messenger->routes.direction = ONWARD_POLL_RECEIVE;
+    if (request)
+        status = ow_request_finish(request, NULL);
     ow_leave(context);
     return status;
 }

@@ -142,6 +142,17 @@ int ow_context_drive(onward_context *context, const struct onward_placement *pla
     return ONWARD_OK;
 }
 
+int ow_context_share(onward_context *context, const struct onward_placement *placement)
+{
+    ow_enter(context);
+    context->threads = ONWARD_THREAD_MULTIPLE;
+    ow_unlock(context);
+    if (context->locking)
+        return ONWARD_OK;
+    ow_context_stop(context);
+    return ow_context_drive(context, placement);
+}
+
 int onward_context_create(enum onward_threads threads, onward_context **context)
 {
     struct onward_placement alone = {.sharing_count = 1};

@@ -29,7 +29,7 @@ struct ow_program_task {
 
 /* What a later layer keeps in a context. All are closed, which ends their operations, before any
  * is destroyed. */
-enum { OW_ATTACH_REQUESTS, OW_ATTACH_MESSAGES, OW_ATTACH_COLLECTIVES, OW_ATTACHMENTS };
+enum { OW_ATTACH_REQUESTS, OW_ATTACH_PEERS, OW_ATTACH_COLLECTIVES, OW_ATTACHMENTS };
 struct ow_attachment {
     void (*report)(struct ow_attachment *self);
     void (*close)(struct ow_attachment *self);
@@ -135,6 +135,8 @@ struct onward_context {
 /* A context starts in two steps, since a job learns its placement by using one. Both unlocked. */
 int ow_context_new(enum onward_threads threads, onward_context **context);
 int ow_context_drive(onward_context *context, const struct onward_placement *placement);
+/* Makes it ONWARD_THREAD_MULTIPLE, for the one thread that has used it so far. Unlocked. */
+int ow_context_share(onward_context *context, const struct onward_placement *placement);
 /* Joins the helpers. Unlocked. */
 void ow_context_stop(onward_context *context);
 

@@ -1,102 +1,219 @@
-/* Leaving a job: drain, fence, join the helpers, say goodbye, close, unload. */
-#include "coll/world.h"
+/* Leaving a job. The ranks meet, run the active messages that are under way, and take back the
+ * sends that nobody will receive. After the launcher's fence they join their helpers, close and
+ * unload. Every wait here goes on whatever a callback reports: that error is returned at the end.
+ */
 #include "runtime/job.h"
 
-#include <onward/runtime.h>
 #include <onward/segment.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Waits drive context 0, and a peer may still need something from one of the others. */
-static int drive_further_contexts(onward_callback *self, void *unused)
+/* Handlers may answer each other for ever. */
+enum { FLUSH_ROUNDS = 32 };
+
+int ow_drive_world(struct ow_world *world)
 {
-    (void)self;
-    (void)unused;
-    int events = 0;
-    for (struct ow_world *world = ow_job.worlds; world != &ow_job.first; world = world->next)
-        events += ow_events(ow_job.first.context, onward_progress(world->context));
+    ow_enter(world->context);
+    int events = ow_pass_in_passing(world->context);
+    ow_leave(world->context);
     return events;
 }
 
-static bool drained(void *unused)
+/* Waits drive context 0, and a peer may still need something from one of the others. */
+static int drive_further_worlds(onward_callback *self, void *unused)
 {
-    (void)unused;
-    bool all = true;
-    for (struct ow_world *world = ow_job.worlds; world && all; world = world->next) {
+    int events = 0;
+    (void)self, (void)unused;
+    for (struct ow_world *world = ow_job.worlds; world != &ow_job.first; world = world->next)
+        events += ow_drive_world(world);
+    return events;
+}
+
+/* Returns whether `visit` was true of any. */
+static bool each_world(bool (*visit)(struct ow_world *world))
+{
+    bool any = false;
+    for (struct ow_world *world = ow_job.worlds; world; world = world->next) {
         ow_enter(world->context);
-        all = ow_messenger_drained(world->messenger);
-        ow_unlock(world->context);
+        any |= visit(world);
+        ow_leave(world->context);
     }
-    return all;
+    return any;
 }
 
-static bool met_or_bereaved(void *barrier)
+static bool of_no_world(void *visit)
 {
-    return onward_request_peek(barrier, NULL) || ow_job.first.messenger->lost_count > 0;
+    return !each_world(*(bool (**)(struct ow_world *))visit);
 }
 
-/* The launcher's fence may miss a dead rank; messages find it. */
-static int meet_by_messages(void)
+static void wait_on_first(bool (*done)(void *), void *argument)
 {
-    onward_context *context = ow_job.first.context;
-    onward_request *barrier;
-    int status = ow_start_finalize_barrier(ow_job.first.group, &barrier);
-    if (status != ONWARD_OK)
-        return status;
-    ow_enter(context);
-    ow_wait_regardless(context, met_or_bereaved, barrier);
-    status = onward_request_peek(barrier, NULL)
-                 ? onward_wait(&barrier, NULL)
-                 : ow_explain_loss(ow_job.first.messenger, ONWARD_ANY_SOURCE);
-    ow_leave(context);
+    ow_enter(ow_job.first.context);
+    ow_wait_regardless(ow_job.first.context, done, argument);
+    ow_leave(ow_job.first.context);
+}
+
+static void wait_while_any(bool (*visit)(struct ow_world *world))
+{
+    wait_on_first(of_no_world, &visit);
+}
+
+static bool is_unflushed(struct ow_world *world)
+{
+    return world->active->unflushed;
+}
+
+static bool start_flush(struct ow_world *world)
+{
+    bool unflushed = world->active->unflushed;
+    ow_active_flush(world->active);
+    return unflushed;
+}
+
+static bool is_flushing(struct ow_world *world)
+{
+    return world->active->flushes > 0;
+}
+
+/* Runs the handlers of what this rank has sent. Returns whether there were any, or now are. */
+static bool flush_active(void)
+{
+    bool any = each_world(start_flush);
+    wait_while_any(is_flushing);
+    return any || each_world(is_unflushed);
+}
+
+static bool start_cancelling(struct ow_world *world)
+{
+    world->peers->cancelling = true;
+    ow_cancel_unmatched(world->peers);
+    return false;
+}
+
+static bool is_draining(struct ow_world *world)
+{
+    return !ow_peers_drained(world->peers);
+}
+
+/* A cancel comes too late for a send that is matched, which then completes. */
+static void drain(void)
+{
+    each_world(start_cancelling);
+    wait_while_any(is_draining);
+}
+
+struct step {
+    onward_request *send, *receive;
+    bool ends_at_failure; /* of any rank */
+};
+
+static bool step_is_over(void *argument)
+{
+    const struct step *step = argument;
+    return (onward_request_peek(step->send, NULL) && onward_request_peek(step->receive, NULL)) ||
+           (step->ends_at_failure && ow_job.first.peers->failed_count > 0);
+}
+
+static int explain_failure(void)
+{
+    int rank = 0;
+    while (!ow_has_failed(ow_job.first.peers, rank))
+        rank++;
+    return ow_explain_failure(ow_job.first.peers, rank);
+}
+
+/* Tells *flag to the rank this far ahead, and adds in that of the rank as far behind. */
+static int exchange_flags(int distance, int tag, bool *flag)
+{
+    static const char values[] = {false, true};
+    onward_group *world = ow_job.first.group;
+    int rank = ow_job.hosts.rank, size = ow_job.hosts.size;
+    struct step step = {.ends_at_failure = tag == OW_FINALIZE_TAG};
+    static char theirs; /* a receive that is given up may still be filled */
+    int status =
+        onward_irecv(world, &theirs, 1, (rank + size - distance) % size, tag, &step.receive);
+    if (status == ONWARD_OK)
+        status = onward_isend(world, &values[*flag], 1, (rank + distance) % size, tag, &step.send);
+    if (status == ONWARD_OK)
+        wait_on_first(step_is_over, &step);
+    struct onward_result result = {.status = ONWARD_ERR_PEER_LOST};
+    onward_request_peek(step.receive, &result);
+    if (status == ONWARD_OK && result.status == ONWARD_OK)
+        *flag |= theirs != 0;
+    else if (status == ONWARD_OK)
+        status = result.status == ONWARD_ERR_PEER_LOST ? explain_failure() : result.status;
+    onward_request_free(step.send);
+    onward_request_free(step.receive);
     return status;
 }
 
-static void set_leaving(bool leaving)
+/* A dissemination barrier that also tells whether any rank's flag is set. It uses messages, since
+ * the launcher's fence may miss a dead rank, and a tag that no collective can match. */
+static int meet(bool *flag)
 {
-    for (struct ow_world *world = ow_job.worlds; world; world = world->next) {
-        ow_enter(world->context);
-        world->messenger->leaving = leaving;
-        ow_unlock(world->context);
-    }
-}
-
-static int fence(void)
-{
-    struct onward_blob *all = calloc((size_t)ow_job.hosts.size, sizeof *all);
-    const struct onward_boot *boot = ow_job.boot;
-    set_leaving(true);
-    int status = all ? boot->exchange((struct onward_blob){"", 0}, all)
-                     : onward_fail_errno("cannot finalize");
-    set_leaving(status == ONWARD_OK);
-    free(all);
+    int status = ONWARD_OK;
+    for (int distance = 1; distance < ow_job.hosts.size && status == ONWARD_OK; distance *= 2)
+        status = exchange_flags(distance, OW_FINALIZE_TAG, flag);
     return status;
 }
 
 /* With a rank gone there is no barrier to be had, so the survivors each hear from each. */
 static void meet_survivors(void)
 {
-    for (int rank = 0; rank < ow_job.hosts.size; rank++)
-        onward_send(ow_job.first.group, NULL, 0, rank, OW_FAREWELL_TAG);
-    for (int rank = 0; rank < ow_job.hosts.size; rank++)
-        onward_recv(ow_job.first.group, NULL, 0, rank, OW_FAREWELL_TAG, NULL);
+    for (int distance = 1; distance < ow_job.hosts.size; distance++)
+        exchange_flags(distance, OW_FAREWELL_TAG, &(bool){false});
 }
 
-static int meet(void)
+static bool stop_cancelling(struct ow_world *world)
 {
-    onward_context *context = ow_job.first.context;
-    int status = ONWARD_OK;
-    if (ow_job.worlds != &ow_job.first)
-        status = onward_callback_add(context,
-                                     &(struct onward_callback_spec){.poll = drive_further_contexts},
-                                     &ow_job.driver);
+    return world->peers->cancelling = false;
+}
+
+static bool start_leaving(struct ow_world *world)
+{
+    return world->peers->leaving = true;
+}
+
+static bool stop_leaving(struct ow_world *world)
+{
+    return world->peers->leaving = false;
+}
+
+static int fence(void *unused)
+{
+    struct onward_blob *all = calloc((size_t)ow_job.hosts.size, sizeof *all);
+    const struct onward_boot *boot = ow_job.boot;
+    (void)unused;
+    int status = all ? boot->exchange((struct onward_blob){"", 0}, all)
+                     : onward_fail_errno("cannot finalize");
+    free(all);
+    return status;
+}
+
+static int leave_together(void)
+{
+    bool more = each_world(is_unflushed);
+    int status = meet(&more);
+    for (int round = 0; status == ONWARD_OK && more && round < FLUSH_ROUNDS; round++) {
+        more = flush_active();
+        status = meet(&more);
+    }
     if (status != ONWARD_OK)
         return status;
-    ow_enter(context);
-    ow_wait_regardless(context, drained, NULL);
-    ow_leave(context);
-    status = meet_by_messages();
-    return status == ONWARD_OK ? fence() : status;
+    drain();
+    each_world(start_leaving);
+    return ow_with_launcher(fence, NULL, ow_job.worlds);
+}
+
+static void leave_with_survivors(void)
+{
+    each_world(stop_leaving);
+    each_world(stop_cancelling);
+    meet_survivors();
+    flush_active();
+    drain();
+    each_world(stop_cancelling);
+    meet_survivors();
 }
 
 void ow_world_free(struct ow_world *world)
@@ -108,12 +225,8 @@ void ow_world_free(struct ow_world *world)
 
 static void dismantle(bool finalized)
 {
-    onward_callback_remove(ow_job.driver);
-    if (ow_job.first.context)
-        ow_context_stop(ow_job.first.context);
-    const struct onward_boot *boot = atomic_exchange(&ow_job.boot, NULL);
-    if (boot)
-        boot->leave(finalized);
+    ow_job.state = OW_JOB_ENDED;
+    ow_launcher_detach(finalized);
     for (struct ow_world *world = ow_job.worlds, *next; world && world != &ow_job.first;
          world = next) {
         next = world->next;
@@ -122,32 +235,45 @@ static void dismantle(bool finalized)
     ow_world_free(&ow_job.first);
     onward_host_leave();
     free(ow_job.hosts.leaders);
-    free(ow_job.lost);
     onward_framework_close(ow_job.btl_framework);
     onward_framework_close(ow_job.message_framework);
     onward_framework_close(ow_job.boot_framework);
-    ow_job.state = OW_JOB_ENDED;
 }
 
-int onward_finalize(void)
+static int take_callback_error(void)
 {
-    if (ow_job.state != OW_JOB_RUNNING) {
-        if (ow_job.state == OW_JOB_FAILED)
-            dismantle(false);
+    int status = ONWARD_OK;
+    for (struct ow_world *world = ow_job.worlds; world && status == ONWARD_OK;
+         world = world->next) {
+        ow_enter(world->context);
+        status = ow_error_is_pending(world->context) ? ow_take_error(world->context) : ONWARD_OK;
+        ow_unlock(world->context);
+    }
+    return status;
+}
+
+int ow_leave_job(void)
+{
+    if (ow_job.state == OW_JOB_FAILED) {
+        dismantle(false);
         return ONWARD_OK;
     }
-    ow_enter(ow_job.first.context);
-    bool in_callback = ow_in_callback(ow_job.first.context);
-    ow_unlock(ow_job.first.context);
-    if (in_callback)
-        return ow_refuse_wait();
-
-    int status = meet();
+    onward_callback *driver = NULL;
+    struct onward_callback_spec spec = {.poll = drive_further_worlds};
+    int status = ow_job.worlds == &ow_job.first
+                     ? ONWARD_OK
+                     : onward_callback_add(ow_job.first.context, &spec, &driver);
+    if (status == ONWARD_OK)
+        status = leave_together();
+    bool survived = status == ONWARD_ERR_PEER_LOST && ow_job.boot_setup.survive;
+    bool finalized = status == ONWARD_OK || survived;
+    if (status == ONWARD_OK)
+        status = take_callback_error();
     char text[OW_ERROR_MAX];
     snprintf(text, sizeof text, "%s", onward_last_error());
-    bool survived = status == ONWARD_ERR_PEER_LOST && ow_job.boot_setup.survive;
     if (survived)
-        meet_survivors();
-    dismantle(status == ONWARD_OK || survived);
+        leave_with_survivors();
+    onward_callback_remove(driver);
+    dismantle(finalized);
     return status == ONWARD_OK ? status : onward_fail(status, "finalize: %s", text);
 }

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 struct ow_job ow_job;
+static pthread_mutex_t users_mutex = PTHREAD_MUTEX_INITIALIZER;
 
 const struct onward_framework_spec *const onward_builtin_frameworks[] = {&onward_progress_framework,
                                                                          &onward_btl_framework,
@@ -20,48 +21,10 @@ const struct onward_framework_spec *const onward_builtin_frameworks[] = {&onward
                                                                          &ow_launch_framework,
                                                                          NULL};
 
-static void lose_in(struct ow_world *world, int rank, const char *why)
+static int open_routes(void *world)
 {
-    ow_enter(world->context);
-    ow_lose_peer(world->messenger, rank, why);
-    ow_unlock(world->context);
-}
-
-static void lose_reported_ranks(void *argument)
-{
-    for (int rank = 0; rank < ow_job.hosts.size; rank++)
-        if (ow_job.lost[rank])
-            lose_in(argument, rank, "the launcher reported its end");
-}
-
-static void report(void *world)
-{
-    onward_context_report(((struct ow_world *)world)->context);
-}
-
-/* A further context may be another thread's alone, so it hears of things by post. */
-static void tell_further_contexts(void (*function)(void *world))
-{
-    for (struct ow_world *world = ow_job.worlds; world && world != &ow_job.first;
-         world = world->next)
-        if (ow_post_later(world->context, function, world) != ONWARD_OK)
-            ow_raise(ow_job.first.context, ONWARD_ERR_MEMORY);
-}
-
-static void on_lost(int rank, const char *why)
-{
-    if (rank < 0 || rank >= ow_job.hosts.size)
-        return;
-    ow_job.lost[rank] = true;
-    if (ow_job.first.messenger)
-        lose_in(&ow_job.first, rank, why);
-    tell_further_contexts(lose_reported_ranks);
-}
-
-static void on_report(void)
-{
-    report(&ow_job.first);
-    tell_further_contexts(report);
+    return ow_routes_open(&((struct ow_world *)world)->peers->routes, ow_job.btl_framework,
+                          ow_job.boot);
 }
 
 static int connect_world(struct ow_world *world)
@@ -75,18 +38,26 @@ static int connect_world(struct ow_world *world)
                                      .crowded = hosts->placement.crowded};
     _Static_assert(sizeof setup.secret == sizeof hosts->secret, "one secret");
     memcpy(setup.secret, hosts->secret, sizeof setup.secret);
-    int status = ow_messenger_create(&setup, ow_job.boot_setup.survive, &world->messenger);
+    struct ow_messenger *messenger = NULL;
+    int status = ow_peers_create(&setup, ow_job.boot_setup.survive, &world->peers);
     if (status == ONWARD_OK)
-        status = ow_routes_open(&world->messenger->routes, ow_job.btl_framework, ow_job.boot);
+        status = ow_messenger_create(world->peers, &messenger);
     if (status == ONWARD_OK)
-        status = ow_world_create(world->context, world->messenger, hosts, &world->group);
+        status = ow_active_create(world->peers, &world->active);
+    if (status == ONWARD_OK)
+        status =
+            ow_with_launcher(open_routes, world, world == &ow_job.first ? NULL : &ow_job.first);
+    if (status == ONWARD_OK)
+        status = ow_launcher_watch(world);
+    if (status == ONWARD_OK)
+        status = ow_world_create(world->context, messenger, hosts, &world->group);
     if (status == ONWARD_OK)
         status = ow_context_drive(world->context, &hosts->placement);
     if (status != ONWARD_OK)
         return status;
     world->next = ow_job.worlds;
     ow_job.worlds = world;
-    lose_reported_ranks(world);
+    ow_lose_reported_ranks(world);
     return ONWARD_OK;
 }
 
@@ -105,8 +76,7 @@ static int join(void)
         return status;
     ow_job.boot = boot;
     ow_log_set_rank(hosts->rank);
-    ow_job.lost = calloc((size_t)hosts->size, sizeof *ow_job.lost);
-    return ow_job.lost ? ONWARD_OK : onward_fail_errno("cannot join the job");
+    return ONWARD_OK;
 }
 
 /* After an error the rank stays joined, so that onward_abort() can tell the launcher why. */
@@ -123,18 +93,13 @@ static int start(unsigned flags)
         status = ow_context_new(threads, &ow_job.first.context);
     if (status == ONWARD_OK)
         status = ow_params_check_names(onward_builtin_frameworks, ow_job.hosts.rank == 0);
-    if (status != ONWARD_OK)
-        return status;
-    ow_job.boot_setup = (struct onward_boot_setup){.context = ow_job.first.context,
-                                                   .survive = flags & ONWARD_INIT_SURVIVE,
-                                                   .lost = on_lost,
-                                                   .report = on_report};
+    if (status == ONWARD_OK)
+        status = ow_launcher_attach(flags & ONWARD_INIT_SURVIVE);
     const struct onward_boot *boot = ow_job.boot;
-    status = boot->attach(&ow_job.boot_setup);
     if (status == ONWARD_OK)
         status = ow_hosts_exchange(&ow_job.hosts, boot);
     if (status == ONWARD_OK)
-        status = onward_host_join(ow_job.first.context, ow_job.hosts.rank, ow_job.hosts.size,
+        status = onward_host_join(ow_job.boot_setup.context, ow_job.hosts.rank, ow_job.hosts.size,
                                   ow_job.hosts.leaders, boot);
     return status == ONWARD_OK ? connect_world(&ow_job.first) : status;
 }
@@ -148,19 +113,62 @@ static void let_rank_0_speak(void)
         ONWARD_RETRY(nanosleep(&left, &left));
 }
 
+static int join_first(unsigned flags)
+{
+    int status = start(flags);
+    ow_job.flags = flags;
+    ow_job.state = status == ONWARD_OK ? OW_JOB_RUNNING : OW_JOB_FAILED;
+    if (status == ONWARD_ERR_PARAM || status == ONWARD_ERR_NOT_FOUND)
+        let_rank_0_speak();
+    return status;
+}
+
+static int join_again(unsigned flags)
+{
+    unsigned lacking = flags & ~ow_job.flags;
+    if (ow_job.state != OW_JOB_RUNNING)
+        return onward_fail(ONWARD_ERR_STATE, "this process cannot join its job again: it has %s",
+                           ow_job.state == OW_JOB_ENDED ? "left it" : "failed to");
+    if (lacking & ONWARD_INIT_SURVIVE)
+        return onward_fail(ONWARD_ERR_STATE, "ONWARD_INIT_SURVIVE must come with a process's first "
+                                             "onward_init(), before any MPI_Init()");
+    int status =
+        lacking ? ow_context_share(ow_job.first.context, &ow_job.hosts.placement) : ONWARD_OK;
+    ow_job.flags |= status == ONWARD_OK ? flags : 0;
+    return status;
+}
+
+static bool is_in_callback(void)
+{
+    return ow_job.state == OW_JOB_RUNNING && onward_in_callback(ow_job.first.context);
+}
+
 int onward_init(unsigned flags, onward_group **world)
 {
-    if (ow_job.state != OW_JOB_NEW)
-        return onward_fail(ONWARD_ERR_STATE,
-                           "a process joins its job once, and onward_init() was called before");
     if (flags & ~(unsigned)(ONWARD_INIT_THREADS | ONWARD_INIT_SURVIVE))
         return onward_fail(ONWARD_ERR_ARGUMENT, "onward_init() has no flag %#x", flags);
-    int status = start(flags);
-    ow_job.state = status == ONWARD_OK ? OW_JOB_RUNNING : OW_JOB_FAILED;
-    if (status == ONWARD_OK)
+    if (is_in_callback())
+        return ow_refuse_wait();
+    pthread_mutex_lock(&users_mutex);
+    int status = ow_job.state == OW_JOB_NEW ? join_first(flags) : join_again(flags);
+    if (status == ONWARD_OK) {
+        ow_job.users++;
         *world = ow_job.first.group;
-    else if (status == ONWARD_ERR_PARAM || status == ONWARD_ERR_NOT_FOUND)
-        let_rank_0_speak();
+    }
+    pthread_mutex_unlock(&users_mutex);
+    return status;
+}
+
+int onward_finalize(void)
+{
+    if (is_in_callback())
+        return ow_refuse_wait();
+    if (ow_job.state == OW_JOB_ENDED)
+        return ONWARD_OK;
+    pthread_mutex_lock(&users_mutex);
+    bool last = ow_job.state == OW_JOB_FAILED || (ow_job.users > 0 && --ow_job.users == 0);
+    int status = last ? ow_leave_job() : ONWARD_OK;
+    pthread_mutex_unlock(&users_mutex);
     return status;
 }
 
@@ -202,8 +210,8 @@ int onward_host_of(int rank)
 
 const char *onward_route_name(onward_context *context, int rank)
 {
-    const struct ow_messenger *messenger = ow_messenger_of(context);
-    if (!messenger || rank < 0 || rank >= messenger->routes.setup.size)
+    const struct ow_peers *peers = ow_peers_of(context);
+    if (!peers || rank < 0 || rank >= peers->size)
         return NULL;
-    return messenger->routes.to[rank].transport->candidate->component->name;
+    return peers->routes.to[rank].transport->candidate->component->name;
 }

@@ -2,6 +2,7 @@
 #ifndef OW_JOB_H
 #define OW_JOB_H
 
+#include "active/active.h"
 #include "boot/hosts.h"
 #include "message/messenger.h"
 
@@ -10,24 +11,43 @@ struct ow_world {
     struct ow_world *next; /* the newest comes first, and context 0 last */
     int id;
     onward_context *context;
-    struct ow_messenger *messenger;
+    struct ow_peers *peers;
+    struct ow_active *active;
     onward_group *group;
+    onward_event *launcher_watch;
 };
 
 struct ow_job {
-    enum { OW_JOB_NEW, OW_JOB_FAILED, OW_JOB_RUNNING, OW_JOB_ENDED } state;
+    _Atomic enum { OW_JOB_NEW, OW_JOB_FAILED, OW_JOB_RUNNING, OW_JOB_ENDED } state;
+    unsigned flags; /* that context 0 has */
+    int users;      /* calls of onward_init() that no onward_finalize() has answered */
     onward_framework *boot_framework, *btl_framework, *message_framework;
     _Atomic(const struct onward_boot *) boot; /* from join() to leave() */
     struct onward_boot_setup boot_setup;
     struct ow_hosts hosts;
     _Atomic(struct ow_world *) worlds;
     struct ow_world first;
-    atomic_bool *lost;       /* by rank, as the launcher has reported */
-    onward_callback *driver; /* of the further contexts, during finalize */
+    atomic_bool *lost, any_lost; /* by rank, as the launcher has reported */
 };
 
 extern struct ow_job ow_job;
 
+/* launcher.c */
+int ow_launcher_attach(bool survive);
+/* Has a world's context listen to the launcher. */
+int ow_launcher_watch(struct ow_world *world);
+/* Joins every world's helpers, and tells the launcher whether this rank may exit. */
+void ow_launcher_detach(bool finalized);
+/* Runs a function that may call the boot component. Its waits drive `worlds`, a tail of the job's
+ * list that the calling thread may use. */
+int ow_with_launcher(int (*function)(void *argument), void *argument, struct ow_world *worlds);
+void ow_lose_reported_ranks(void *world);
+
+/* finalize.c */
+/* One pass of a world's context, from a wait on another. Errors stay in the world's. */
+int ow_drive_world(struct ow_world *world);
 void ow_world_free(struct ow_world *world);
+/* The last user's onward_finalize(). */
+int ow_leave_job(void);
 
 #endif

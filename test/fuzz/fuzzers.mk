@@ -10,8 +10,8 @@ objects = $(patsubst %.c,$(OUT)/%.o,$(wildcard $(1)))
 ENGINE = $(call objects,framework/util/*.c framework/mca/*.c framework/progress/*.c) \
     $(OUT)/onward/mca_progress_default.so
 
-$(OUT)/wire: $(call objects,test/fuzz/wire.c framework/request/*.c framework/message/*.c \
-    framework/btl/*.c) $(ENGINE)
+$(OUT)/wire: $(call objects,test/fuzz/wire.c framework/request/*.c framework/peer/*.c \
+    framework/message/*.c framework/active/*.c framework/btl/*.c) $(ENGINE)
 $(OUT)/tcp: $(call objects,test/fuzz/tcp.c components/btl_tcp/*.c) $(ENGINE)
 $(OUT)/launcher: $(call objects,test/fuzz/launcher.c tools/run/links.c) $(ENGINE)
 $(OUT)/member: $(call objects,test/fuzz/member.c test/components/boot_local/protocol_fuzz.c \

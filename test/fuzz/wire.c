@@ -1,6 +1,7 @@
 /* The wire decoder, with operations in flight. The input is a script for three parties: the
  * program, a mock transport, and two peers that may say anything. A buffer is freed as soon as its
  * request completes, so that the sanitizer sees any later use. */
+#include "active/active.h"
 #include "fuzz.h"
 #include "message/messenger.h"
 
@@ -21,7 +22,7 @@ struct link {
 };
 
 static struct input input;
-static struct ow_messenger *messenger;
+static struct ow_peers *peers;
 static onward_group world;
 static struct slot slots[SLOTS];
 static struct link links[RANKS];
@@ -34,8 +35,10 @@ static int mock_send(void *state, struct onward_header header, const void *paylo
     (void)flags;
     assert(!link->disconnected && length <= PAYLOAD);
     touch(payload, length);
-    if (kind == OW_OFFER || kind == OW_ACCEPT)
+    if (kind == OW_RTS || kind == OW_ACTIVE_RTS)
         memcpy(&link->id, payload, sizeof link->id);
+    else if (kind == OW_CTS)
+        link->id = header.words[1];
     link->queued += link->answer == ONWARD_BTL_QUEUED;
     return link->answer;
 }
@@ -61,7 +64,8 @@ static void mock_disconnect(void *state)
 
 static size_t some_length(void)
 {
-    static const size_t lengths[] = {0, 1, 8, 32, 64, 65, 128, PAYLOAD, PAYLOAD + 1, 3000, 70000};
+    static const size_t lengths[] = {0,  1,  2,   8,       20,          24,   32,   40,
+                                     64, 65, 128, PAYLOAD, PAYLOAD + 1, 3000, 70000};
     return lengths[pick(&input, COUNT(lengths))];
 }
 
@@ -87,7 +91,7 @@ static uint64_t some_word(const struct link *link)
 static void hear_fragment(int rank)
 {
     uint64_t words[PAYLOAD / sizeof(uint64_t)] = {0};
-    enum ow_kind kind = pick(&input, OW_CREDIT + 2);
+    enum ow_kind kind = pick(&input, OW_KINDS + 1);
     uint64_t space = pick(&input, 2 * OW_FIRST_FREE_ID);
     struct onward_header header = ow_header(kind, space, some_word(&links[rank]));
     size_t length = some_length() % (PAYLOAD + 1);
@@ -95,7 +99,7 @@ static void hear_fragment(int rank)
         words[i] = some_word(&links[rank]);
     char *unaligned = malloc(1 + length);
     memcpy(unaligned + 1, words, length);
-    ow_on_fragment(messenger, rank, header, unaligned + 1, length);
+    ow_deliver(peers, rank, header, unaligned + 1, length);
     free(unaligned);
 }
 
@@ -114,17 +118,17 @@ static int transport_acts(onward_callback *self, void *unused)
         link->answer = answers[pick(&input, COUNT(answers))];
     } else if (action == 1 && link->queued > 0) {
         link->queued--;
-        ow_on_sent(messenger, rank, 1);
+        ow_on_sent(peers, rank, 1);
     } else if (action == 2 && !onward_list_empty(&link->bulks)) {
         struct onward_bulk *bulk =
             ONWARD_CONTAINER(onward_list_pop(&link->bulks), struct onward_bulk, node);
         touch(bulk->data, bulk->length);
-        ow_on_bulk_done(messenger, bulk);
+        peers->routes.setup.bulk_done(peers, bulk);
     } else if (action == 3) {
-        ow_lose_peer(messenger, rank, "the script says so");
+        ow_peer_lost(peers, rank, "the script says so");
     } else if (action == 4) {
         /* Spends the credit, which would take a long script otherwise. */
-        messenger->peers[rank].credit = 0;
+        ow_peer(peers, rank)->spent = ow_peer(peers, rank)->limit;
     } else {
         hear_fragment(rank);
     }
@@ -158,7 +162,7 @@ static void on_complete(const struct onward_result *result, void *argument)
 static int handler(int source, const void *data, size_t length, void *argument)
 {
     (void)argument;
-    assert(source > 0 && source < RANKS && length <= ONWARD_ACTIVE_MAX);
+    assert(source > 0 && source < RANKS && (uintptr_t)data % ONWARD_ACTIVE_ALIGNMENT == 0);
     touch(data, length);
     return ONWARD_OK;
 }
@@ -196,11 +200,10 @@ static void program_acts(void)
         onward_handler_set(world.context, pick(&input, TAGS), pick(&input, 2) ? handler : NULL,
                            NULL);
     } else if (action == 1) {
-        for (int tick = 0; tick < 4; tick++) { /* a second goes by */
-            onward_timer_set(messenger->budget_timer, 0);
-            world.context->loop_due = true;
-            onward_progress(world.context);
-        }
+        onward_timer_set(peers->budget.timer, 0);
+        onward_loop_add_users(world.context, 1);
+        onward_progress(world.context);
+        onward_loop_add_users(world.context, -1);
     } else if (action == 2) {
         onward_context_report(world.context);
     } else if (slot->pending) {
@@ -221,12 +224,16 @@ static onward_callback *set_up(void)
     struct onward_btl_setup setup = {.size = RANKS};
     assert(ow_context_new(ONWARD_THREAD_SINGLE, &setup.context) == ONWARD_OK);
     onward_context_set_yield(setup.context, false);
-    assert(ow_messenger_create(&setup, pick(&input, 2), &messenger) == ONWARD_OK);
-    messenger->routes.to = calloc(RANKS, sizeof(struct ow_route));
+    struct ow_messenger *messenger;
+    struct ow_active *active;
+    assert(ow_peers_create(&setup, pick(&input, 2), &peers) == ONWARD_OK &&
+           ow_messenger_create(peers, &messenger) == ONWARD_OK &&
+           ow_active_create(peers, &active) == ONWARD_OK);
+    peers->routes.to = calloc(RANKS, sizeof(struct ow_route));
     for (int rank = 0; rank < RANKS; rank++) {
         links[rank] = (struct link){0};
         onward_list_init(&links[rank].bulks);
-        messenger->routes.to[rank] = (struct ow_route){mock_send, &links[rank], PAYLOAD, &mock};
+        peers->routes.to[rank] = (struct ow_route){mock_send, &links[rank], PAYLOAD, &mock};
     }
     world = (onward_group){setup.context, messenger, OW_WORLD_ID, .peer_count = RANKS};
     onward_callback *hook;
@@ -251,7 +258,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     /* Either end must complete every request, whatever state it is in. */
     if (peers_die) {
         for (int rank = 1; rank < RANKS; rank++)
-            ow_lose_peer(messenger, rank, "the script is over");
+            ow_peer_lost(peers, rank, "the script is over");
         while (onward_progress(world.context) != 0) {
         }
     } else {

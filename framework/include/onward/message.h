@@ -3,7 +3,12 @@
  * Messages from one sender match in the order sent, each with the oldest receive that fits. A tag
  * is 0 to INT_MAX, or comes from onward_reserve_tag(). Starting an operation fails with
  * ONWARD_ERR_RANK, _ARGUMENT or _MEMORY; an operation ends with ONWARD_OK, ONWARD_ERR_PEER_LOST,
- * _CANCELLED, or _TRUNCATED when a receive's buffer holds only the start of the message. */
+ * _CANCELLED, or _TRUNCATED when a receive's buffer holds only the start of the message.
+ *
+ * A send that is out of credit, or far ahead of its receiver, first runs passes; so callbacks may
+ * run in it. A message to oneself is complete once both its send and its receive have been started
+ * outside a callback. A receive from ONWARD_ANY_SOURCE fails when a rank of its group is lost; with
+ * ONWARD_INIT_SURVIVE, when all the others are. */
 #ifndef ONWARD_MESSAGE_H
 #define ONWARD_MESSAGE_H
 
@@ -66,11 +71,11 @@ ONWARD_API int onward_irecv_message(onward_message *message, const struct onward
  * the same order get the same tags. They repeat after 2^30 calls. */
 ONWARD_API int onward_reserve_tag(onward_group *group);
 
-/* Active messages run a handler on arrival. They go between the job's ranks; those from one rank
- * run in the order sent, apart from any that wait for a handler to be set. */
-enum { ONWARD_HANDLERS = 256, ONWARD_ACTIVE_MAX = 1 << 20 };
+/* Active messages run a handler on arrival. <onward/active.h> has their rules and general form. */
+enum { ONWARD_HANDLERS = 256, ONWARD_ACTIVE_MAX = 1 << 20, ONWARD_ACTIVE_ALIGNMENT = 16 };
 
-/* Runs as a callback; `data` is valid until it returns. An error goes to the pass's caller. */
+/* Runs as a callback; `data` is at a multiple of ONWARD_ACTIVE_ALIGNMENT, and valid until it
+ * returns. An error goes to the pass's caller. */
 typedef int onward_handler(int source, const void *data, size_t length, void *argument);
 
 /* Sets handler `id` of a job's context; NULL unsets it. Messages that come while there is none are

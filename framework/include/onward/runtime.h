@@ -10,8 +10,13 @@ enum onward_init_flags {
 };
 
 /* Joins the job, or makes a job of one. Blocks until every rank has called it. `world` holds every
- * rank, on context 0, and belongs to the library. Once in a process, from one thread.
- * ONWARD_ERR_PARAM, _NOT_FOUND, _UNREACHABLE, _PEER_LOST, _STATE, _MEMORY, _SYSTEM. */
+ * rank, on context 0, and belongs to the library.
+ *
+ * Joining is counted, so that libraries and MPI can share the job: a later call returns at once
+ * with the same world, and each needs its own onward_finalize(). If it is the first to ask for
+ * threads, no other thread may be using context 0 meanwhile. Only the first call can ask to
+ * survive, and a process that has left cannot join again. ONWARD_ERR_PARAM, _NOT_FOUND,
+ * _UNREACHABLE, _PEER_LOST, _STATE, _MEMORY, _SYSTEM. */
 ONWARD_API int onward_init(unsigned flags, onward_group **world);
 
 /* Makes further context `id`, 1 or more, and the group of all ranks on it, which belongs to the
@@ -19,9 +24,11 @@ ONWARD_API int onward_init(unsigned flags, onward_group **world);
  * that may use context 0. Errors as for onward_init(), and ONWARD_ERR_ARGUMENT. */
 ONWARD_API int onward_world_create(int id, enum onward_threads threads, onward_group **world);
 
-/* Blocks until this rank's sends have left and every rank has called it, then frees the job's
- * contexts with all that belongs to them. No other thread may be using them. A second call does
- * nothing. On ONWARD_ERR_PEER_LOST everything is still freed. */
+/* Answers one onward_init(); with none to answer, it does nothing. The last blocks until every rank
+ * is there. Sends complete, freed ones too, and those that no receive matches are cancelled. It
+ * then frees the job's contexts with all that belongs to them, which no other thread may be using.
+ * It returns ONWARD_ERR_PEER_LOST, or a callback's error that no other call has; everything is
+ * still freed. */
 ONWARD_API int onward_finalize(void);
 
 /* Ends the whole job, with one message. The exit status is `status`, or 1 where that would read as

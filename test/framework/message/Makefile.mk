@@ -4,11 +4,10 @@ check_PROGRAMS += test/framework/message/message_test
 TESTS += test/framework/message/message_test
 check_PROGRAMS += test/framework/message/traffic_test
 TESTS += test/framework/message/traffic_test
-check_PROGRAMS += test/framework/message/budget_test
-TESTS += test/framework/message/budget_test
 check_PROGRAMS += test/framework/message/message_thread_test
 TESTS += test/framework/message/message_thread_test
-test_framework_message_match_test_SOURCES = test/framework/message/match_test.c framework/message/match.c
+test_framework_message_match_test_SOURCES = test/framework/message/match_test.c \
+    framework/message/posted.c framework/message/unexpected.c
 test_framework_message_match_test_CPPFLAGS = $(PRIVATE_CPPFLAGS)
 check_PROGRAMS += test/framework/message/wire_test
 TESTS += test/framework/message/wire_test

@@ -1,5 +1,7 @@
-/* The matcher against two plain lists, searched from the front as MPI describes it. */
-#include "message/match.h"
+/* The posted and unexpected queues against two plain lists, searched from the front as MPI
+ * describes it. */
+#include "message/posted.h"
+#include "message/unexpected.h"
 #include "support/support.h"
 
 #include <stdlib.h>
@@ -8,7 +10,7 @@ enum { ITEMS = 20000 };
 
 struct item {
     struct ow_posted posted;
-    struct ow_waiting waiting;
+    uint32_t position;
     uint64_t group;
     int source, tag;
     bool is_receive, queued;
@@ -30,7 +32,18 @@ static struct item *model_match(struct item *items, struct item *new)
     return NULL;
 }
 
-static void step(struct ow_matcher *matcher, struct item *items, struct item *item)
+struct queues {
+    struct ow_posted_queue posted;
+    struct ow_unexpected unexpected;
+};
+
+static void remove_message(struct queues *queues, const struct item *item)
+{
+    ow_unexpected_take(&queues->unexpected, item->position);
+    ow_unexpected_free(&queues->unexpected, item->position);
+}
+
+static void step(struct queues *queues, struct item *items, struct item *item)
 {
     struct ow_key key = ow_key(item->group, item->source, item->tag);
     struct item *expected = model_match(items, item);
@@ -38,17 +51,16 @@ static void step(struct ow_matcher *matcher, struct item *items, struct item *it
     if (expected)
         expected->queued = false;
     if (item->is_receive) {
-        struct ow_waiting *found = ow_find_waiting(matcher, key);
-        assert_ptr_equal(found, expected ? &expected->waiting : NULL);
-        if (found)
-            ow_remove_waiting(matcher, found);
+        assert_int_equal(ow_unexpected_find(&queues->unexpected, key),
+                         expected ? expected->position : 0);
+        if (expected)
+            remove_message(queues, expected);
         else
-            ow_post(matcher, &item->posted, key);
+            ow_post(&queues->posted, &item->posted, key, false);
     } else {
-        assert_ptr_equal(ow_take_posted(matcher, key), expected ? &expected->posted : NULL);
-        item->waiting.entries[0].key = key;
+        assert_ptr_equal(ow_take_posted(&queues->posted, key), expected ? &expected->posted : NULL);
         if (!expected)
-            ow_add_waiting(matcher, &item->waiting);
+            assert_true(item->position = ow_unexpected_add(&queues->unexpected, key));
     }
 }
 
@@ -61,8 +73,8 @@ static void count_posted(struct ow_posted *posted, void *count)
 static void run_model(uint64_t seed, size_t count, unsigned tags, unsigned wild_percent)
 {
     struct item *items = calloc(count, sizeof *items);
-    struct ow_matcher matcher;
-    ow_matcher_init(&matcher);
+    struct queues queues = {0};
+    ow_posted_init(&queues.posted);
     for (size_t i = 0; i < count; i++) {
         struct item *item = &items[i], *victim = &items[random_next(&seed) % (i + 1)];
         /* Tides, so that each queue grows long and empties again. */
@@ -75,18 +87,19 @@ static void run_model(uint64_t seed, size_t count, unsigned tags, unsigned wild_
         if (item->is_receive && random_next(&seed) % 100 < wild_percent)
             item->tag = ONWARD_ANY_TAG;
         if (victim->queued && victim->is_receive)
-            ow_unpost(&matcher, &victim->posted);
+            ow_unpost(&queues.posted, &victim->posted);
         else if (victim->queued)
-            ow_remove_waiting(&matcher, &victim->waiting);
+            remove_message(&queues, victim);
         victim->queued = false;
-        step(&matcher, items, item);
+        step(&queues, items, item);
     }
     size_t visited = 0, expected = 0;
-    ow_each_posted(&matcher, count_posted, &visited);
+    ow_each_posted(&queues.posted, count_posted, &visited);
     for (size_t i = 0; i < count; i++)
         expected += items[i].queued && items[i].is_receive;
     assert_int_equal(visited, expected);
-    ow_matcher_destroy(&matcher);
+    ow_posted_destroy(&queues.posted);
+    ow_unexpected_destroy(&queues.unexpected);
     free(items);
 }
 
@@ -109,16 +122,16 @@ static void chains_stay_short_for_strided_tags(void **state)
     (void)state;
     struct ow_posted *posted = calloc(ITEMS, sizeof *posted);
     for (int stride = 1; stride <= 65536; stride *= 16) {
-        struct ow_matcher matcher;
-        ow_matcher_init(&matcher);
+        struct ow_posted_queue queue;
+        ow_posted_init(&queue);
         for (int i = 0; i < ITEMS; i++)
-            ow_post(&matcher, &posted[i], ow_key(1, 0, i * stride));
+            ow_post(&queue, &posted[i], ow_key(1, 0, i * stride), false);
         size_t steps = 0;
         for (int i = 0; i < ITEMS; i++)
-            for (const struct ow_entry *entry = &posted[i].entry; entry; entry = entry->chain)
+            for (const struct ow_posted *entry = &posted[i]; entry; entry = entry->chain)
                 steps++;
         assert_in_range(steps, ITEMS, 4 * ITEMS);
-        ow_matcher_destroy(&matcher);
+        ow_posted_destroy(&queue);
     }
     free(posted);
 }

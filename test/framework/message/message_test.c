@@ -328,6 +328,64 @@ static void messages_sent_just_before_finalize_reach_a_late_receiver(onward_grou
     assert_painted(buffer, BIG, 2);
 }
 
+/* Short and long, standard and synchronous, with either side first. */
+static void a_message_to_oneself_completes_at_once(onward_group *world)
+{
+    static const struct onward_layout odd = {pack_odd, unpack_odd};
+    static const size_t lengths[] = {0, 4, 70000};
+    int rank = onward_group_rank(world);
+    for (unsigned way = 0; way < 16 * COUNT(lengths); way++) {
+        size_t length = lengths[way / 16];
+        char *plain = calloc(1, length + 1),
+             *spread[2] = {calloc(2, length + 1), calloc(2, length + 1)};
+        struct onward_buffer buffers[2];
+        onward_request *requests[2];
+        paint(plain, length, way);
+        for (int i = 0; i < 2; i++)
+            buffers[i] = (struct onward_buffer){spread[i], length, way >> i & 1 ? &odd : NULL};
+        if (buffers[0].layout)
+            unpack_odd(&buffers[0], 0, plain, length);
+        else
+            memcpy(spread[0], plain, length);
+        for (unsigned turn = 0; turn < 2; turn++)
+            assert_ok(turn == (way >> 2 & 1)
+                          ? onward_isend_buffer(world, &buffers[0], rank, 0,
+                                                way & 8 ? ONWARD_SYNCHRONOUS : 0, &requests[0])
+                          : onward_irecv_buffer(world, &buffers[1], rank, 0, &requests[1]));
+        assert_true(onward_request_peek(requests[0], NULL) &&
+                    onward_request_peek(requests[1], NULL));
+        assert_ok(onward_wait_all(2, requests, 0, NULL));
+        memset(plain, 0, length);
+        if (buffers[1].layout)
+            pack_odd(&buffers[1], 0, plain, length);
+        assert_painted(buffers[1].layout ? plain : spread[1], length, way);
+        free(spread[0]), free(spread[1]), free(plain);
+    }
+}
+
+static void a_short_synchronous_send_can_be_cancelled(onward_group *world)
+{
+    onward_request *request;
+    if (onward_group_rank(world) == 0) {
+        assert_ok(onward_isend_buffer(world, &(struct onward_buffer){(char[20]){0}, 20}, 1, 0,
+                                      ONWARD_SYNCHRONOUS, &request));
+        onward_cancel(request);
+        assert_int_equal(onward_wait(&request, NULL), ONWARD_ERR_CANCELLED);
+    }
+    assert_ok(onward_barrier(world));
+    assert_int_equal(onward_probe(world, 0, 0, 0, NULL, NULL), ONWARD_ERR_TIMEOUT);
+}
+
+static void finalize_does_not_wait_for_sends_that_nobody_receives(onward_group *world)
+{
+    static char buffer[BIG];
+    for (int i = 0; i < 3000; i++) {
+        onward_request *request;
+        assert_ok(onward_isend(world, buffer, i % 2 ? BIG : 1000, i % 3 % 2, 0, &request));
+        assert_ok(onward_request_free(request));
+    }
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
@@ -344,6 +402,10 @@ int main(int argc, char **argv)
         {SCENARIO(messages_land_as_the_receiver_falls_asleep), .ranks = 2,
          .mca = "progress_base_sleep_after=5us"},
         {SCENARIO(messages_sent_just_before_finalize_reach_a_late_receiver), .ranks = 2},
+        {SCENARIO(a_message_to_oneself_completes_at_once), .ranks = 1},
+        {SCENARIO(a_short_synchronous_send_can_be_cancelled), .ranks = 2},
+        {SCENARIO(finalize_does_not_wait_for_sends_that_nobody_receives), .ranks = 2,
+         .mca = "message_base_budget=0"},
     };
     return scenarios_main(argc, argv, scenarios, COUNT(scenarios), every_variant());
 }

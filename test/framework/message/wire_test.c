@@ -7,7 +7,7 @@ static void is_refused(onward_group *world, struct onward_header header, bool po
 {
     uint64_t word = 0;
     if (onward_group_rank(world) == 0) {
-        const struct ow_route *route = &world->messenger->routes.to[1];
+        const struct ow_route *route = &world->messenger->peers->routes.to[1];
         assert_ok(onward_recv(world, NULL, 0, 1, 0, NULL));
         assert_ok(route->send(route->link, header, &word, sizeof word, 0));
         onward_recv(world, NULL, 0, 1, 0, NULL); /* until the job ends */

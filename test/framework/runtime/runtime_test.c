@@ -39,9 +39,14 @@ static void a_job_leaves_the_process_as_it_was(onward_group *world)
         assert_true(before[fd] || !now[fd]);
 }
 
-static void init_is_once_and_finalize_any_number_of_times(onward_group *world)
+static void joining_is_counted(onward_group *world)
 {
-    assert_int_equal(onward_init(0, &world), ONWARD_ERR_STATE);
+    onward_group *again;
+    assert_int_equal(onward_init(ONWARD_INIT_SURVIVE, &again), ONWARD_ERR_STATE);
+    assert_ok(onward_init(ONWARD_INIT_THREADS, &again));
+    assert_ptr_equal(again, world);
+    assert_ok(onward_finalize());
+    assert_ok(onward_barrier(world));
     assert_ok(onward_finalize());
     assert_ok(onward_finalize());
     assert_int_equal(onward_init(0, &world), ONWARD_ERR_STATE);
@@ -150,12 +155,12 @@ int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
         {SCENARIO(a_job_leaves_the_process_as_it_was), .ranks = 2, .own_init = true},
-        {SCENARIO(init_is_once_and_finalize_any_number_of_times), .ranks = 2},
+        {SCENARIO(joining_is_counted), .ranks = 2},
         {SCENARIO(finalize_drives_every_context), .ranks = 2},
         {SCENARIO(finalize_frees_what_was_left), .ranks = 2},
         {SCENARIO(what_starts_during_finalize_is_told_so), .ranks = 2},
         {SCENARIO(finalize_matches_no_collective), .ranks = 2, .mca = "progress_base_stall=1ms",
-         .says = "schedule \"finalize\" is stuck at"},
+         .says = "waiting: receive from rank 1, finalize"},
         {SCENARIO(a_stalled_wait_explains_itself), .ranks = 2, .mca = "progress_base_stall=20ms",
          .says = "unexpected: message from rank 0, tag 6, 24 bytes"},
     };

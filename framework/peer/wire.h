@@ -1,0 +1,63 @@
+/* What ranks say to each other. A fragment's kind is the low byte of its header's first word.
+ *
+ * kind         rest of word 0      word 1           payload
+ * EAGER        match space         source and tag   the message
+ * RTS          match space         source and tag   struct ow_rts, then any enclosed data
+ * ACTIVE       handler             header's length  the header, then the message
+ * ACTIVE_RTS   handler             header's length  struct ow_rts, then the header
+ * CTS                              the send's id    struct ow_cts
+ * DATA                             the send's id    the next bytes
+ * PUSH                             the send's id    a starved message, whole
+ * ACK                              the send's id
+ * CANCEL                           the send's id
+ * CANCEL_ACK                       the send's id
+ * CREDIT                           the new limit
+ * CENSUS                                            see census.c
+ * RMA          see rma/ */
+#ifndef OW_WIRE_H
+#define OW_WIRE_H
+
+#include <onward/btl.h>
+
+/* Each eager kind is followed by the kind of its RTS. */
+enum ow_kind {
+    OW_EAGER,
+    OW_RTS,
+    OW_ACTIVE,
+    OW_ACTIVE_RTS,
+    OW_CTS,
+    OW_DATA,
+    OW_PUSH,
+    OW_ACK,
+    OW_CANCEL,
+    OW_CANCEL_ACK,
+    OW_CREDIT,
+    OW_CENSUS,
+    OW_RMA,
+    OW_KINDS
+};
+
+/* Where an RTS says that its data is, if not at an address. */
+enum {
+    OW_SCATTERED, /* with the sender, and not contiguous */
+    OW_STARVED,   /* with the sender, which pushes it as soon as it has credit */
+    OW_ENCLOSED,  /* in this fragment; the sender only waits to hear of the match */
+};
+
+/* A send's id is a slot in the sender's table for this peer, below a count of that slot's uses. */
+struct ow_rts {
+    uint64_t id, length, where;
+};
+
+struct ow_cts {
+    uint64_t length;
+    uint64_t address; /* 0 asks for DATA fragments, anything else for the bulk path */
+    uint64_t bulk_id, key;
+};
+
+static inline struct onward_header ow_header(enum ow_kind kind, uint64_t rest, uint64_t word)
+{
+    return (struct onward_header){{rest << 8 | kind, word}};
+}
+
+#endif

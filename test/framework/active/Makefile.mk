@@ -1,0 +1,2 @@
+check_PROGRAMS += test/framework/active/active_test
+TESTS += test/framework/active/active_test
