@@ -256,7 +256,7 @@ static void end_loan(struct link *link, const struct onward_bulk *bulk)
     loan->bulk = NULL;
     loan->outstanding = bulk->scratch[BY_CHUNKS] < bulk->length;
     if (bulk->scratch[TIMED])
-        sm_timed_transfer_ended(link->endpoint);
+        sm_timed_transfer_ended(link->endpoint, key_of(bulk).class);
 }
 
 /* While the sender is not late, the ticket's line is left in its cache. With shared buffers, the

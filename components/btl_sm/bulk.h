@@ -51,19 +51,20 @@ struct loan {
     bool outstanding; /* the last transfer has ended here, but its sender may still look */
 };
 
-/* What each way has lately cost, for one class of transfers. */
-struct costs {
-    float per_byte[WAYS];   /* 0 until it has been tried */
-    uint64_t tried[WAYS];   /* in which run, last */
-    uint64_t runs, samples; /* so far; and in this run */
-    float least;            /* of this run's samples */
-    enum way way;           /* of this run */
+/* Nanoseconds a byte. The period is from one sample's start to the next one's, so it includes what
+ * a way costs the program afterwards, in cache misses. */
+struct cost {
+    float transfer, period;
 };
 
-/* The receives that are open together are timed together. */
-struct sample {
-    struct costs *costs; /* NULL if none is being taken */
-    int64_t start;
+/* Between the ways, for one class of transfers. */
+struct contest {
+    enum way holder, way;                   /* the best so far; that of this run */
+    struct cost run, holders_last, winning; /* the least of each run's samples */
+    uint64_t runs, due[WAYS];               /* so far; when each is tried next */
+    unsigned samples;                       /* of this run */
+    /* The latest sample: the receives that were open together. */
+    int64_t start, end;
     size_t bytes;
     unsigned transfers, open;
 };
@@ -72,9 +73,8 @@ struct sample {
 struct transfers {
     struct onward_list sending, receiving;
     struct loan loans[TICKETS];
-    struct sample sample;
-    struct costs costs[2 * SIZE_CLASSES];     /* for private buffers, then for shared ones */
-    struct onward_segment mappings[MAPPINGS]; /* of peers' buffers */
+    struct contest contests[2 * SIZE_CLASSES]; /* for private buffers, then for shared ones */
+    struct onward_segment mappings[MAPPINGS];  /* of peers' buffers */
     unsigned next_mapping;
 };
 

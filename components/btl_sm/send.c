@@ -87,10 +87,8 @@ INLINE int claim(struct link *link, size_t length, uint64_t *start, uint64_t *en
 
 INLINE char *payload_of(const struct inbox *inbox, uint64_t start, uint64_t end, size_t length)
 {
-    struct slot *slot = slot_at(inbox, slots_of(start));
     if (length <= INLINE_MAX)
-        return slot->payload;
-    slot->ring_end = bytes_of(end);
+        return slot_at(inbox, slots_of(start))->payload;
     return inbox->ring + ((bytes_of(end) - whole_lines(length)) & (inbox->ring_size - 1));
 }
 
@@ -119,10 +117,12 @@ void sm_wake(struct link *link)
 }
 
 /* Hands over a claimed slot whose payload is in place. */
-INLINE int publish_record(struct link *link, uint64_t start, enum kind kind,
+INLINE int publish_record(struct link *link, uint64_t start, uint64_t end, enum kind kind,
                           struct onward_header header, size_t length)
 {
     struct slot *slot = slot_at(&link->inbox, slots_of(start));
+    if (length > INLINE_MAX)
+        slot->ring_end = bytes_of(end);
     slot->header.words[0] = header.words[0];
     slot->header.words[1] = header.words[1];
     /* Release pairs with the load in label_at(). */
@@ -140,8 +140,12 @@ static NOINLINE int put(struct link *link, struct onward_header header, const vo
     int status = claim(link, length, &start, &end);
     if (status != ONWARD_OK)
         return status;
-    onward_copy(payload_of(&link->inbox, start, end, length), payload, length);
-    return publish_record(link, start, kind, header, length);
+    char *to = payload_of(&link->inbox, start, end, length);
+    if (length > ONWARD_COPY_SHORT)
+        onward_copy_to_peer(to, payload, length);
+    else
+        onward_copy(to, payload, length);
+    return publish_record(link, start, end, kind, header, length);
 }
 
 /* put(), for a short payload that gets its slot at once: with no call, it saves no register. */
@@ -154,7 +158,7 @@ int sm_send(void *state, struct onward_header header, const void *payload, size_
     if (UNLIKELY(length > INLINE_MAX || !try_claim(link, length, &start, &end)))
         return put(link, header, payload, length, FRAGMENT);
     onward_copy(payload_of(&link->inbox, start, end, length), payload, length);
-    return publish_record(link, start, FRAGMENT, header, length);
+    return publish_record(link, start, end, FRAGMENT, header, length);
 }
 
 int sm_send_packed(void *state, struct onward_header header, const struct onward_buffer *buffer,
@@ -167,7 +171,7 @@ int sm_send_packed(void *state, struct onward_header header, const struct onward
     if (status != ONWARD_OK)
         return status;
     buffer->layout->pack(buffer, offset, payload_of(&link->inbox, start, end, length), length);
-    return publish_record(link, start, FRAGMENT, header, length);
+    return publish_record(link, start, end, FRAGMENT, header, length);
 }
 
 int sm_send_chunk(struct link *link, struct onward_header header, const void *data, size_t length)

@@ -142,6 +142,6 @@ void sm_unmap_buffers(struct endpoint *endpoint);
 int sm_class_of(size_t length, bool shared);
 /* If *timed, the transfer's end must be reported. */
 enum way sm_choose_way(struct link *link, int class, size_t length, bool *timed);
-void sm_timed_transfer_ended(struct endpoint *endpoint);
+void sm_timed_transfer_ended(struct endpoint *endpoint, int class);
 
 #endif

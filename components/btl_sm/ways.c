@@ -3,7 +3,8 @@
  * the program's own transfers, for each class of sizes.
  *
  * It keeps to one way for a run of a few samples, since the first pays for the caches that the way
- * before left behind. The next run takes the cheapest way, or now and then tries another again. */
+ * before left behind. Now and then another way gets a run, and stays if that beats the run before.
+ */
 #include "sm.h"
 
 enum {
@@ -11,16 +12,20 @@ enum {
     RUN_SAMPLES = 4,
     RUN_BYTES = 8 << 20, /* a sample this long is a run by itself, since no cache holds it */
     SAMPLE_TRANSFERS = 64,
-    RETRY_RUNS = 32,
-    RETRY_RUNS_PER_LOSS = 128,
-    RETRY_RUNS_MAX = 400,
+    /* The more a way lost by, the longer it waits, so that trials cost about a hundredth. */
+    WAIT_RUNS = 24,
+    WAIT_RUNS_PER_LOSS = 200,
+    WAIT_RUNS_MAX = 1000,
 };
 
-/* A direct copy leaves the program's own data in the other core's cache, which costs it later. */
-static const float HANDICAP[WAYS] = {[BY_RING] = 1, [BY_SPLIT] = 1.15F, [BY_PULL] = 1.05F};
+/* The ring needs no system call and leaves the program's data where it was, so it wins a tie. */
+static const float MARGIN = 1.03F;
 
-/* One run may raise a cost by this factor at most, so that a late peer is soon forgotten. */
-static const float STEEPEST_RISE = 1.3F;
+/* A run that differs by this factor from its way's winning one shows that the program has changed.
+ */
+static const float CHANGE = 1.25F;
+
+static const char *const NAMES[WAYS] = {"ring", "split", "pull"};
 
 int sm_class_of(size_t length, bool shared)
 {
@@ -30,66 +35,98 @@ int sm_class_of(size_t length, bool shared)
     return shared ? SIZE_CLASSES + class : class;
 }
 
-/* The more a way lost by, the longer it waits, so that trying costs a few hundredths of the time.
- * Early figures include page faults, so the first waits are short. */
-static bool is_due(const struct costs *costs, enum way way, float loss)
+static float larger(float a, float b)
 {
-    uint64_t waited = costs->runs - costs->tried[way];
-    return (float)waited > RETRY_RUNS + RETRY_RUNS_PER_LOSS * loss || waited > RETRY_RUNS_MAX ||
-           waited > 2 * costs->tried[way] + 4;
+    return a > b ? a : b;
 }
 
-static enum way next_way(const struct costs *costs)
+static float smaller(float a, float b)
 {
-    enum way best = BY_RING;
-    for (enum way way = 0; way < WAYS; way++) {
-        if (costs->per_byte[way] == 0)
-            return way;
-        if (costs->per_byte[way] < costs->per_byte[best])
-            best = way;
+    return a < b ? a : b;
+}
+
+/* How many times as long `a` takes as `b`, by the measure that is less kind to it. */
+static float slowdown(struct cost a, struct cost b)
+{
+    return larger(a.transfer / b.transfer, a.period / b.period);
+}
+
+/* Early runs include page faults, so the first waits are short. */
+static void make_wait(struct contest *contest, enum way way, float slower)
+{
+    float runs = smaller(WAIT_RUNS + WAIT_RUNS_PER_LOSS * larger(slower - 1, 0), WAIT_RUNS_MAX);
+    contest->due[way] = contest->runs + (uint64_t)smaller(runs, 4 * (float)contest->runs);
+}
+
+static void judge_trial(struct contest *contest)
+{
+    enum way challenger = contest->way, holder = contest->holder;
+    float theirs = slowdown(contest->run, contest->holders_last);
+    float ours = slowdown(contest->holders_last, contest->run);
+    bool wins = challenger == BY_RING ? ours * MARGIN >= 1 : theirs * MARGIN < 1;
+    make_wait(contest, wins ? holder : challenger, wins ? ours : theirs);
+    if (wins) {
+        contest->holder = challenger;
+        contest->holders_last = contest->winning = contest->run;
     }
-    for (enum way way = 0; way < WAYS; way++)
-        if (is_due(costs, way, costs->per_byte[way] / costs->per_byte[best] - 1))
-            return way;
-    return best;
 }
 
-static void add_sample(struct costs *costs, int64_t time, size_t bytes)
+static void end_run(struct contest *contest)
 {
-    float cost = HANDICAP[costs->way] * (float)(time + 1) / (float)bytes;
-    if (costs->samples++ == 0 || cost < costs->least)
-        costs->least = cost;
-    if (costs->samples < RUN_SAMPLES && bytes < RUN_BYTES)
-        return;
-    float *known = &costs->per_byte[costs->way], most = *known * STEEPEST_RISE;
-    *known = most > 0 && costs->least > most ? most : costs->least;
-    costs->tried[costs->way] = ++costs->runs;
-    costs->samples = 0;
-    costs->way = next_way(costs);
+    contest->runs++;
+    contest->samples = 0;
+    if (contest->way != contest->holder) {
+        judge_trial(contest);
+    } else {
+        contest->holders_last = contest->run;
+        if (contest->holder != BY_RING && (slowdown(contest->run, contest->winning) > CHANGE ||
+                                           slowdown(contest->winning, contest->run) > CHANGE)) {
+            contest->due[BY_RING] = 0;
+            contest->winning = contest->run;
+        }
+    }
+    contest->way = contest->holder;
+    for (enum way way = 0; way < WAYS && contest->way == contest->holder; way++)
+        if (contest->runs >= contest->due[way])
+            contest->way = way;
 }
 
-void sm_timed_transfer_ended(struct endpoint *endpoint)
+/* A sample is complete when the next of its class starts. */
+static void start_sample(struct contest *contest, int64_t now)
 {
-    struct sample *sample = &endpoint->transfers.sample;
-    if (--sample->open > 0)
-        return;
-    add_sample(sample->costs, onward_now() - sample->start, sample->bytes);
-    sample->costs = NULL;
+    if (contest->bytes > 0) {
+        struct cost cost = {(float)(contest->end - contest->start + 1) / (float)contest->bytes,
+                            (float)(now - contest->start + 1) / (float)contest->bytes};
+        if (contest->samples++ > 0)
+            cost = (struct cost){smaller(cost.transfer, contest->run.transfer),
+                                 smaller(cost.period, contest->run.period)};
+        contest->run = cost;
+        if (contest->samples == RUN_SAMPLES || contest->bytes >= RUN_BYTES)
+            end_run(contest);
+    }
+    contest->start = now;
+    contest->bytes = 0;
+    contest->transfers = 0;
 }
 
-static enum way measured_way(struct transfers *transfers, int class, size_t length, bool *timed)
+void sm_timed_transfer_ended(struct endpoint *endpoint, int class)
 {
-    struct sample *sample = &transfers->sample;
-    struct costs *costs = &transfers->costs[class];
-    if (!sample->costs)
-        *sample = (struct sample){.costs = costs, .start = onward_now()};
-    *timed = sample->costs == costs && sample->transfers < SAMPLE_TRANSFERS;
+    struct contest *contest = &endpoint->transfers.contests[class];
+    if (--contest->open == 0)
+        contest->end = onward_now();
+}
+
+static enum way measured_way(struct contest *contest, size_t length, bool *timed)
+{
+    if (contest->open == 0)
+        start_sample(contest, onward_now());
+    *timed = contest->transfers < SAMPLE_TRANSFERS;
     if (*timed) {
-        sample->bytes += length;
-        sample->transfers++;
-        sample->open++;
+        contest->bytes += length;
+        contest->transfers++;
+        contest->open++;
     }
-    return costs->way;
+    return contest->way;
 }
 
 enum way sm_choose_way(struct link *link, int class, size_t length, bool *timed)
@@ -111,5 +148,9 @@ enum way sm_choose_way(struct link *link, int class, size_t length, bool *timed)
     /* The ring's first lap is all page faults. */
     if (bytes_of(endpoint->position) < endpoint->inbox.ring_size && length < RUN_BYTES)
         return BY_RING;
-    return measured_way(&endpoint->transfers, class, length, timed);
+    struct contest *contest = &endpoint->transfers.contests[class];
+    enum way holder = contest->holder, way = measured_way(contest, length, timed);
+    if (contest->holder != holder && endpoint->setup->verbose)
+        onward_log("btl: sm finds %s fastest for %zu bytes", NAMES[contest->holder], length);
+    return way;
 }

@@ -1,11 +1,19 @@
+/* Long copies between cores. On x86-64 there are two ways, `rep movsb` and vectors. Some
+ * processors' `rep movsb` overwrites a line without first fetching it from the core that last read
+ * it, which is several times faster; on others vectors win. No flag says which, so the copies are
+ * timed. */
 #include <onward/copy.h>
+
+#include <stdatomic.h>
 
 /* A sanitizer's runtime has these, if the program was built with one. */
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
-extern __attribute__((weak, visibility("default"))) void *__asan_region_is_poisoned(void *bytes,
-                                                                                    size_t length);
-extern __attribute__((weak, visibility("default"))) void __sanitizer_print_stack_trace(void);
+#define WEAK extern __attribute__((weak, visibility("default")))
+WEAK void *__asan_region_is_poisoned(void *bytes, size_t length);
+WEAK void __sanitizer_print_stack_trace(void);
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
+bool onward_sanitized;
 
 bool onward_is_poisoned(void *bytes, size_t length)
 {
@@ -13,10 +21,30 @@ bool onward_is_poisoned(void *bytes, size_t length)
 }
 
 #ifdef __x86_64__
+#include <cpuid.h>
 #include <immintrin.h>
-#include <stdbool.h>
 
-enum { LINE = 64, STRIDE = 4 * sizeof(__m256i), AHEAD = 1024, LONG = 1024, PAGE = 4096 };
+enum { LINE = 64, STRIDE = 4 * sizeof(__m256i), AHEAD = 1024, PAGE = 4096 };
+
+/* Outside these lengths, memcpy() knows best. */
+enum { SHORTEST = 1024, LONGEST = 1 << 20 };
+
+/* Of every so many copies that are long enough to time, a few take turns. The first trial waits
+ * until fresh pages have been faulted in. */
+enum { TIMED_LENGTH = 4096, PERIOD = 4096, TRIAL_START = 256, TRIAL_COPIES = 16 };
+
+enum way { BY_VECTORS, BY_MOVSB, BY_MEMCPY };
+static _Atomic enum way best = BY_MEMCPY;
+
+static void guess_best(void)
+{
+    enum { ENHANCED_MOVSB = 1 << 9 };
+    unsigned a, b = 0, c, d;
+    __builtin_cpu_init();
+    __get_cpuid_count(7, 0, &a, &b, &c, &d);
+    if (!onward_sanitized && __builtin_cpu_supports("avx2"))
+        best = b & ENHANCED_MOVSB ? BY_MOVSB : BY_VECTORS;
+}
 
 __attribute__((target("avx2"))) static inline void copy_stride(char *to, const char *from)
 {
@@ -43,34 +71,74 @@ __attribute__((target("avx2"))) static void copy_by_vectors(char *to, const char
     copy_stride(to + length - STRIDE, from + length - STRIDE);
 }
 
-/* From Zen 5 on, `rep movsb` overwrites a line without first fetching it from the core that last
- * read it, which is four times faster between chiplets. Before, vectors are as fast or faster. On
- * all of them it crawls when `to` is just ahead of `from` within a page, as a block from malloc()
+/* `rep movsb` can crawl when `to` is just ahead of `from` within a page, as a block from malloc()
  * is of a ring. */
 static bool suits_movsb(const void *to, const void *from)
 {
-#if __GNUC__ >= 11 || defined __clang__ /* older ones do not know the name */
-    if (__builtin_cpu_is("amdfam19h"))
-        return false;
-#endif
     size_t lead = ((uintptr_t)to - (uintptr_t)from) % PAGE;
-    return (lead == 0 || lead >= LINE) && !__builtin_cpu_is("amdfam15h") &&
-           !__builtin_cpu_is("amdfam17h");
+    return lead == 0 || lead >= LINE;
 }
-#endif
+
+static void copy_by(enum way way, void *to, const void *from, size_t length)
+{
+    if (way == BY_MEMCPY || length < SHORTEST || length > LONGEST)
+        memcpy(to, from, length);
+    else if (way == BY_MOVSB && suits_movsb(to, from))
+        __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(length) : : "memory");
+    else
+        copy_by_vectors(to, from, length);
+}
 
 void onward_copy_long(void *to, const void *from, size_t length)
 {
-#ifdef __x86_64__
-    /* On AMD's processors, which way memcpy() takes depends on the version of the C library. */
-    if (length >= LONG && !__sanitizer_print_stack_trace && __builtin_cpu_is("amd") &&
-        __builtin_cpu_supports("avx2")) {
-        if (suits_movsb(to, from))
-            __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(length) : : "memory");
-        else
-            copy_by_vectors(to, from, length);
+    copy_by(atomic_load_explicit(&best, memory_order_relaxed), to, from, length);
+}
+
+void onward_copy_to_peer(void *to, const void *from, size_t length)
+{
+    static _Thread_local struct {
+        unsigned copies;
+        float least[2]; /* nanoseconds a byte, by way */
+    } trial;
+    enum way known = atomic_load_explicit(&best, memory_order_relaxed);
+    unsigned turn = TRIAL_COPIES;
+    if (length >= TIMED_LENGTH && known != BY_MEMCPY && suits_movsb(to, from))
+        turn = (trial.copies++ - TRIAL_START) % PERIOD;
+    if (turn >= TRIAL_COPIES) {
+        copy_by(known, to, from, length);
         return;
     }
-#endif
+    enum way way = turn < TRIAL_COPIES / 2 ? BY_VECTORS : BY_MOVSB, other = !known;
+    int64_t start = onward_now();
+    copy_by(way, to, from, length);
+    _mm_mfence(); /* so that the time includes the stores */
+    float cost = (float)(onward_now() - start) / (float)length;
+    if (turn % (TRIAL_COPIES / 2) == 0 || cost < trial.least[way])
+        trial.least[way] = cost;
+    if (turn == TRIAL_COPIES - 1 && trial.least[other] < 0.85F * trial.least[known])
+        atomic_store_explicit(&best, other, memory_order_relaxed);
+}
+
+#else
+
+static void guess_best(void)
+{
+}
+
+void onward_copy_long(void *to, const void *from, size_t length)
+{
     memcpy(to, from, length);
+}
+
+void onward_copy_to_peer(void *to, const void *from, size_t length)
+{
+    memcpy(to, from, length);
+}
+
+#endif
+
+__attribute__((constructor)) static void prepare(void)
+{
+    onward_sanitized = __sanitizer_print_stack_trace != NULL;
+    guess_best();
 }

@@ -467,6 +467,7 @@ const struct suite btl_suite = {
     .framework = &onward_btl_framework,
     .prepare = prepare_transport,
     .shared_size = sizeof(struct btl_shared),
+    .may_be_layered = true,
     .rules =
         (const struct rule[]){
             {"load", NULL, 1, "Loading changes nothing, and the table is whole"},

@@ -24,6 +24,7 @@ struct suite {
     void (*prepare)(const void *operations);
     const struct rule *rules; /* ends with one that has no name */
     size_t shared_size;
+    bool may_be_layered; /* a component may use another of its framework */
 };
 
 extern const struct suite btl_suite, progress_suite;

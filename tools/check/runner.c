@@ -111,17 +111,30 @@ void die(void)
     abort();
 }
 
-static const void *load(void)
+static const void *find_component(void)
 {
-    doing("loading the component");
-    if (onward_param_set(part.suite->framework->name, part.component) != ONWARD_OK ||
-        onward_framework_open(part.suite->framework, &part.framework) != ONWARD_OK)
-        decide(UNLOADABLE, onward_last_error());
     const struct onward_candidate *candidate;
     for (size_t i = 0; (candidate = onward_framework_candidate(part.framework, i)); i++)
         if (strcmp(candidate->component->name, part.component) == 0)
             return candidate->component->ops;
-    decide(UNLOADABLE, "that is not one component's name; onward-info lists them");
+    return NULL;
+}
+
+/* Unless it is to be `alone`, the others are loaded as in a job, if that includes this one. */
+static const void *load(bool alone)
+{
+    doing("loading the component");
+    if (!alone && onward_framework_open(part.suite->framework, &part.framework) == ONWARD_OK) {
+        if (find_component())
+            return find_component();
+        onward_framework_close(part.framework);
+    }
+    if (onward_param_set(part.suite->framework->name, part.component) != ONWARD_OK ||
+        onward_framework_open(part.suite->framework, &part.framework) != ONWARD_OK)
+        decide(UNLOADABLE, onward_last_error());
+    if (!find_component())
+        decide(UNLOADABLE, "that is not one component's name; onward-info lists them");
+    return find_component();
 }
 
 static void check_settings(void)
@@ -159,7 +172,7 @@ static _Noreturn void play(const struct rule *rule, pid_t parent, int output)
 
     struct census before;
     census_take(&before);
-    part.suite->prepare(load());
+    part.suite->prepare(load(!part.suite->may_be_layered || !rule->run || rule == &preflight));
     if (!rule->run) {
         expect_manners(&before, "loading");
         expect_no_leak(&before, "loading");

@@ -8,8 +8,15 @@
 /* memcpy() for data that another core has just written or is about to read. */
 ONWARD_API void onward_copy_long(void *to, const void *from, size_t length);
 
+/* The same, into shared memory that a peer has read before. Now and then it times itself, and so
+ * chooses the instructions that both calls use. */
+ONWARD_API void onward_copy_to_peer(void *to, const void *from, size_t length);
+
 /* Whether the program runs under AddressSanitizer, and that forbids some of these bytes. */
 ONWARD_API bool onward_is_poisoned(void *bytes, size_t length);
+
+/* Whether the program runs under a sanitizer, which sees only the copies that memcpy() makes. */
+ONWARD_API bool onward_sanitized;
 
 enum { ONWARD_COPY_SHORT = 64 };
 
@@ -37,6 +44,15 @@ static inline void onward_copy(void *to, const void *from, size_t length)
         out[length / 2] = in[length / 2];
         out[length - 1] = in[length - 1];
     }
+}
+
+/* The same, for a buffer of the program's: a sanitizer reports one that is too short. */
+static inline void onward_copy_to_program(void *to, const void *from, size_t length)
+{
+    if (__builtin_expect(onward_sanitized, 0) && length > 0)
+        onward_copy_long(to, from, length);
+    else
+        onward_copy(to, from, length);
 }
 
 #endif

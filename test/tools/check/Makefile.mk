@@ -11,6 +11,10 @@ test_tools_check_mca_btl_broken_la_SOURCES = test/tools/check/btl_broken.c \
     examples/btl_unix/btl_unix.c
 test_tools_check_mca_btl_broken_la_LDFLAGS = $(COMPONENT_FLAGS) -rpath $(componentdir)
 test_tools_check_mca_btl_broken_la_LIBADD = libonward.la
+check_LTLIBRARIES += test/tools/check/mca_btl_layered.la
+test_tools_check_mca_btl_layered_la_SOURCES = test/tools/check/btl_layered.c
+test_tools_check_mca_btl_layered_la_LDFLAGS = $(COMPONENT_FLAGS) -rpath $(componentdir)
+test_tools_check_mca_btl_layered_la_LIBADD = libonward.la
 test_tools_check_mca_progress_broken_la_SOURCES = test/tools/check/progress_broken.c
 test_tools_check_mca_progress_broken_la_LDFLAGS = $(COMPONENT_FLAGS) -rpath $(componentdir)
 test_tools_check_mca_progress_broken_la_LIBADD = libonward.la

@@ -99,6 +99,17 @@ static void a_transport_between_hosts_is_checked_too(void **state)
            0, "1 passed", "");
 }
 
+static void a_layered_transport_finds_the_one_beneath(void **state)
+{
+    (void)state;
+    expect(CHECK("--timeout", "60", "btl", "layered"), 0, "20 passed, 0 failed", "");
+    expect(CHECK("--mca", "btl_layered_over", "broken", "--mca", "btl_broken_fault", "drop",
+                 "--timeout", "60", "--rule", "order", "btl", "layered"),
+           1, "dropped or overtaken", "");
+    expect(CHECK("--mca", "btl", "layered", "--rule", "open", "btl", "layered"), 1, "it needs sm",
+           "");
+}
+
 static void a_failure_ends_only_its_own_rule(void **state)
 {
     (void)state;
@@ -137,13 +148,14 @@ static void refuses_bad_input(void **state)
 
 int main(int argc, char **argv)
 {
-    enum { PLAIN = 5 };
+    enum { PLAIN = 6 };
     static char names[COUNT(faults)][64];
     struct CMUnitTest tests[PLAIN + COUNT(faults)] = {
         cmocka_unit_test(explains_itself),
         cmocka_unit_test(refuses_bad_input),
         cmocka_unit_test(without_a_fault_they_pass),
         cmocka_unit_test(a_transport_between_hosts_is_checked_too),
+        cmocka_unit_test(a_layered_transport_finds_the_one_beneath),
         cmocka_unit_test(a_failure_ends_only_its_own_rule),
     };
     for (size_t i = 0; i < COUNT(faults); i++) {
