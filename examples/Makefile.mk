@@ -1,6 +1,7 @@
 # They are installed with the manual. Those in folders build outside the tree, by their makefiles.
 nobase_dist_doc_DATA += \
     examples/embed.c examples/engine.c examples/ping_pong.c examples/schedule.c examples/tasks.c \
+    examples/work_queue.c \
     examples/btl_unix/Makefile \
     examples/btl_unix/btl_unix.c \
     examples/own_framework/Makefile \
@@ -22,3 +23,5 @@ examples_ping_pong_LDADD = libonward.la
 examples_schedule_LDADD = libonward.la
 check_PROGRAMS += examples/tasks
 examples_tasks_LDADD = mpi/libmpi_abi.la
+check_PROGRAMS += examples/work_queue
+examples_work_queue_LDADD = libonward.la

@@ -27,6 +27,7 @@ pkginclude_HEADERS = \
     framework/include/onward/param.h \
     framework/include/onward/progress.h \
     framework/include/onward/request.h \
+    framework/include/onward/rma.h \
     framework/include/onward/runtime.h \
     framework/include/onward/schedule.h \
     framework/include/onward/segment.h \
@@ -44,6 +45,8 @@ include framework/btl/Makefile.mk
 include framework/peer/Makefile.mk
 include framework/message/Makefile.mk
 include framework/active/Makefile.mk
+include framework/rma/Makefile.mk
 include framework/group/Makefile.mk
 include framework/coll/Makefile.mk
+include framework/window/Makefile.mk
 include framework/runtime/Makefile.mk

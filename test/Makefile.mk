@@ -22,6 +22,7 @@ include test/framework/peer/Makefile.mk
 include test/framework/message/Makefile.mk
 include test/framework/active/Makefile.mk
 include test/framework/coll/Makefile.mk
+include test/framework/rma/Makefile.mk
 include test/framework/runtime/Makefile.mk
 include test/components/progress_default/Makefile.mk
 include test/components/progress_async/Makefile.mk

@@ -22,6 +22,7 @@
 #include <onward/param.h>
 #include <onward/progress.h>
 #include <onward/request.h>
+#include <onward/rma.h>
 #include <onward/runtime.h>
 #include <onward/schedule.h>
 #include <onward/segment.h>

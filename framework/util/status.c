@@ -52,9 +52,9 @@ const char *onward_status_text(int status)
         [-ONWARD_ERR_UNREACHABLE] = "no route to a peer",
         [-ONWARD_ERR_PEER_LOST] = "peer lost",
         [-ONWARD_ERR_PROTOCOL] = "a peer broke the protocol",
+        [-ONWARD_ERR_RANGE] = "outside the window",
     };
-    return status <= 0 && status >= ONWARD_ERR_PROTOCOL ? texts[-status]
-                                                        : "the program's own error";
+    return status <= 0 && status >= ONWARD_ERR_RANGE ? texts[-status] : "the program's own error";
 }
 
 const char *onward_last_error(void)

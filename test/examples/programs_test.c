@@ -31,6 +31,11 @@ static void tasks(void **state)
     expect(JOB("3", "tasks", NULL), "100 tasks made 3000 hops");
 }
 
+static void work_queue(void **state)
+{
+    expect(JOB("3", "work_queue", NULL), "33860 primes below 400000");
+}
+
 static void embed_loses_no_wake_up(void **state)
 {
     /* On a loaded machine each wake-up takes milliseconds, and one long job would seem to hang. */
@@ -55,6 +60,7 @@ int main(void)
         cmocka_unit_test_prestate(schedule, async),
         cmocka_unit_test_prestate(tasks, plain),
         cmocka_unit_test_prestate(tasks, async),
+        cmocka_unit_test_prestate(work_queue, plain),
         cmocka_unit_test_prestate(embed_loses_no_wake_up, plain),
         cmocka_unit_test_prestate(embed_loses_no_wake_up, async),
         cmocka_unit_test(without_a_launcher),

@@ -12,6 +12,8 @@ ENGINE = $(call objects,framework/util/*.c framework/mca/*.c framework/progress/
 
 $(OUT)/wire: $(call objects,test/fuzz/wire.c framework/request/*.c framework/peer/*.c \
     framework/message/*.c framework/active/*.c framework/btl/*.c) $(ENGINE)
+$(OUT)/rma: $(call objects,test/fuzz/rma.c framework/request/*.c framework/peer/*.c \
+    framework/rma/*.c framework/btl/*.c framework/segment/*.c) $(ENGINE)
 $(OUT)/tcp: $(call objects,test/fuzz/tcp.c components/btl_tcp/*.c) $(ENGINE)
 $(OUT)/launcher: $(call objects,test/fuzz/launcher.c tools/run/links.c) $(ENGINE)
 $(OUT)/member: $(call objects,test/fuzz/member.c test/components/boot_local/protocol_fuzz.c \
@@ -19,7 +21,7 @@ $(OUT)/member: $(call objects,test/fuzz/member.c test/components/boot_local/prot
 $(OUT)/member: LIBS += -Wl,--wrap=onward_framework_candidate
 $(OUT)/params: $(call objects,test/fuzz/params.c) $(ENGINE)
 
-$(OUT)/wire $(OUT)/tcp $(OUT)/launcher $(OUT)/member $(OUT)/params:
+$(OUT)/wire $(OUT)/rma $(OUT)/tcp $(OUT)/launcher $(OUT)/member $(OUT)/params:
 	$(CLANG) -fsanitize=fuzzer -rdynamic $(filter %.o,$^) $(LIBS) -o $@
 
 # libFuzzer keeps pointers into it, so it must never be unloaded.

@@ -137,6 +137,28 @@ static double idle(struct bench *bench)
            ((double)(onward_now() - start) / 1e9);
 }
 
+/* Where an origin must wait for its target, this gives about the time that the target is away. */
+static double atomic(struct bench *bench)
+{
+    double samples[SAMPLES];
+    int64_t one = 1, old;
+    onward_window *window;
+    check(onward_window_expose(bench->pair, bench->in, sizeof one, &window));
+    for (int i = 0; i < SAMPLES; i++) {
+        check(onward_barrier(bench->pair));
+        stay_away(bench->rank == 0 ? ONWARD_MILLISECOND : 21 * ONWARD_MILLISECOND);
+        int64_t start = onward_now();
+        if (bench->rank == 0) {
+            check(onward_window_lock(window, 1, ONWARD_LOCK_SHARED));
+            check(onward_fetch_op(window, &one, &old, ONWARD_INT64, ONWARD_SUM, 1, 0));
+            check(onward_window_unlock(window, 1));
+        }
+        samples[i] = (double)(onward_now() - start) / 1e3;
+    }
+    check(onward_window_free(window));
+    return median(samples);
+}
+
 static void ten_passes(struct bench *bench)
 {
     onward_context *context = onward_group_context(bench->pair);
@@ -163,6 +185,7 @@ const struct measure measures[] = {
      "the share of a transfer that happens while both ranks are away",
      overlap,
      {4 * MIB}},
+    {"atomic", "us", "a lock, fetch-and-add and unlock while the target is away for 20 ms", atomic},
     {"idle", "% CPU", "what a rank uses while it waits half a second", idle},
     {"pass", "ns", "one pass that finds nothing", pass},
     {0},

@@ -41,6 +41,7 @@ enum onward_status {
     ONWARD_ERR_UNREACHABLE = -14,
     ONWARD_ERR_PEER_LOST = -15,
     ONWARD_ERR_PROTOCOL = -16,
+    ONWARD_ERR_RANGE = -17,
 };
 
 /* Times and timeouts are nanoseconds in an int64_t. */

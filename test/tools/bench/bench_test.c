@@ -14,7 +14,7 @@ static void the_table_has_every_measure(void **state)
     assert_int_equal(outcome.status, 0);
     for (const char *const *part =
              WORDS("rank 0 to rank 2 over sm", "\nlatency ", " 4 MiB ", "\nbandwidth ", "\nrate ",
-                   "\noverlap ", "\nidle ", "\npass ");
+                   "\noverlap ", "\natomic ", "\nidle ", "\npass ");
          *part; part++)
         assert_contains(outcome.out, *part);
     outcome_free(&outcome);

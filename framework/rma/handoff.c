@@ -1,0 +1,120 @@
+/* A kernel copy takes a microsecond, and an atomic needs two. A target that is polling does a short
+ * piece sooner, so the origin offers it as a fragment, waits a moment, and otherwise takes the
+ * offer back and does the piece itself.
+ *
+ * The claim in the origin's slot at the target decides who does it. While an offer is open it has
+ * an even value. The target takes the offer by adding 2, and answers in the origin's control. The
+ * origin withdraws it by adding 1; the target adds another when it finds the fragment, and until
+ * then gets no further offer. */
+#include "rma/window.h"
+
+#include <sched.h>
+
+#define PATIENCE (3 * ONWARD_MICROSECOND)
+enum { BACKOFF_MAX = 4096, PASSES_PER_CLOCK = 8 };
+
+struct offer {
+    struct ow_member *target;
+    const struct ow_control *own;
+    unsigned answers; /* before this one */
+};
+
+static bool is_over(void *argument)
+{
+    const struct offer *offer = argument;
+    /* Acquire pairs with the release in ow_answer_handoff(). */
+    return atomic_load_explicit(&offer->own->answer.count, memory_order_acquire) !=
+               offer->answers ||
+           ow_is_lost(offer->target);
+}
+
+static bool is_worth_offering(onward_window *window, struct ow_member *target)
+{
+    if (target->handoff.skip > 0) {
+        target->handoff.skip--;
+        return false;
+    }
+    target->handoff.withdrawn =
+        target->handoff.withdrawn && target->control->slots[window->rank].claim % 2 != 0;
+    return !target->handoff.withdrawn;
+}
+
+static bool send_offer(onward_window *window, struct ow_member *target,
+                       const struct ow_piece *piece, unsigned operation)
+{
+    struct ow_channel *channel = ow_channel_to(window, target);
+    size_t length = piece->count * sizeof *piece->extents + 2 * piece->length;
+    if (!channel || length > ow_channel_payload(channel))
+        return false;
+    struct ow_rma_header header = {piece->verb, OW_HANDED | (piece->out ? OW_FETCHES : 0),
+                                   piece->verb == ONWARD_COMBINE ? operation : 0};
+    const void *payload = ow_frame_piece(channel, piece, &header, &length);
+    return ow_channel_send(channel, header, payload, length, 0);
+}
+
+static int await_answer(onward_window *window, struct offer *offer, const struct ow_piece *piece)
+{
+    struct ow_member *target = offer->target;
+    uint16_t open = target->handoff.claim;
+    target->handoff.claim += 2;
+    int64_t end = onward_now() + PATIENCE;
+    for (unsigned passes = 1; !is_over(offer); passes++) {
+        ow_pass_in_passing(window->context); /* the target may be making offers too */
+        if (passes % PASSES_PER_CLOCK != 0 || onward_now() < end)
+            continue;
+        if (atomic_compare_exchange_strong(&target->control->slots[window->rank].claim,
+                                           &(uint16_t){open}, (uint16_t)(open + 1))) {
+            target->handoff.withdrawn = true;
+            target->handoff.backoff = OW_MIN(2 * target->handoff.backoff + 1, BACKOFF_MAX);
+            target->handoff.skip = target->handoff.backoff;
+            return ONWARD_AGAIN;
+        }
+        sched_yield(); /* the target is at it, and may have lost its CPU */
+    }
+    if (ow_is_lost(target))
+        return ow_member_lost(window, target);
+    target->handoff.backoff = 0;
+    if (offer->own->answer.status != ONWARD_OK)
+        return ONWARD_AGAIN; /* the origin's own try will say why */
+    if (piece->out)
+        ow_rma_copy(piece->out, offer->own->answer.data, piece->length);
+    return ONWARD_OK;
+}
+
+int ow_hand_off(onward_window *window, struct ow_member *member, const struct ow_piece *piece,
+                unsigned operation)
+{
+    onward_context *context = window->context;
+    int status = ONWARD_AGAIN;
+    if (window->rma->oversubscribed)
+        return status;
+    ow_enter(context);
+    if (!ow_in_callback(context)) {
+        const struct ow_control *own = window->self->control;
+        struct offer offer = {member, own, own->answer.count};
+        if (is_worth_offering(window, member) && send_offer(window, member, piece, operation))
+            status = await_answer(window, &offer, piece);
+        else
+            ow_pass_in_passing(context);
+    }
+    ow_leave(context);
+    return status;
+}
+
+bool ow_claim_handoff(onward_window *window, struct ow_member *origin)
+{
+    _Atomic uint16_t *claim = &window->self->control->slots[ow_rank_of(window, origin)].claim;
+    uint16_t seen = *claim;
+    origin->handoff.skip = 0; /* it is in the library, so it is worth an offer too */
+    if (seen % 2 == 0 && atomic_compare_exchange_strong(claim, &seen, (uint16_t)(seen + 2)))
+        return true;
+    *claim = (uint16_t)(seen + 1);
+    return false;
+}
+
+void ow_answer_handoff(const struct ow_member *origin, int status)
+{
+    origin->control->answer.status = status;
+    /* Release pairs with the acquire in is_over(). */
+    atomic_fetch_add_explicit(&origin->control->answer.count, 1, memory_order_release);
+}

@@ -1,0 +1,1 @@
+libonward_la_SOURCES += framework/window/create.c
