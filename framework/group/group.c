@@ -101,9 +101,30 @@ void ow_group_release(struct ow_group *group)
         group->groups->detach(group);
     if (group->united)
         ow_group_release(group->united);
+    for (int i = 0; i < ONWARD_SHADOWS; i++)
+        if (group->shadows[i])
+            ow_group_release(group->shadows[i]);
     if (group->base.messenger)
         ow_forget_group(&group->base);
     destroy(group);
+}
+
+int onward_group_shadow(onward_group *group, unsigned index, onward_group **shadow)
+{
+    struct ow_group *self = ow_group_of(group);
+    if (index >= ONWARD_SHADOWS || group->id != ow_group_serial(self))
+        return onward_fail(ONWARD_ERR_ARGUMENT, "a group that the program made has %d shadows",
+                           ONWARD_SHADOWS);
+    uint64_t path = (1U << OW_PATH_BITS) - 1 - index;
+    ow_enter(group->context);
+    if (!self->shadows[index])
+        self->shadows[index] =
+            ow_group_copy(self, ow_group_boundary(self), group->id + (path << OW_SERIAL_BITS));
+    struct ow_group *made = self->shadows[index];
+    ow_unlock(group->context);
+    if (made)
+        *shadow = &made->base;
+    return made ? ONWARD_OK : ONWARD_ERR_MEMORY;
 }
 
 void onward_group_free(onward_group *group)

@@ -29,7 +29,8 @@ struct ow_group {
     int subgroups;  /* how many have been asked for */
     struct ow_groups *groups;
     struct ow_group *united; /* an inter-group's `whole` as a group, once it has been needed */
-    struct onward_neighbours *neighbours; /* from malloc, with its lists */
+    struct ow_group *shadows[ONWARD_SHADOWS]; /* likewise; they take the last paths */
+    struct onward_neighbours *neighbours;     /* from malloc, with its lists */
     struct onward_list link;
     int job_ranks[];
 };

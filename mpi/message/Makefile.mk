@@ -1,5 +1,6 @@
 mpi_libmpi_abi_la_SOURCES += \
     mpi/message/buffered.c \
+    mpi/message/partitioned.c \
     mpi/message/persistent.c \
     mpi/message/probe.c \
     mpi/message/request.c mpi/message/request.h \

@@ -41,6 +41,22 @@ int om_transfer_make(enum om_mode mode, const void *data, MPI_Count count, MPI_D
     return om_check_data(data, transfer->count, datatype, &transfer->type);
 }
 
+int om_transfer_start_in(onward_group *group, const struct om_transfer *transfer,
+                         onward_request **request)
+{
+    int rank = transfer->rank, tag = transfer->tag;
+    size_t length = (size_t)transfer->count * transfer->type->size;
+    if (transfer->type->plain && transfer->mode == OM_STANDARD)
+        return onward_isend(group, transfer->data, length, rank, tag, request);
+    if (transfer->type->plain && transfer->mode == OM_RECEIVE)
+        return onward_irecv(group, (void *)transfer->data, length, rank, tag, request);
+    struct onward_buffer buffer = om_buffer_of(transfer->data, transfer->count, transfer->type);
+    if (transfer->mode == OM_RECEIVE)
+        return onward_irecv_buffer(group, &buffer, rank, tag, request);
+    return onward_isend_buffer(group, &buffer, rank, tag,
+                               transfer->mode == OM_SYNCHRONOUS ? ONWARD_SYNCHRONOUS : 0, request);
+}
+
 int om_transfer_start(const struct om_transfer *transfer, onward_request **request)
 {
     if (transfer->rank == MPI_PROC_NULL)
@@ -49,12 +65,7 @@ int om_transfer_start(const struct om_transfer *transfer, onward_request **reque
         int error = om_send_buffered(transfer);
         return error ? error : om_request_done(&(struct onward_result){0}, request);
     }
-    onward_group *group = transfer->comm->group;
-    struct onward_buffer buffer = om_buffer_of(transfer->data, transfer->count, transfer->type);
-    if (transfer->mode == OM_RECEIVE)
-        return onward_irecv_buffer(group, &buffer, transfer->rank, transfer->tag, request);
-    return onward_isend_buffer(group, &buffer, transfer->rank, transfer->tag,
-                               transfer->mode == OM_SYNCHRONOUS ? ONWARD_SYNCHRONOUS : 0, request);
+    return om_transfer_start_in(transfer->comm->group, transfer, request);
 }
 
 __attribute__((noinline)) static int start(enum om_mode mode, const void *data, MPI_Count count,

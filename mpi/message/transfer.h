@@ -30,6 +30,10 @@ int om_transfer_make(enum om_mode mode, const void *data, MPI_Count count, MPI_D
 
 int om_transfer_start(const struct om_transfer *transfer, onward_request **request);
 
+/* The same in another group than the communicator's, for a peer that exists, and unbuffered. */
+int om_transfer_start_in(onward_group *group, const struct om_transfer *transfer,
+                         onward_request **request);
+
 /* Copies the data and sends the copy. MPI_ERR_BUFFER if too little is attached. */
 int om_send_buffered(const struct om_transfer *transfer);
 

@@ -23,7 +23,8 @@ test_mpi_mpich_test_LDADD = mpi/libmpi.la $(LDADD)
 
 include test/mpi/fortran/Makefile.mk
 
-check_PROGRAMS += test/mpi/ext_test test/mpi/session_test
-TESTS += test/mpi/ext_test test/mpi/session_test
+check_PROGRAMS += test/mpi/ext_test test/mpi/partitioned_test test/mpi/session_test
+TESTS += test/mpi/ext_test test/mpi/partitioned_test test/mpi/session_test
 test_mpi_ext_test_LDADD = $(MPI_TEST_LIBS)
+test_mpi_partitioned_test_LDADD = $(MPI_TEST_LIBS)
 test_mpi_session_test_LDADD = $(MPI_TEST_LIBS)

@@ -78,6 +78,12 @@ ONWARD_API int onward_group_connect(onward_group *side, int leader, onward_group
  * ONWARD_ERR_ARGUMENT for any other group. */
 ONWARD_API int onward_group_merge(onward_group *inter, bool last, onward_group **merged);
 
+/* A shadow has the ranks of its group and a match space of its own, for a layer that sends beside
+ * the program: MPI's partitioned calls use both. Getting one sends nothing. It belongs to the
+ * group, and is for messages only. ONWARD_ERR_ARGUMENT, ONWARD_ERR_MEMORY. */
+enum { ONWARD_SHADOWS = 2 };
+ONWARD_API int onward_group_shadow(onward_group *group, unsigned index, onward_group **shadow);
+
 /* Gives up a group, without waiting for other ranks. What is running on it goes on. NULL and the
  * groups that belong to the library are ignored. */
 ONWARD_API void onward_group_free(onward_group *group);
