@@ -3,13 +3,14 @@
 #include "mpi/message/transfer.h"
 #include "mpi/session/session.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 struct om_attached {
     void *address;
     size_t capacity, used;
     struct onward_list entries; /* oldest first */
-    bool dropped;               /* it is freed when the last entry goes */
+    atomic_size_t references;   /* its owner's, and one for each message */
 };
 
 /* A message on its way, or a flush that waits for the messages before it. */
@@ -33,8 +34,6 @@ static void settle(struct om_attached *attached)
         onward_request_complete(entry->flush, &(struct onward_result){0});
         free(entry);
     }
-    if (attached->dropped && onward_list_empty(&attached->entries))
-        free(attached);
 }
 
 static void sent(const struct onward_result *result, void *argument)
@@ -46,6 +45,7 @@ static void sent(const struct onward_result *result, void *argument)
     onward_list_remove(&entry->link);
     free(entry);
     settle(attached);
+    om_attached_drop(attached);
 }
 
 static int send_copy(struct om_attached *attached, const struct om_transfer *transfer)
@@ -67,11 +67,12 @@ static int send_copy(struct om_attached *attached, const struct om_transfer *tra
     onward_request *request;
     int error = onward_isend(transfer->comm->group, entry->data, length, transfer->rank,
                              transfer->tag, &request);
-    if (error) {
+    if (error || onward_request_peek(request, NULL)) {
         free(entry);
-        return error;
+        return error ? error : onward_request_free(request);
     }
     attached->used += cost;
+    attached->references++;
     onward_list_append(&attached->entries, &entry->link);
     /* The send cannot be taken back, and nothing else would tell when its copy is free. */
     if (onward_request_then(request, sent, entry))
@@ -96,16 +97,8 @@ int om_send_buffered(const struct om_transfer *transfer)
 
 void om_attached_drop(struct om_attached *attached)
 {
-    if (!attached)
-        return;
-    if (!om_context) { /* finalizing has sent everything */
+    if (attached && --attached->references == 0)
         free(attached);
-        return;
-    }
-    onward_context_lock(om_context);
-    attached->dropped = true;
-    settle(attached);
-    onward_context_unlock(om_context);
 }
 
 /* Whose buffer a call means: a communicator's, a session's, or with neither, the process's. */
@@ -143,7 +136,7 @@ static int attach(struct owner owner, void *buffer, MPI_Count size)
     struct om_attached *attached = malloc(sizeof *attached);
     if (!attached)
         return om_no_memory();
-    *attached = (struct om_attached){buffer, automatic ? SIZE_MAX : (size_t)size};
+    *attached = (struct om_attached){buffer, automatic ? SIZE_MAX : (size_t)size, .references = 1};
     onward_list_init(&attached->entries);
     onward_context_lock(om_context);
     if (*place) {

@@ -87,11 +87,16 @@ __attribute__((noinline)) static int run(enum om_mode mode, const void *data, MP
                                          MPI_Datatype datatype, int rank, int tag, MPI_Comm comm,
                                          MPI_Status *status)
 {
-    MPI_Request request;
-    int error = mode == OM_BUFFERED ? 0 : om_check_may_block();
-    if (!error)
-        error = start(mode, data, count, datatype, rank, tag, comm, &request);
-    return error ? error : om_request_wait((onward_request *)request, status);
+    struct om_transfer transfer;
+    onward_request *request;
+    int error = om_transfer_make(mode, data, count, datatype, rank, tag, comm, &transfer);
+    if (error)
+        return error;
+    if (mode == OM_BUFFERED)
+        return rank == MPI_PROC_NULL ? 0 : om_send_buffered(&transfer);
+    if ((error = om_check_may_block()) || (error = om_transfer_start(&transfer, &request)))
+        return error;
+    return om_request_wait(request, status);
 }
 
 /* The group, if the fast path will do. */

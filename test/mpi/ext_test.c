@@ -28,6 +28,42 @@ MPI_TEST(a_communicator_is_a_native_group)
     MPI_Comm_free(&reversed);
 }
 
+static void use_both(onward_group *world)
+{
+    int rank = onward_group_rank(world), number;
+    MPI_Request request;
+    MPI_Irecv(&number, 1, MPI_INT, 1 - rank, 0, WORLD, &request);
+    MPI_Send(&rank, 1, MPI_INT, 1 - rank, 0, WORLD);
+    while (!MPIX_Request_is_complete(request))
+        assert_true(onward_progress(onward_group_context(world)) >= 0);
+    MPI_Wait(&request, IGNORE);
+    assert_int_equal(number, 1 - rank);
+}
+
+/* The buffered message is still on its way when MPI has ended. */
+static void a_native_library_outlives_mpi(onward_group *world)
+{
+    static char large[1 << 20];
+    int rank = onward_group_rank(world), provided;
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided);
+    use_both(world);
+    MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
+    paint(large, sizeof large, (uint64_t)rank);
+    MPI_Bsend(large, sizeof large, MPI_BYTE, 1 - rank, 1, WORLD);
+    MPI_Finalize();
+    assert_ok(onward_recv(world, large, sizeof large, 1 - rank, 1, NULL));
+    assert_painted(large, sizeof large, (uint64_t)(1 - rank));
+}
+
+MPI_TEST(mpi_outlives_a_native_library)
+{
+    onward_group *world;
+    assert_ok(onward_init(ONWARD_INIT_THREADS, &world));
+    use_both(world);
+    assert_ok(onward_finalize());
+    MPI_Barrier(WORLD);
+}
+
 static int fail_once(onward_callback *self, void *argument)
 {
     (void)argument;
@@ -295,6 +331,8 @@ int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
         {MPI_SCENARIO(a_communicator_is_a_native_group), .ranks = 2},
+        {SCENARIO(a_native_library_outlives_mpi), .ranks = 2},
+        {MPI_SCENARIO(mpi_outlives_a_native_library), .ranks = 2},
         {MPI_SCENARIO(a_blocking_call_that_fails_leaves_nothing_posted), .ranks = 1},
         {MPI_SCENARIO(poll_functions_run_until_done), .ranks = 2},
         {MPI_SCENARIO(every_kind_of_request_takes_a_continuation), .ranks = 2},
