@@ -55,7 +55,7 @@ function in_f08(call) { return in_fortran(call) && kind[call] != "removed" && ca
 # Whether Fortran has this parameter of the call that was parsed last.
 function fortran_has(call, i) { return name[i] !~ /^arg[cv]$/ || call == "MPI_Comm_spawn" }
 
-function has_ierror(call) { return returns[call] == "int" && call != "MPI_Pcontrol" }
+function has_ierror(call) { return returns[call] == "int" && call !~ /_(Pcontrol|is_complete)$/ }
 
 function is_buffer(i) {
     return type[i] == "void" && name[i] ~ /buf$|^(buffer|base|(origin|result|compare)_addr)$/

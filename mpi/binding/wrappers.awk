@@ -67,6 +67,8 @@ function replace(calls, callee,    list, i) {
 function group_of(call, i) {
     if (type[i] == "MPI_File")
         return fortran ? "file" : "file_pointer"
+    if (type[i] == "opaque" && name[i] == "stream")
+        return "stream"
     if (is_handle(type[i]))
         return type[i] == "MPI_Message" ? "message" : "handle"
     if (type[i] ~ /^MPI_T_(cb_safety|source_order)$/)

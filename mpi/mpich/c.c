@@ -42,6 +42,12 @@ static inline void *file_pointer_out(void *file)
     return file == MPI_FILE_NULL ? NULL : file;
 }
 
+/* The only stream is MPIX_STREAM_NULL. Any other stays invalid. */
+static inline void *stream_in(int stream)
+{
+    return (void *)(uintptr_t)(unsigned)(stream ^ 0x3c000000);
+}
+
 static void call_errhandler(om_callback *function, enum om_kind kind, void *handle, int code)
 {
     void *file = file_pointer_out(handle);

@@ -21,6 +21,7 @@ enum {
     ANY_SOURCE = -2,
     ANY_TAG = -1,
     THREAD_MULTIPLE = 3,
+    STREAM_NULL = 0x3c000000,
     CYCLIC = 122,
     DFLT_DARG = -49767,
     ORDER_FORTRAN = 57,
@@ -65,7 +66,7 @@ int MPI_Type_create_darray(int, int, int, const int *, const int *, const int *,
                            int, int *);
 int MPI_Type_size(int, int *);
 int MPI_Grequest_start(int (*)(void *, struct status *), int (*)(void *), void *, void *, int *);
-int MPI_Grequest_complete(int), MPIX_Threadcomm_start(int);
+int MPI_Grequest_complete(int), MPIX_Threadcomm_start(int), MPIX_Stream_progress(int);
 copy_function MPIR_Dup_fn;
 
 extern struct {
@@ -148,6 +149,7 @@ MPICH_TEST(errors_have_their_numbers)
     MPI_Send(pair, 2, INT, 0, 0, SELF);
     assert_int_equal(MPI_Waitall(1, &request, &status), ERR_IN_STATUS);
     assert_int_equal(status.error, ERR_TRUNCATE);
+    assert_int_equal(MPIX_Stream_progress(STREAM_NULL), 0);
     assert_int_equal(MPIX_Threadcomm_start(WORLD), ERR_UNSUPPORTED_OPERATION);
 
     MPI_Add_error_class(&added);
