@@ -57,7 +57,8 @@ static void add_own_waits(struct ow_peers *peers, struct ow_census *census)
     if (activity != peers->activity || peers->quiet_since == 0)
         peers->quiet_since = now;
     peers->activity = activity;
-    census->some_busy |= now - peers->quiet_since < STALL;
+    if (now - peers->quiet_since < STALL)
+        census->some_busy = true;
     /* A rank with nothing pending waits for something that this layer cannot see. */
     if (waits.everyone || waits.count == 0)
         ow_census_add(census, ONWARD_ANY_SOURCE);

@@ -9,6 +9,7 @@
 
 #include <onward/list.h>
 #include <pthread.h>
+#include <sys/types.h>
 
 /* Below this length, a run costs more for its system call than for its bytes. */
 enum { OM_SHORT_RUN = 16 << 10 };
