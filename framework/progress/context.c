@@ -200,7 +200,7 @@ void onward_context_destroy(onward_context *context)
     }
     ow_dispatch_end(context, nested);
     ow_run_tasks(context);
-    ow_run_program_tasks(context);
+    ow_run_program_tasks(context, false);
     for (int i = OW_ATTACHMENTS; i-- > 0;)
         if (context->attachments[i] && context->attachments[i]->close)
             context->attachments[i]->close(context->attachments[i]);

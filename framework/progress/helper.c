@@ -6,9 +6,10 @@
 
 static atomic_int helped_contexts;
 
+/* Such a task may wait, and where helpers alone drive, nobody would then run passes. */
 static bool helper_may_run_program_tasks(const onward_context *context)
 {
-    return context->threads == ONWARD_THREAD_MULTIPLE &&
+    return context->threads == ONWARD_THREAD_MULTIPLE && !context->helpers_only &&
            !onward_list_empty(&context->program_tasks);
 }
 
@@ -64,7 +65,7 @@ int onward_visit_pass(onward_context *context, struct onward_visit *visit)
     int events = ow_pass(context, false);
     if (helper_may_run_program_tasks(context)) {
         context->helper = OW_HELPER_DUE; /* others may take the lock meanwhile */
-        events += ow_run_program_tasks(context);
+        events += ow_run_program_tasks(context, false);
         context->helper = OW_HELPER_VISITING;
         ow_wake_sleeper(context);
     }

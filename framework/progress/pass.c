@@ -73,7 +73,8 @@ int ow_pass_in_passing(onward_context *context)
 
 int ow_poll_rest(onward_context *context, int events)
 {
-    events += ow_run_program_tasks(context);
+    /* A pass is no wait, so a lock that the program holds stays held. */
+    events += ow_run_program_tasks(context, context->lock->depth > 1);
     return ow_error_is_pending(context) ? ow_take_error(context) : events;
 }
 

@@ -43,7 +43,7 @@ int ow_poll_rest(onward_context *context, int events);
 
 /* post.c. Each returns how many it ran. */
 int ow_run_posted(onward_context *context);
-int ow_run_program_tasks(onward_context *context);
+int ow_run_program_tasks(onward_context *context, bool keep_lock);
 
 /* role.c */
 /* Arms every source and looks once more. Unless it returns ONWARD_AGAIN, the context's descriptor

@@ -33,14 +33,14 @@ void ow_run_tasks(onward_context *context)
     ow_dispatch_end(context, false);
 }
 
-int ow_run_program_tasks(onward_context *context)
+int ow_run_program_tasks(onward_context *context, bool keep_lock)
 {
     int count = 0;
     for (; !onward_list_empty(&context->program_tasks); count++) {
         struct ow_program_task *task = ONWARD_CONTAINER(onward_list_pop(&context->program_tasks),
                                                         struct ow_program_task, then.node);
         context->for_program--;
-        unsigned depth = ow_suspend(context);
+        unsigned depth = keep_lock ? 0 : ow_suspend(context);
         OW_CALL_OUT(task->run(task));
         ow_resume(context, depth);
         ow_defer(context, &task->then);

@@ -179,7 +179,7 @@ int ow_wait_at_length(onward_context *context, struct ow_goal goal, int64_t time
     context->waiting++;
     for (bool waited = false;; waited = true) {
         if (OW_UNLIKELY(context->for_program))
-            ow_run_program_tasks(context);
+            ow_run_program_tasks(context, false);
         if (ow_waiter_is_due(context, &waiter))
             break;
         int64_t now = waited ? onward_now() : 0;

@@ -67,6 +67,7 @@ static int invoke(struct continuation *continuation)
     int code = MPI_SUCCESS;
     for (int i = 0; i < continuation->count; i++) {
         MPI_Status *status = continuation->statuses ? &continuation->statuses[i] : NULL;
+        om_request_attend(continuation->requests[i], OM_WAIT_ENDS);
         int own = om_conclude("MPIX_Continue", &continuation->requests[i], status);
         code = code ? code : own;
         if (status)
@@ -243,7 +244,7 @@ static void operation_ended(const struct onward_result *result, void *argument)
 /* Once one operation has its continuation, there is no way back. */
 static void follow(struct continuation *continuation, MPI_Request request)
 {
-    om_request_attend(request, OM_TEST_BEGINS);
+    om_request_attend(request, OM_WAIT_BEGINS);
     onward_request *inner = om_request_inner(request);
     if (onward_request_peek(inner, NULL))
         return;

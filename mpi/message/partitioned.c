@@ -121,15 +121,15 @@ static void post_receives(struct partitioned *whole)
     uint32_t parts = whole->left = whole->greeting.parts;
     for (uint32_t i = 0; i < parts; i++) {
         size_t start = om_smaller(i * length, room);
-        struct onward_buffer buffer = {(void *)transfer->data, om_smaller(length, room - start),
-                                       contiguous ? NULL : &layout, &whole->parts[i]};
-        if (contiguous)
-            buffer.data =
-                (void *)((uintptr_t)buffer.data + (size_t)transfer->type->true_lb + start);
+        size_t fits = om_smaller(length, room - start);
+        uintptr_t place = (uintptr_t)transfer->data + (uintptr_t)transfer->type->true_lb + start;
+        struct onward_buffer spread = {(void *)transfer->data, fits, &layout, &whole->parts[i]};
+        int rank = transfer->rank, tag = tag_of(whole, i);
         onward_request *request;
-        follow(onward_irecv_buffer(whole->channel, &buffer, transfer->rank, tag_of(whole, i),
-                                   &request),
-               &request, part_ended, &whole->parts[i]);
+        int error = contiguous
+                        ? onward_irecv(whole->channel, (void *)place, fits, rank, tag, &request)
+                        : onward_irecv_buffer(whole->channel, &spread, rank, tag, &request);
+        follow(error, &request, part_ended, &whole->parts[i]);
     }
 }
 

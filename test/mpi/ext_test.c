@@ -339,6 +339,8 @@ int main(int argc, char **argv)
         {MPI_SCENARIO(flags_say_when_a_callback_runs), .ranks = 1},
         {MPI_SCENARIO(failed_continuations_are_reported), .ranks = 1},
         {MPI_SCENARIO(threads_add_continuations_while_another_tests), .ranks = 1},
+        {MPI_SCENARIO(threads_add_continuations_while_another_tests), .ranks = 1,
+         .mca = "progress_async_mode=locked"},
         {MPI_SCENARIO(a_long_array_is_drained_in_any_order), .ranks = 1},
     };
     return scenarios_main(argc, argv, scenarios, COUNT(scenarios),

@@ -310,6 +310,35 @@ static void a_post_runs_on_the_thread_that_drives(onward_context *context)
     wait_for_rings((void *)3);
 }
 
+static void run_unlocked(void *context)
+{
+    assert_false(onward_in_callback(context));
+    stage.runner = pthread_self();
+    if (stage.guarded) /* another thread gets the lock meanwhile */
+        run_threads(1, count_under_lock, NULL);
+    else
+        stage.total++;
+}
+
+static void the_programs_own_code_runs_unlocked_on_its_thread(onward_context *context)
+{
+    set_stage(context);
+    assert_ok(onward_post_unlocked(context, run_unlocked, context));
+    pause_for(2 * MS);
+    assert_int_equal(stage.total, 0);
+    wait_for_rings((void *)1);
+    assert_true(pthread_equal(stage.runner, stage.main));
+}
+
+static void the_programs_own_code_lets_other_threads_in(onward_context *context)
+{
+    set_stage(context);
+    stage.guarded = 1;
+    assert_ok(onward_post_unlocked(context, run_unlocked, context));
+    while (stage.total == 0)
+        assert_true(onward_progress(context) >= 0);
+}
+
 static void arm(onward_context *context)
 {
     while (onward_context_arm(context) != ONWARD_OK)
@@ -393,6 +422,8 @@ int main(int argc, char **argv)
         {SCENARIO(a_post_from_a_callback_is_queued)},
         {SCENARIO(a_post_from_a_callback_is_queued), MULTIPLE, "progress_base_post=false"},
         {SCENARIO(a_post_runs_on_the_thread_that_drives), SINGLE | PAUSED},
+        {SCENARIO(the_programs_own_code_runs_unlocked_on_its_thread), SINGLE},
+        {SCENARIO(the_programs_own_code_lets_other_threads_in), MULTIPLE},
         {SCENARIO(a_look_does_not_end_the_loops_sleep)},
         {SCENARIO(a_loop_hands_the_context_back), MULTIPLE},
         {SCENARIO(the_programs_own_loop_stands_in), MULTIPLE, sleepy},
