@@ -237,8 +237,8 @@ static const struct onward_param params[] = {
      .level = 5,
      .help = "How large messages move: through the ring, by one copy of which each rank does half, "
              "or by one that the receiver does; auto times them as the program runs"},
-    {"eager_limit", ONWARD_PARAM_SIZE, &sm_params.eager_limit, "16KiB",
-     .min = ONWARD_BTL_FRAGMENT_MIN, .max = 1 << 20, .level = 4,
+    {"eager_limit", ONWARD_PARAM_SIZE, &sm_params.eager_limit, "56KiB",
+     .min = ONWARD_BTL_FRAGMENT_MIN, .max = 64 << 10, .level = 4,
      .help = "The longest message that is sent before its receive is known to be posted; at most a "
              "quarter of the ring is used"},
     {"patience", ONWARD_PARAM_DURATION, &sm_params.patience, "20us", .level = 6,

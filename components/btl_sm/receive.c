@@ -1,7 +1,9 @@
 /* Reading one's own inbox, and sleeping on it. */
 #include "sm.h"
 
-enum { POLL_SLOTS = SLOTS_MAX / 4, POLL_BYTES = 256 << 10 };
+#include <limits.h>
+
+enum { POLL_SLOTS = SLOTS_MAX / 4, POLL_BYTES = 256 << 10, WAKE_GAP = 50 * ONWARD_MICROSECOND };
 
 /* No label is this. */
 static const uint64_t OPEN_GATE = 1;
@@ -12,20 +14,53 @@ void sm_add_chore(struct endpoint *endpoint)
     endpoint->gate.shut = OPEN_GATE;
 }
 
-void sm_wake_senders(struct endpoint *endpoint)
+/* Takes the next local rank that sleeps until there is room, in turn; -1 if there is none. */
+static int next_sleeper(struct endpoint *endpoint)
 {
-    const struct inbox *inbox = &endpoint->inbox;
-    if (!atomic_load(&inbox->counters->anyone_waiting))
-        return;
-    atomic_store(&inbox->counters->anyone_waiting, false);
-    for (int first = 0; first < endpoint->local_count; first += 64) {
-        for (uint64_t bits = atomic_exchange(&inbox->waiting[first / 64], 0); bits;
-             bits &= bits - 1) {
-            int index = first + __builtin_ctzll(bits);
-            if (index < endpoint->local_count && endpoint->links[endpoint->local_ranks[index]])
-                sm_wake(endpoint->links[endpoint->local_ranks[index]]);
-        }
+    int words = (endpoint->local_count + 63) / 64, first = endpoint->sleepers.next;
+    for (int i = 0; i <= words; i++) {
+        int word = (first / 64 + i) % words;
+        uint64_t bits = atomic_load(&endpoint->inbox.waiting[word]);
+        if (i == 0)
+            bits &= UINT64_MAX << first % 64;
+        if (!bits)
+            continue;
+        int index = word * 64 + __builtin_ctzll(bits);
+        atomic_fetch_and(&endpoint->inbox.waiting[word], ~(UINT64_C(1) << index % 64));
+        endpoint->sleepers.next = (index + 1) % endpoint->local_count;
+        return index < endpoint->local_count ? endpoint->local_ranks[index] : -1;
     }
+    return -1;
+}
+
+/* A sender sets its bit and then the flag, so the flag is cleared before the bits are read. */
+void sm_wake_senders(struct endpoint *endpoint, int most)
+{
+    atomic_bool *anyone_waiting = &endpoint->inbox.counters->anyone_waiting;
+    if (atomic_load(anyone_waiting)) {
+        atomic_store(anyone_waiting, false);
+        endpoint->sleepers.some_left = true;
+    }
+    for (; most > 0 && endpoint->sleepers.some_left; most--) {
+        int rank = next_sleeper(endpoint);
+        endpoint->sleepers.some_left = rank >= 0;
+        if (rank >= 0 && endpoint->links[rank])
+            sm_wake(endpoint->links[rank]);
+    }
+    if (endpoint->sleepers.some_left) {
+        endpoint->sleepers.woken_at = onward_now();
+        sm_add_chore(endpoint);
+    }
+}
+
+/* One sender can fill what a move of the tail frees, so waking more would only cost system calls.
+ * The rest follow one by one while the inbox stays empty, and all at once before the owner sleeps.
+ */
+static void wake_next_sender(struct endpoint *endpoint)
+{
+    if (!label_at(&endpoint->inbox, slots_of(endpoint->position)) &&
+        onward_now() - endpoint->sleepers.woken_at > WAKE_GAP)
+        sm_wake_senders(endpoint, 1);
 }
 
 /* The tail moves a quarter of the inbox at a time. A sender that finds no room has filled more than
@@ -35,7 +70,7 @@ static NOINLINE void publish_tail(struct endpoint *endpoint)
     endpoint->published = endpoint->position;
     /* This store and the load that follows pair with their opposites in sm_arm_for_room(). */
     atomic_store(&endpoint->inbox.counters->tail, endpoint->position);
-    sm_wake_senders(endpoint);
+    sm_wake_senders(endpoint, 1);
     if (slots_of(endpoint->position) >= sm_params.inbox_life)
         sm_add_chore(endpoint);
 }
@@ -118,6 +153,8 @@ static int add_events(int events, int more_or_error)
 static NOINLINE int do_chores(struct endpoint *endpoint)
 {
     const struct transfers *transfers = &endpoint->transfers;
+    if (endpoint->sleepers.some_left)
+        wake_next_sender(endpoint);
     if (endpoint->stall.suspected)
         sm_poll_stall(endpoint);
     int status =
@@ -125,9 +162,10 @@ static NOINLINE int do_chores(struct endpoint *endpoint)
     int events = status == ONWARD_OK ? sm_poll_stragglers(endpoint) : status;
     if (events >= 0)
         events = add_events(events, sm_bulk_poll(endpoint));
-    endpoint->chores =
-        events < 0 || endpoint->stall.suspected || !onward_list_empty(&endpoint->stragglers) ||
-        !onward_list_empty(&transfers->sending) || !onward_list_empty(&transfers->receiving);
+    endpoint->chores = events < 0 || endpoint->sleepers.some_left || endpoint->stall.suspected ||
+                       !onward_list_empty(&endpoint->stragglers) ||
+                       !onward_list_empty(&transfers->sending) ||
+                       !onward_list_empty(&transfers->receiving);
     return events;
 }
 
@@ -154,6 +192,8 @@ int sm_arm(void *state)
     atomic_store(&counters->armed, 2 * ++endpoint->armings + 1);
     bool claimed = slots_of(atomic_load(&counters->head)) != slots_of(endpoint->position);
     sm_time_stalls(endpoint, claimed);
+    if (!claimed && endpoint->sleepers.some_left)
+        sm_wake_senders(endpoint, INT_MAX);
     if (claimed)
         sm_suspect_stall(endpoint);
     if (claimed || sm_arm_for_room(endpoint) != ONWARD_OK || sm_bulk_arm(endpoint) != ONWARD_OK)

@@ -7,6 +7,7 @@
  * An inbox is also replaced before its count of slots could wrap. */
 #include "sm.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 struct straggler {
@@ -47,7 +48,7 @@ int sm_renew(struct endpoint *endpoint)
     atomic_store(&inbox->counters->armed, ALWAYS_ARMED);
     /* Pairs with the loads in sm_follow(), and with the stores in sm_arm_for_room(). */
     uint32_t end = slots_of(atomic_fetch_or(&inbox->counters->head, CLOSED));
-    sm_wake_senders(endpoint);
+    sm_wake_senders(endpoint, INT_MAX);
 
     closed->inbox = *inbox;
     closed->left = 0;

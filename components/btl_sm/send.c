@@ -13,14 +13,17 @@ static void prefetch_to_write(const void *line)
 #endif
 }
 
-/* The position after a record. A payload never wraps around the ring's end. */
+/* The position after a record. A payload never wraps around the ring's end. A long one starts on a
+ * page, which keeps it clear of the distances from a program's buffer that slow a copy down. */
 INLINE uint64_t advance(const struct inbox *inbox, uint64_t position, size_t length)
 {
     if (length <= INLINE_MAX)
         return position + 1;
-    uint32_t size = whole_lines(length);
-    uint32_t left = inbox->ring_size - (bytes_of(position) & (inbox->ring_size - 1));
-    return position + 1 + ((uint64_t)(size <= left ? size : left + size) << 32);
+    uint32_t size = whole_lines(length), offset = bytes_of(position) & (inbox->ring_size - 1);
+    uint32_t skip = length >= 2 * PAGE ? -offset % PAGE : 0;
+    if (offset + skip + size > inbox->ring_size)
+        skip = inbox->ring_size - offset;
+    return position + 1 + ((uint64_t)(skip + size) << 32);
 }
 
 /* Slots are never counted round, so an old tail errs on the safe side. */

@@ -54,6 +54,11 @@ struct endpoint {
     struct onward_list blocked;
     uint64_t armings;
     struct {
+        bool some_left;
+        int next; /* the local rank whose turn it is */
+        int64_t woken_at;
+    } sleepers; /* senders that wait for room in the inbox */
+    struct {
         onward_event *timer;
         bool timing, suspected;
         uint32_t slot;
@@ -105,7 +110,8 @@ int sm_poll(void *state, enum onward_direction direction);
 int sm_arm(void *state);
 /* Keeps the gate open until the next poll. */
 void sm_add_chore(struct endpoint *endpoint);
-void sm_wake_senders(struct endpoint *endpoint);
+/* Wakes that many of the senders that sleep until there is room. */
+void sm_wake_senders(struct endpoint *endpoint, int most);
 /* Hands on one record. Returns whether the poll may go on, or an error. */
 int sm_deliver(struct endpoint *endpoint, const struct inbox *inbox, uint32_t slot, uint64_t label);
 

@@ -53,6 +53,7 @@ static bool on_credit(void *state, struct ow_peer *peer, struct onward_header he
 {
     (void)state, (void)payload, (void)length;
     peer->limit = OW_MAX(peer->limit, header.words[1]);
+    ow_push_starved(peer);
     if (!onward_list_empty(&peer->starved))
         ow_note_backlog(peer);
     return true;

@@ -64,9 +64,10 @@ enum ow_health { OW_UNMET, OW_ALIVE, OW_FAILING, OW_FAILED_PEER };
 struct ow_peer {
     /* What an eager send reads. */
     _Alignas(64) struct ow_route route;
-    size_t direct_below;      /* shorter messages may skip the general path; 0 if none may */
-    uint64_t spent, limit;    /* the credit that this rank has used, and has been given */
-    struct onward_list queue; /* of what must leave in order */
+    size_t direct_below;        /* shorter messages may skip the general path; 0 if none may */
+    uint64_t spent, limit;      /* the credit that this rank has used, and has been given */
+    struct onward_list queue;   /* of what must leave in order */
+    struct onward_list starved; /* sends that wait for credit, and get it before any later one */
 
     /* What an eager arrival reads. */
     bool heard;               /* it is met, and none of its fragments has been missed */
@@ -82,7 +83,7 @@ struct ow_peer {
     struct onward_list met, backlogged;
 
     /* Transfers: see transfer.h. */
-    struct onward_list open, starved, flushing;
+    struct onward_list open, flushing;
     size_t unfinished_sends;
     struct ow_send_slot *sends;
     struct ow_rts_slot *arrivals;

@@ -50,6 +50,15 @@ static const char *stage(struct ow_peers *peers, const struct ow_parts *parts)
     return piece - parts->prefix_length;
 }
 
+/* Packs all of a struct ow_parts. */
+static void join_parts(const struct onward_buffer *from, size_t offset, void *piece, size_t length)
+{
+    const struct ow_parts *parts = from->state;
+    (void)offset, (void)length;
+    onward_copy(piece, parts->prefix, parts->prefix_length);
+    ow_load(parts->buffer, parts->offset, (char *)piece + parts->prefix_length, parts->length);
+}
+
 int ow_emit_parts(struct ow_peer *peer, struct onward_header header, const struct ow_parts *parts,
                   unsigned flags)
 {
@@ -64,6 +73,13 @@ int ow_emit_parts(struct ow_peer *peer, struct onward_header header, const struc
     if (parts->prefix_length == 0 && transport->send_packed)
         return ow_take_answer(peer, transport->send_packed(peer->route.link, header, parts->buffer,
                                                            parts->offset, parts->length, flags));
+    if (transport->send_packed) {
+        static const struct onward_layout joining = {.pack = join_parts};
+        struct onward_buffer joined = {NULL, parts->prefix_length + parts->length, &joining,
+                                       (void *)parts};
+        return ow_take_answer(peer, transport->send_packed(peer->route.link, header, &joined, 0,
+                                                           joined.length, flags));
+    }
     const char *payload = stage(peer->peers, parts);
     if (!payload) {
         ow_give_up_on(peer, onward_fail_errno("cannot pack a message"));

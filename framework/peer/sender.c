@@ -114,7 +114,10 @@ static bool emit_envelope(struct ow_transfer *send)
     size_t length = send->prefix_length + send->length;
     if (length <= ow_eager_limit(peer) && !(send->flags & (OW_SYNCHRONOUS | OW_RENDEZVOUS))) {
         struct ow_parts parts = {send->prefix, send->prefix_length, &send->buffer, 0, send->length};
-        return ow_has_credit(peer, length)
+        ow_push_starved(peer);
+        if (ow_can_push(peer))
+            return false; /* the transport is full */
+        return ow_has_credit(peer, length) && onward_list_empty(&peer->starved)
                    ? hand_over(send, ow_send_eager(peer, send->header, &parts, send->flags, false))
                    : emit_rts(send, OW_STARVED);
     }

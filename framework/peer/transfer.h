@@ -89,7 +89,7 @@ OW_INLINE void ow_store(const struct onward_buffer *to, size_t offset, const voi
                         size_t length)
 {
     if (OW_LIKELY(!to->layout))
-        onward_copy(offset ? (char *)to->data + offset : to->data, piece, length);
+        onward_copy_to_program(offset ? (char *)to->data + offset : to->data, piece, length);
     else if (length > 0)
         to->layout->unpack(to, offset, piece, length);
 }
@@ -175,7 +175,8 @@ OW_INLINE int ow_send_eager(struct ow_peer *peer, struct onward_header header,
 /* Whether a new message may try that at once. The spare transfer is in case it gets queued. */
 OW_INLINE bool ow_is_clear_to(const struct ow_peers *peers, const struct ow_peer *peer)
 {
-    return OW_LIKELY(onward_list_empty(&peer->queue)) && OW_LIKELY(peers->send_pool.free);
+    return OW_LIKELY(onward_list_empty(&peer->queue)) &&
+           OW_LIKELY(onward_list_empty(&peer->starved)) && OW_LIKELY(peers->send_pool.free);
 }
 
 /* Before a send that did not leave at once: a rank that only sends must still hear of credit and

@@ -47,6 +47,7 @@ struct transfer {
     uint64_t id;
     int peer;
     bool receiving, open;
+    bool watched; /* its peer is disconnected, and its buffer must not change */
 };
 
 struct endpoint {
@@ -123,7 +124,7 @@ struct transfer *transfer_add(struct endpoint *endpoint, int peer, size_t length
 bool transfer_start(struct endpoint *endpoint, int from, int to, size_t length);
 void transfer_done(void *owner, struct onward_bulk *bulk);
 bool transferring(const struct endpoint *endpoint);
-/* Makes any further touch of the transfers with this peer a crash. */
+/* Makes any further touch of the transfers with this peer a crash or a failure. */
 void transfers_forget(struct endpoint *endpoint, int peer);
 void transfers_free(struct endpoint *endpoint);
 

@@ -2,6 +2,7 @@
 #include "endpoint.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 struct transfer *transfer_add(struct endpoint *endpoint, int peer, size_t length, bool receiving)
 {
@@ -111,16 +112,33 @@ bool transferring(const struct endpoint *endpoint)
     return false;
 }
 
+/* A write by the peer's kernel or NIC would fail in silence on a protected page, so a buffer that
+ * was being filled stays open and is looked at later. */
+static void forget(struct transfer *transfer)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    transfer->watched = transfer->open && transfer->receiving && page <= 2 * MARGIN;
+    withdraw(transfer);
+    if (transfer->watched) {
+        mprotect((char *)transfer->bulk + page, transfer->mapped - page, PROT_READ | PROT_WRITE);
+        paint(transfer->data, transfer->length, ~transfer->id);
+    }
+}
+
 void transfers_forget(struct endpoint *endpoint, int peer)
 {
     for (size_t i = 0; i < endpoint->transfer_count; i++)
         if (endpoint->transfers[i].peer == peer)
-            withdraw(&endpoint->transfers[i]);
+            forget(&endpoint->transfers[i]);
 }
 
 void transfers_free(struct endpoint *endpoint)
 {
-    for (size_t i = 0; i < endpoint->transfer_count; i++)
-        munmap(endpoint->transfers[i].bulk, endpoint->transfers[i].mapped);
+    for (size_t i = 0; i < endpoint->transfer_count; i++) {
+        const struct transfer *transfer = &endpoint->transfers[i];
+        if (transfer->watched && !painted(transfer->data, transfer->length, ~transfer->id))
+            fail("a receive's buffer was written to after disconnect()");
+        munmap(transfer->bulk, transfer->mapped);
+    }
     endpoint->transfer_count = 0;
 }
