@@ -4,5 +4,6 @@ mpi_libmpi_abi_la_SOURCES += \
     mpi/file/file.c mpi/file/file.h \
     mpi/file/gather.c \
     mpi/file/hints.c \
+    mpi/file/shared.c \
     mpi/file/view.c
 nodist_mpi_libmpi_abi_la_SOURCES += mpi/file/transfer.c

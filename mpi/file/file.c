@@ -169,14 +169,15 @@ static int open_together(struct om_file *file, MPI_Comm comm, const char *filena
     int64_t found[] = {status.st_blksize, status.st_size};
     if ((error = onward_broadcast(file->group, found, sizeof found, 0)))
         return error;
+    file->position = file->amode & MPI_MODE_APPEND ? (size_t)found[1] : 0;
+    if ((error = om_shared_open(file, file->position)))
+        return error;
     if (file->rank > 0)
         error = open_descriptor(file, 0, &status);
     if (!error && !(error = om_hints_init(file, (size_t)found[0])) &&
         !(error = om_hints_read(file, info, &hints)))
         error = PMPI_Comm_group(comm, &file->ranks);
     file->hints = hints;
-    if (file->amode & MPI_MODE_APPEND)
-        file->position = (size_t)found[1];
     return om_file_agree(file, error, NULL, 0, NULL);
 }
 
@@ -194,6 +195,8 @@ static void destroy(struct om_file *file)
         close(file->fd);
     if (file->ranks != MPI_GROUP_NULL)
         PMPI_Group_free(&file->ranks);
+    if (file->pointer)
+        onward_window_free(file->pointer);
     onward_callback_remove(file->hook);
     onward_group_free(file->group);
     om_view_fini(&file->view);

@@ -8,6 +8,7 @@
 #include "mpi/datatype/datatype.h"
 
 #include <onward/list.h>
+#include <onward/rma.h>
 #include <pthread.h>
 #include <sys/types.h>
 
@@ -43,7 +44,8 @@ struct om_file {
     char *doomed; /* on rank 0, the absolute name to delete at the close */
     struct om_view view;
     struct om_hints hints;
-    atomic_size_t position;
+    atomic_size_t position; /* the individual file pointer */
+    onward_window *pointer; /* holds the shared one */
     bool atomic;
     pthread_mutex_t atomic_mutex; /* a lock on the file does not keep threads apart */
     struct om_exchange *exchange; /* see gather.c; there on every rank, or on none */
@@ -101,6 +103,18 @@ uint64_t om_hints_key(const struct om_hints *hints);
 
 /* Collective. */
 void om_hints_apply(struct om_file *file, const struct om_hints *hints);
+
+/* shared.c */
+
+/* Collective. Others may use the pointer after the next om_file_agree(). */
+int om_shared_open(struct om_file *file, size_t position);
+
+/* Adds to the pointer, and gives what it was. The second is collective, and adds in rank order. */
+int om_shared_advance(struct om_file *file, size_t length, size_t *position);
+int om_shared_advance_ordered(struct om_file *file, size_t length, size_t *position);
+
+/* Collective, after an om_file_agree(): sets it to 0. */
+int om_shared_rewind(struct om_file *file);
 
 /* view.c */
 

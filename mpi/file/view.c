@@ -136,13 +136,33 @@ static int make_view(const struct om_file *file, MPI_Offset displacement, MPI_Da
     return 0;
 }
 
+static int find_byte(const struct om_view *view, size_t position, MPI_Offset *place)
+{
+    MPI_Offset low, high;
+    int error = view->layout->size ? om_view_bounds(view, position, 1, &low, &high) : 0;
+    if (!error)
+        *place = view->layout->size ? om_view_place(view, position) : view->displacement;
+    return error;
+}
+
+/* In a sequential file, a view starts where the shared pointer is once all ranks have come. */
+static int find_current(struct om_file *file, MPI_Offset *displacement)
+{
+    size_t position;
+    int error = om_file_agree(file, 0, NULL, 0, NULL);
+    if (error || *displacement != MPI_DISPLACEMENT_CURRENT ||
+        (error = om_shared_advance(file, 0, &position)))
+        return error;
+    return find_byte(&file->view, position, displacement);
+}
+
 static int set_view(struct om_file *file, MPI_Offset displacement, MPI_Datatype etype,
                     MPI_Datatype filetype, const char *datarep, MPI_Info info)
 {
     struct om_view view = {0};
-    struct om_hints hints;
-    int error = om_hints_read(file, info, &hints);
-    if (!error)
+    struct om_hints hints = file->hints;
+    int error = file->amode & MPI_MODE_SEQUENTIAL ? find_current(file, &displacement) : 0;
+    if (!error && !(error = om_hints_read(file, info, &hints)))
         error = make_view(file, displacement, etype, filetype, datarep, &view);
     if ((error = om_file_agree(file, error, "representation and hints",
                                om_hints_key(&hints) * 2 + view.external, &view.any_short)))
@@ -153,7 +173,7 @@ static int set_view(struct om_file *file, MPI_Offset displacement, MPI_Datatype 
     file->view = view;
     om_hints_apply(file, &hints);
     file->position = 0;
-    return 0;
+    return om_shared_rewind(file);
 }
 
 int PMPI_File_set_view(MPI_File fh, MPI_Offset disp, MPI_Datatype etype, MPI_Datatype filetype,
@@ -202,14 +222,9 @@ int PMPI_File_get_byte_offset(MPI_File fh, MPI_Offset offset, MPI_Offset *disp)
 {
     struct om_file *file;
     size_t position;
-    MPI_Offset low, high;
     int error = om_file_get(fh, &file);
-    if (error || (error = om_view_position(&file->view, 0, offset, &position)))
-        return OM_FILE_RAISE(fh, error);
-    const struct om_view *view = &file->view;
-    if (view->layout->size == 0)
-        error = om_output(OM_OUTPUT(disp), view->displacement);
-    else if (!(error = om_view_bounds(view, position, 1, &low, &high)))
-        error = om_output(OM_OUTPUT(disp), om_view_place(view, position));
+    if (!error && !(error = OM_CHECK_POINTER(disp)) &&
+        !(error = om_view_position(&file->view, 0, offset, &position)))
+        error = find_byte(&file->view, position, disp);
     return OM_FILE_RAISE(fh, error);
 }

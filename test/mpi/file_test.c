@@ -275,6 +275,50 @@ MPI_TEST(pointers_follow_the_view)
     assert_true(file == MPI_FILE_NULL && access(path, F_OK) != 0);
 }
 
+/* Ordered writes go by rank, and shared ones each get a place of their own. */
+MPI_TEST(the_shared_pointer_loses_nothing)
+{
+    enum { EACH = 50 };
+    MPI_File file = open_new(rank);
+    MPI_Request request;
+    MPI_Offset offset;
+    int got[3], sums[] = {0, 0}, ordered = size * (size + 1) / 2;
+    MPI_File_write_ordered(file, "old", 3, MPI_CHAR, IGNORE);
+    MPI_File_set_view(file, 0, MPI_INT, MPI_INT, "native", MPI_INFO_NULL);
+    MPI_File_write_ordered_begin(file, (int[]){rank, rank, rank}, rank + 1, MPI_INT);
+    MPI_File_write_ordered_end(file, NULL, IGNORE);
+    for (int i = rank * EACH; i < (rank + 1) * EACH; i += 2) {
+        MPI_File_iwrite_shared(file, &i, 1, MPI_INT, &request);
+        MPI_File_write_shared(file, &(int){i + 1}, 1, MPI_INT, IGNORE);
+        MPI_Wait(&request, IGNORE);
+    }
+    MPI_File_seek_shared(file, -size * EACH, MPI_SEEK_END);
+    MPI_File_get_position_shared(file, &offset);
+    assert_int_equal(offset, ordered);
+    MPI_Barrier(WORLD);
+    for (int i = 0; i < EACH; i++) {
+        MPI_File_read_shared(file, got, 1, MPI_INT, IGNORE);
+        sums[0] += got[0] * got[0];
+        sums[1] += (rank * EACH + i) * (rank * EACH + i);
+    }
+    MPI_Allreduce(MPI_IN_PLACE, sums, 2, MPI_INT, MPI_SUM, WORLD);
+    assert_int_equal(sums[0], sums[1]);
+    MPI_File_read_at(file, rank * (rank + 1) / 2, got, rank + 1, MPI_INT, IGNORE);
+    assert_true(got[0] == rank && got[rank] == rank);
+    MPI_File_close(&file);
+
+    MPI_File_open(WORLD, path, (NEW ^ MPI_MODE_RDWR) | MPI_MODE_WRONLY | MPI_MODE_SEQUENTIAL,
+                  MPI_INFO_NULL, &file);
+    MPI_File_write_ordered(file, &"abc"[rank], 1, MPI_CHAR, IGNORE);
+    MPI_File_set_view(file, MPI_DISPLACEMENT_CURRENT, MPI_CHAR, MPI_CHAR, "native", MPI_INFO_NULL);
+    MPI_File_write_ordered(file, &"def"[rank], 1, MPI_CHAR, IGNORE);
+    assert_mpi_error(MPI_File_seek(file, 0, MPI_SEEK_SET), MPI_ERR_UNSUPPORTED_OPERATION,
+                     "_shared");
+    MPI_Barrier(WORLD);
+    assert_contents("abcdef", 6);
+    MPI_File_close(&file);
+}
+
 MPI_TEST(external32_scales_the_view)
 {
     MPI_File file = open_new(rank);
@@ -426,6 +470,8 @@ int main(int argc, char **argv)
          .mca = "btl=self,tcp progress=async"},
         {MPI_SCENARIO(short_blocks_are_gathered), .ranks = 6},
         {MPI_SCENARIO(pointers_follow_the_view), .ranks = 1},
+        {MPI_SCENARIO(the_shared_pointer_loses_nothing), .ranks = 3},
+        {MPI_SCENARIO(the_shared_pointer_loses_nothing), .ranks = 3, .mca = "btl=self,tcp"},
         {MPI_SCENARIO(external32_scales_the_view), .ranks = 1},
         {MPI_SCENARIO(atomic_mode_keeps_writes_whole), .ranks = 3},
         {MPI_SCENARIO(writes_go_on_while_the_program_is_away), .ranks = 1, .mca = "progress=async"},
