@@ -1,8 +1,6 @@
 /* Reading one's own inbox, and sleeping on it. */
 #include "sm.h"
 
-#include <limits.h>
-
 enum { POLL_SLOTS = SLOTS_MAX / 4, POLL_BYTES = 256 << 10, WAKE_GAP = 50 * ONWARD_MICROSECOND };
 
 /* No label is this. */
@@ -49,12 +47,13 @@ void sm_wake_senders(struct endpoint *endpoint, int most)
     }
     if (endpoint->sleepers.some_left) {
         endpoint->sleepers.woken_at = onward_now();
+        endpoint->sleepers.woken_slot = slots_of(endpoint->position);
         sm_add_chore(endpoint);
     }
 }
 
 /* One sender can fill what a move of the tail frees, so waking more would only cost system calls.
- * The rest follow one by one while the inbox stays empty, and all at once before the owner sleeps.
+ * The rest follow one by one while the inbox stays empty.
  */
 static void wake_next_sender(struct endpoint *endpoint)
 {
@@ -70,7 +69,10 @@ static NOINLINE void publish_tail(struct endpoint *endpoint)
     endpoint->published = endpoint->position;
     /* This store and the load that follows pair with their opposites in sm_arm_for_room(). */
     atomic_store(&endpoint->inbox.counters->tail, endpoint->position);
-    sm_wake_senders(endpoint, 1);
+    /* With a line of sleepers, a turn is long, since it may cost the owner its core. */
+    if (!endpoint->sleepers.some_left ||
+        slots_of(endpoint->position) - endpoint->sleepers.woken_slot >= SLOTS_MAX)
+        sm_wake_senders(endpoint, 1);
     if (slots_of(endpoint->position) >= sm_params.inbox_life)
         sm_add_chore(endpoint);
 }
@@ -192,11 +194,13 @@ int sm_arm(void *state)
     atomic_store(&counters->armed, 2 * ++endpoint->armings + 1);
     bool claimed = slots_of(atomic_load(&counters->head)) != slots_of(endpoint->position);
     sm_time_stalls(endpoint, claimed);
-    if (!claimed && endpoint->sleepers.some_left)
-        sm_wake_senders(endpoint, INT_MAX);
+    if (endpoint->sleepers.some_left)
+        wake_next_sender(endpoint);
     if (claimed)
         sm_suspect_stall(endpoint);
     if (claimed || sm_arm_for_room(endpoint) != ONWARD_OK || sm_bulk_arm(endpoint) != ONWARD_OK)
         return ONWARD_AGAIN;
-    return sm_arm_stragglers(endpoint);
+    int longest = sm_arm_stragglers(endpoint);
+    return endpoint->sleepers.some_left && longest != ONWARD_AGAIN ? WAKE_GAP / ONWARD_MICROSECOND
+                                                                   : longest;
 }

@@ -55,8 +55,9 @@ struct endpoint {
     uint64_t armings;
     struct {
         bool some_left;
-        int next; /* the local rank whose turn it is */
-        int64_t woken_at;
+        int next;         /* the local rank whose turn it is */
+        int64_t woken_at; /* the latest one */
+        uint32_t woken_slot;
     } sleepers; /* senders that wait for room in the inbox */
     struct {
         onward_event *timer;
