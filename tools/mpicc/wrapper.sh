@@ -3,11 +3,13 @@
 name='@name@'
 include='@include@'
 library='@library@'
-read -ra compiler <<<"${ONWARD_@language@:-@compiler@}"
+read -ra compiler <<<"${ONWARD_@language@:-${OMPI_@language@:-${MPICH_@language@:-@compiler@}}}"
 # A library that was built with a sanitizer works only in a program that has it too.
 read -ra sanitize <<<'@sanitize@'
-compile=("-I$include" "${sanitize[@]}")
-link=("-L$library" "-Wl,-rpath,$library" -lmpi_abi)
+read -ra options <<<'@options@'
+read -ra libraries <<<'@libraries@'
+compile=("-I$include" "${options[@]}" "${sanitize[@]}")
+link=("-L$library" "-Wl,-rpath,$library" "${libraries[@]}")
 
 usage() {
     cat <<END
@@ -21,7 +23,8 @@ Set ONWARD_@language@ to use another compiler.
   -showme:link       print the options for linking
   -showme:incdirs    print the folder of mpi.h
   -showme:libdirs    print the folder of libmpi_abi.so
-  --help, --version
+  -showme:version    print Onward's version
+  -showme:help       print this
 END
 }
 
@@ -35,23 +38,48 @@ show() {
     echo "${words[*]}"
 }
 
-run=exec links=true has_input=false arguments=()
+# Learns from the compiler's arguments whether it has anything to compile, and anything to link.
+study() {
+    local words language=
+    while (($#)); do
+        case $1 in
+        -c | -S | -E | -M | -MM | -r | -fsyntax-only) stops_early=true ;;
+        -x) language=${2:-} && shift ;;
+        -x*) language=${1#-x} ;;
+        -o | -[ABDIJLTUuz] | -M[FQT] | -include | -imacros | -isystem | -iquote | -idirafter | \
+            -isysroot | --sysroot | --param | -target | -Xassembler | -Xpreprocessor | -Xclang)
+            shift
+            ;;
+        -l* | -Wl,* | -Xlinker) has_input=true has_objects=true ;;
+        @*)
+            [[ -f ${1#@} ]] || has_input=true has_objects=true
+            [[ ! -f ${1#@} ]] || { read -rd '' -a words <"${1#@}"; study "${words[@]//[\"\']/}"; }
+            ;;
+        -?*) ;;
+        *.h | *.hh | *.hpp | *.hxx) has_input=true ;;
+        *) has_input=true && [[ $language != *-header ]] && has_objects=true ;;
+        esac
+        shift
+    done
+}
+
+run=exec has_input=false has_objects=false stops_early=false arguments=()
 for argument; do
     case ${argument/#--showme/-showme} in
-    --help) usage && exit ;;
-    --version) echo "$name (Onward) @version@" ;;
-    -show | -showme) run=show has_input=true && continue ;;
+    -show | -showme | -link[-_]info) run=show has_input=true has_objects=true ;;
+    -compile[-_]info) run=show has_input=true ;;
     -showme:compile) show "${compile[@]}" && exit ;;
     -showme:link) show "${sanitize[@]}" "${link[@]}" && exit ;;
     -showme:incdirs) show "$include" && exit ;;
     -showme:libdirs) show "$library" && exit ;;
-    -showme:*) echo "$name: there is no $argument; see $name --help" >&2 && exit 2 ;;
-    -c | -S | -E | -M | -MM | -fsyntax-only) links=false ;;
-    - | -l* | [!-]*) has_input=true ;;
+    -showme:version) echo "$name (Onward) @version@" && exit ;;
+    -showme:help) usage && exit ;;
+    -showme:*) echo "$name: there is no $argument; see $name -showme:help" >&2 && exit 2 ;;
+    *) arguments+=("$argument") ;;
     esac
-    arguments+=("$argument")
 done
-(($#)) || { usage >&2 && exit 2; }
+study "${arguments[@]}"
 # With nothing to link, as in `-v`, a library would make the compiler look for main().
-$links && $has_input || link=()
+$has_objects && ! $stops_early || link=()
+$has_input || compile=()
 "$run" "${compiler[@]}" "${compile[@]}" "${arguments[@]}" "${link[@]}"

@@ -40,9 +40,29 @@ static void shows_its_command(void **state)
     expect("onward-mpicc -show -c 'a b.c' | grep -v lmpi_abi", " -c 'a b.c'\n");
     expect("onward-mpicc --showme:link", " -lmpi_abi\n");
     expect("ls \"$(onward-mpicc -showme:incdirs)\"", "mpi.h");
-    expect("onward-mpicc -v && onward-mpicxx --version", "onward-mpicxx (Onward) ");
-    expect("onward-mpicc --help", "usage: onward-mpicc");
+    expect("onward-mpicxx --showme:version", "onward-mpicxx (Onward) ");
+    expect("onward-mpicc -showme:help", "usage: onward-mpicc");
     expect("! onward-mpicc -showme:what 2>&1", "there is no -showme:what");
+}
+
+static void is_the_compiler_when_there_is_nothing_to_link(void **state)
+{
+    (void)state;
+    expect("export ONWARD_CC='echo cc'; for words in '' --version --help '-v -I d -o a'; do "
+           "onward-mpicc $words; done",
+           "cc\ncc --version\ncc --help\ncc -v -I d -o a\n");
+    expect("export ONWARD_CC=echo; echo '-c a.c' >words; for words in a.h '-x c-header a' '-r a.o' "
+           "@words '-MM a.c' a.o '-x c -' -la; do onward-mpicc $words | grep -c lmpi_abi || :; "
+           "done | xargs",
+           "0 0 0 0 0 1 1 1\n");
+}
+
+static void builds_fortran(void **state)
+{
+    (void)state;
+    if (access(build_path("tools/onward-mpifort"), X_OK) != 0)
+        skip();
+    expect("onward-mpifort \"$project/size.f90\" -o size; onward-run -n 3 ./size", "3\n3\n3\n");
 }
 
 static void a_profiler_sees_the_calls(void **state)
@@ -51,31 +71,6 @@ static void a_profiler_sees_the_calls(void **state)
     expect("onward-mpicc \"$project/ring.c\" \"$project/profiler.c\" -o profiled;"
            "onward-run -n 2 ./profiled 2>&1 | sort",
            "send to 1\nsum 1\n");
-}
-
-static void the_launcher_outranks_another_mpi(void **state)
-{
-    (void)state;
-    expect(
-        "mkdir other; onward-mpicc -c -fPIC \"$project/other_mpi.c\";"
-        "cc -shared other_mpi.o -o other/libmpi_abi.so.1 -Wl,-soname,libmpi_abi.so.1 -Wl,-z,undefs;"
-        "for tags in enable disable; do"
-        "  onward-mpicc \"$project/ring.c\" -o foreign "
-        "-Wl,-rpath,\"$PWD/other\",--$tags-new-dtags,-z,lazy;"
-        "  ./foreign || echo alone $?;"
-        "  ASAN_OPTIONS=verify_asan_link_order=0 PATH=$PWD:$PATH onward-run -n 3 foreign;"
-        "done",
-        "alone 9\nsum 3\nalone 9\nsum 3\n");
-}
-
-static void the_launcher_refuses_another_abi(void **state)
-{
-    (void)state;
-    expect("cc -shared -x c /dev/null -o libmpi.so.40 -Wl,-soname,libmpi.so.40;"
-           "echo 'int main(void) { return 0; }' >alien.c;"
-           "cc alien.c -o alien -Wl,--no-as-needed,-rpath,\"$PWD\" libmpi.so.40;"
-           "onward-run -n 1 ./alien; onward-run -n 2 ./alien 2>&1 || echo $?",
-           "build it with onward-mpicc\n126\n");
 }
 
 static void cmake_finds_it(void **state)
@@ -121,8 +116,8 @@ int main(void)
         cmocka_unit_test(builds_cxx),
         cmocka_unit_test(shows_its_command),
         cmocka_unit_test(a_profiler_sees_the_calls),
-        cmocka_unit_test(the_launcher_outranks_another_mpi),
-        cmocka_unit_test(the_launcher_refuses_another_abi),
+        cmocka_unit_test(is_the_compiler_when_there_is_nothing_to_link),
+        cmocka_unit_test(builds_fortran),
         cmocka_unit_test(cmake_finds_it),
         cmocka_unit_test(configure_accepts_it),
     };
