@@ -7,6 +7,7 @@ libonward_la_SOURCES += \
     framework/mca/internal.h \
     framework/mca/loader.c \
     framework/mca/mca.h \
+    framework/mca/open_mpi.c \
     framework/mca/params.c \
     framework/mca/settings.c \
     framework/mca/text.h \

@@ -13,8 +13,12 @@ struct check {
 
 static bool is_suspect(const struct check *check, const struct ow_setting *setting)
 {
-    return !setting->known && (setting->strict || check->warn) &&
-           (check->only ? ow_name_under(setting->name, check->only) : !setting->waits);
+    if (setting->known || !(setting->strict || check->warn))
+        return false;
+    /* Open MPI's are left for the check of every setting, so that they share one line. */
+    return check->only ? ow_name_under(setting->name, check->only) &&
+                             ow_open_mpi_origin(setting) == OW_NOT_OPEN_MPI
+                       : !setting->waits;
 }
 
 static struct ow_setting *next_suspect(const struct check *check, struct ow_setting *setting)
@@ -79,6 +83,19 @@ static void compare(const struct onward_param_info *param, void *check)
     }
 }
 
+static void excuse_open_mpi(const struct check *check)
+{
+    char unmet[OW_ERROR_MAX / 2] = "";
+    for (struct ow_setting *s = NULL; (s = next_suspect(check, s));) {
+        enum ow_origin origin = ow_open_mpi_origin(s);
+        s->known = origin != OW_NOT_OPEN_MPI;
+        if (origin == OW_OPEN_MPI_UNMET)
+            ow_text_append(unmet, sizeof unmet, ", ", s->name);
+    }
+    if (*unmet && check->warn)
+        onward_log("these settings of Open MPI's have no effect here: %s", unmet);
+}
+
 static int complain(struct ow_setting *setting)
 {
     int status = onward_fail(ONWARD_ERR_PARAM,
@@ -106,6 +123,7 @@ static int check_names(struct check *check)
     int status = ow_inspect(check->given, &named, has_suspects);
     if (!status && *check->bad_value)
         return onward_fail(ONWARD_ERR_PARAM, "%s", check->bad_value);
+    excuse_open_mpi(check);
     const struct onward_inspector all = {.param = compare, .argument = check};
     if (!status && next_suspect(check, NULL))
         status = ow_inspect(check->given, &all, NULL);

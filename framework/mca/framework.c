@@ -17,7 +17,7 @@ struct onward_framework {
 /* The include or exclude list, and what is needed to explain a failure. */
 struct selection {
     const struct ow_setting *setting;
-    char **names;
+    const char **names;
     bool excludes;
     bool first; /* no open framework has searched the path */
     char folders[OW_ERROR_MAX / 2], refusals[OW_ERROR_MAX / 2];
@@ -33,16 +33,10 @@ const struct onward_framework_spec *ow_framework_nth(size_t n)
     return NULL;
 }
 
-static void append(char *text, size_t size, const char *separator, const char *more)
-{
-    size_t length = strlen(text);
-    snprintf(text + length, size - length, "%s%s", length ? separator : "", more);
-}
-
 static void note_folder(const struct onward_place_info *place, void *argument)
 {
     struct selection *selection = argument;
-    append(selection->folders, sizeof selection->folders, ", ", place->path);
+    ow_text_append(selection->folders, sizeof selection->folders, ", ", place->path);
     if (place->named && place->problem && selection->first && ow_speaks_for_job())
         onward_log("warning: " OW_COMPONENT_PATH ", from the %s, has %s: %s",
                    ow_setting_find(OW_COMPONENT_PATH)->source, place->path, place->problem);
@@ -79,6 +73,38 @@ static bool belongs(const struct ow_module *module, const onward_framework *fram
     return !module->hidden_by && strcmp(module->framework, framework->spec->name) == 0;
 }
 
+static bool is_present(const onward_framework *framework, const char *name)
+{
+    ONWARD_LIST_EACH (node, &framework->modules) {
+        const struct ow_module *module = ONWARD_CONTAINER(node, struct ow_module, link);
+        if (belongs(module, framework) && strcmp(module->name, name) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Takes Open MPI's names. A list that asks for a component which Onward has nothing like would lose
+ * its meaning without it, and so gives way to the usual choice. */
+static void translate_list(const onward_framework *framework, struct selection *selection)
+{
+    const char **kept = selection->names;
+    for (const char **name = selection->names; *name; name++) {
+        const char *ours = is_present(framework, *name)
+                               ? NULL
+                               : ow_open_mpi_component(framework->spec->name, *name);
+        if (!ours || *ours) {
+            *kept++ = ours ? ours : *name;
+        } else if (!selection->excludes) {
+            if (ow_speaks_for_job())
+                onward_log("%s, from the %s, has no effect here, since %s is Open MPI's",
+                           selection->setting->name, selection->setting->source, *name);
+            kept = selection->names;
+            break;
+        }
+    }
+    *kept = NULL;
+}
+
 /* A name that is only excluded may be that of a component which this host lacks, so that is treated
  * like an unknown parameter. */
 static int check_listed(onward_framework *framework, const struct selection *selection,
@@ -90,13 +116,13 @@ static int check_listed(onward_framework *framework, const struct selection *sel
                            "%s is \"%.200s\", from the %s, but ^ may only come first, where it "
                            "excludes the whole list",
                            setting->name, setting->value, setting->source);
+    if (is_present(framework, name))
+        return ONWARD_OK;
     char present[OW_WORDS_MAX] = "";
     ONWARD_LIST_EACH (node, &framework->modules) {
         const struct ow_module *module = ONWARD_CONTAINER(node, struct ow_module, link);
-        if (belongs(module, framework) && strcmp(module->name, name) == 0)
-            return ONWARD_OK;
         if (belongs(module, framework))
-            append(present, sizeof present, ", ", module->name);
+            ow_text_append(present, sizeof present, ", ", module->name);
     }
     int status = onward_fail(ONWARD_ERR_NOT_FOUND,
                              "%s, from the %s, names \"%.200s\", but there is no such component; "
@@ -112,7 +138,7 @@ static int check_listed(onward_framework *framework, const struct selection *sel
 
 static bool listed(const struct selection *selection, const char *name)
 {
-    for (char **item = selection->names; *item; item++)
+    for (const char **item = selection->names; *item; item++)
         if (strcmp(*item, name) == 0)
             return true;
     return false;
@@ -130,7 +156,7 @@ static int refuse(const onward_framework *framework, struct selection *selection
     if (named)
         return onward_fail(ONWARD_ERR_NOT_FOUND, "%s, from the %s, asks for %s, but %s", name,
                            selection->setting->source, module->name, onward_last_error());
-    append(selection->refusals, sizeof selection->refusals, "; ", onward_last_error());
+    ow_text_append(selection->refusals, sizeof selection->refusals, "; ", onward_last_error());
     if (framework->verbosity || (!module->component && ow_speaks_for_job()))
         onward_log("%s: skipped a component: %s", name, onward_last_error());
     return ONWARD_OK;
@@ -190,7 +216,9 @@ static int choose(onward_framework *framework, struct selection *selection)
     ONWARD_LIST_EACH (node, &frameworks)
         selection->first &= !ONWARD_CONTAINER(node, onward_framework, link)->candidates;
     int status = ow_modules_find(&inspector, &framework->modules);
-    for (char **name = selection->names; !status && *name; name++)
+    if (!status)
+        translate_list(framework, selection);
+    for (const char **name = selection->names; !status && *name; name++)
         status = check_listed(framework, selection, *name);
     if (status)
         return status;
@@ -232,7 +260,7 @@ static int set_up(onward_framework *framework)
 
     const char *list = implicit.selection + strspn(implicit.selection, OW_BLANKS);
     struct selection selection = {.setting = ow_setting_find(spec->name), .excludes = *list == '^'};
-    if (!(selection.names = ow_list_split(list + selection.excludes, ",")))
+    if (!(selection.names = (const char **)ow_list_split(list + selection.excludes, ",")))
         return onward_fail_errno("cannot open the %s framework", spec->name);
     status = choose(framework, &selection);
     free(selection.names);

@@ -100,6 +100,21 @@ void ow_modules_free(struct onward_list *modules);
 /* ONWARD_ERR_NOT_FOUND, with the reason, if the file is no usable component. */
 int ow_module_load(struct ow_module *module, const struct onward_framework_spec *spec);
 
+/* open_mpi.c: Open MPI's settings. */
+
+/* A variable of Open MPI's that does not carry over keeps this prefix in its setting's name. */
+#define OW_OPEN_MPI_PREFIX "OMPI_MCA_"
+
+/* Whether the parameter means the same here. */
+bool ow_open_mpi_carries(const char *name);
+
+/* Our name for one of its components, or "" if we have none like it. NULL if it has no such. */
+const char *ow_open_mpi_component(const char *framework, const char *name);
+
+/* For a setting that names no parameter of ours. One that is met needs no word to the user. */
+enum ow_origin { OW_NOT_OPEN_MPI, OW_OPEN_MPI_MET, OW_OPEN_MPI_UNMET };
+enum ow_origin ow_open_mpi_origin(const struct ow_setting *setting);
+
 /* elf.c */
 
 /* Why the dynamic linker must not be given this file, or NULL. */

@@ -50,8 +50,10 @@ const char *ow_home(void)
 /* Frameworks open before wire-up, so only the launcher's variables can tell. */
 bool ow_speaks_for_job(void)
 {
-    const char *rank = getenv("ONWARD_RANK");
-    rank = rank ? rank : getenv("PMIX_RANK");
+    static const char *const variables[] = {"ONWARD_RANK", "PMIX_RANK", "PMI_RANK", "PMI_ID"};
+    const char *rank = NULL;
+    for (size_t i = 0; !rank && i < sizeof variables / sizeof *variables; i++)
+        rank = getenv(variables[i]);
     return !rank || strcmp(rank, "0") == 0;
 }
 
@@ -191,9 +193,29 @@ static int read_environment(const char *prefix, const char *source, bool strict)
     return status;
 }
 
+static int read_open_mpi_environment(void)
+{
+    int status = ONWARD_OK;
+    size_t skip = strlen(OW_OPEN_MPI_PREFIX);
+    for (char **entry = getauxval(AT_SECURE) ? NULL : environ; !status && entry && *entry;
+         entry++) {
+        const char *equals = strchr(*entry, '=');
+        if (!equals || strncmp(*entry, OW_OPEN_MPI_PREFIX, skip) != 0)
+            continue;
+        char variable[OW_NAME_MAX], source[OW_NAME_MAX + 16];
+        snprintf(variable, sizeof variable, "%.*s", (int)(equals - *entry), *entry);
+        snprintf(source, sizeof source, "environment (%s)", variable);
+        const char *name = ow_open_mpi_carries(variable + skip) ? variable + skip : variable;
+        status = add(&from_outside, name, strlen(name), equals + 1, source, false);
+    }
+    return status;
+}
+
 static int read_sources(void)
 {
-    int status = read_file(ONWARD_SYSCONFDIR, "/onward-mca-params.conf", false);
+    int status = read_open_mpi_environment();
+    if (!status)
+        status = read_file(ONWARD_SYSCONFDIR, "/onward-mca-params.conf", false);
     const char *home = ow_home();
     if (!status && home)
         status = read_file(home, "/.onward/mca-params.conf", false);

@@ -28,6 +28,10 @@ void ow_value_allowed(const struct onward_param *row, char text[OW_WORDS_MAX]);
  * caller frees. NULL sets errno. */
 char **ow_list_split(const char *text, const char *separator);
 
+/* Adds `more` to the text in `size` bytes, as far as it fits, after a separator unless it is first.
+ */
+void ow_text_append(char *text, size_t size, const char *separator, const char *more);
+
 /* How many slips of the hand lie between two names. */
 size_t ow_name_distance(const char *typed, const char *real);
 

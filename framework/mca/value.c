@@ -167,6 +167,12 @@ char **ow_list_split(const char *text, const char *separator)
     return items;
 }
 
+void ow_text_append(char *text, size_t size, const char *separator, const char *more)
+{
+    size_t length = strlen(text);
+    snprintf(text + length, size - length, "%s%s", length ? separator : "", more);
+}
+
 /* Levenshtein's distance, keeping one row of the table. */
 size_t ow_name_distance(const char *typed, const char *real)
 {

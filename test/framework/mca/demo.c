@@ -49,7 +49,8 @@ int home_enter(void **state)
     for (size_t i = 0; environ[i];) {
         char name[256];
         snprintf(name, sizeof name, "%.*s", (int)strcspn(environ[i], "="), environ[i]);
-        if (strncmp(name, "ONWARD_", 7) == 0 || strncmp(name, "DEMO_", 5) == 0)
+        if (strncmp(name, "ONWARD_", 7) == 0 || strncmp(name, "DEMO_", 5) == 0 ||
+            strncmp(name, "OMPI_", 5) == 0)
             unsetenv(name);
         else
             i++;

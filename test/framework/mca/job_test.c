@@ -33,6 +33,8 @@ static int be_rank(const char *when)
         return fprintf(stderr, "%s\n", onward_last_error()) > 0;
     if (strcmp(when, "after") == 0 && onward_framework_open(&spec, &framework))
         onward_abort(1, "%s", onward_last_error());
+    if (strcmp(when, "route") == 0)
+        puts(onward_route_name(onward_group_context(world), onward_group_rank(world) ^ 1));
     const struct onward_candidate *best = framework ? onward_framework_candidate(framework, 0) : 0;
     printf("%d<%s>\n", (int)depth,
            best ? ((const struct demo *)best->component->ops)->values->label : "");
@@ -54,7 +56,7 @@ static void assert_one_message_for_each_mistake(const char *kind)
     assert_said_once(true, "the nearest is progress");
     JOB("--mca", "btl_sm_priority", "12x", own_path(), kind);
     assert_said_once(true, "btl_sm_priority is \"12x\"");
-    JOB("--mca", "btl", "vader", own_path(), kind);
+    JOB("--mca", "btl", "vadr", own_path(), kind);
     assert_said_once(true, "no such component");
     home_write("tune", "\nbtl self\n");
     JOB("--tune", "tune", own_path(), kind);
@@ -84,6 +86,35 @@ static void warnings_come_once_for_the_job(void **state)
     assert_said_once(false, "mca-params.conf:1); the nearest is btl_base_verbose");
     assert_said_once(false, "mca_btl_junk.so cannot be loaded");
     assert_int_equal(occurrences(last.err, "\n"), 3);
+}
+
+static void open_mpi_settings_carry_over_or_are_named(void **state)
+{
+    (void)state;
+    setenv("OMPI_MCA_btl", "self,tcp", 1);
+    setenv("OMPI_MCA_osc", "^ucx", 1);
+    JOB("--mca", "pml", "ob1", "--mca", "coll", "^hcoll", own_path(), "route");
+    assert_string_equal(last.err, "");
+    assert_int_equal(occurrences(last.out, "tcp\n"), 4);
+    for (const char *const *list = WORDS("self,vader", "^openib,smcuda"); *list; list++) {
+        JOB("--mca", "btl", *list, own_path(), "route");
+        assert_string_equal(last.err, "");
+        assert_int_equal(occurrences(last.out, "sm\n"), 4);
+    }
+    JOB("--mca", "btl", "^vader,mx", own_path(), "route");
+    assert_int_equal(occurrences(last.out, "tcp\n"), 4);
+    JOB("--mca", "btl", "self,openib", own_path(), "route");
+    assert_said_once(false, "has no effect here, since openib is Open MPI's");
+    assert_int_equal(occurrences(last.out, "sm\n"), 4);
+
+    setenv("OMPI_MCA_progress", "x", 1);
+    JOB("--mca", "btl_vader_single_copy_mechanism", "none", "--mca", "pml", "ucx", own_path(),
+        "route");
+    assert_said_once(false,
+                     "no effect here: OMPI_MCA_progress, btl_vader_single_copy_mechanism, pml\n");
+    assert_int_equal(occurrences(last.err, "\n"), 1);
+    JOB("--mca", "btl_tcp_if_includ", "lo", own_path(), "route");
+    assert_said_once(true, "the nearest is btl_tcp_if_include");
 }
 
 static void own_frameworks_get_values_byte_for_byte(void **state)
@@ -137,6 +168,7 @@ int main(int argc, char **argv)
         HOME_TEST(mistakes_end_a_native_job_with_one_message),
         HOME_TEST(mistakes_end_an_mpi_job_with_one_message),
         HOME_TEST(warnings_come_once_for_the_job),
+        HOME_TEST(open_mpi_settings_carry_over_or_are_named),
         HOME_TEST(own_frameworks_get_values_byte_for_byte),
         HOME_TEST(verbosity_explains_the_choices),
         HOME_TEST(python_loads_the_library_locally),
