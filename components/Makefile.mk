@@ -10,5 +10,6 @@ include components/btl_sm/Makefile.mk
 include components/btl_tcp/Makefile.mk
 include components/btl_mx/Makefile.mk
 include components/boot_local/Makefile.mk
+include components/boot_pmi/Makefile.mk
 include components/boot_pmix/Makefile.mk
 include components/coll_basic/Makefile.mk

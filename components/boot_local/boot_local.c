@@ -72,28 +72,40 @@ static long number_in(const char *variable, long otherwise)
     return text && end != text && !*end ? number : otherwise;
 }
 
-/* onward-run removes these variables, so a launcher that set one is nearer than it. */
-static int refuse_foreign_launcher(void)
+/* A launcher that no other component has taken would get a job of one from each process. */
+static int refuse_foreign_launcher(bool under_onward_run)
 {
     static const struct {
         const char *variable, *launcher;
-    } known[] = {{"OMPI_COMM_WORLD_SIZE", "Open MPI's mpirun"},
-                 {"SLURM_STEP_NUM_TASKS", "srun"},
-                 {"PMI_SIZE", "a PMI launcher, such as MPICH's mpiexec,"}};
+        long alone;  /* the most that it holds in a job of one */
+        bool hidden; /* by onward-run, so a launcher that set it is nearer than that */
+    } known[] = {{"OMPI_COMM_WORLD_SIZE", "Open MPI's mpirun", 1, true},
+                 {"SLURM_STEP_NUM_TASKS", "srun", 1, true},
+                 {"PMI_SIZE", "a PMI launcher", 1, true},
+                 {"PMI_RANK", "a PMI launcher", 0, true},
+                 {"PMI_ID", "a PMI launcher", 0, true},
+                 {"PMIX_RANK", "a PMIx launcher", 0, true},
+                 {"FLUX_JOB_SIZE", "Flux", 1},
+                 {"MV2_COMM_WORLD_SIZE", "mpirun_rsh", 1},
+                 {"MPIRUN_NPROCS", "mpirun_rsh", 1},
+                 {"JSM_NAMESPACE_SIZE", "jsrun", 1},
+                 {"PALS_RANKID", "Cray's mpiexec", 0},
+                 {"ALPS_APP_PE", "aprun", 0},
+                 {"MPT_LRANK", "mpiexec_mpt", 0}};
     for (size_t i = 0; i < sizeof known / sizeof *known; i++) {
-        long size = number_in(known[i].variable, 1);
-        if (size <= 1)
+        long value = number_in(known[i].variable, 0);
+        if (value <= known[i].alone || (under_onward_run && !known[i].hidden))
             continue;
         return onward_fail(
             ONWARD_ERR_UNSUPPORTED,
-            "%s started %ld processes (%s), and they cannot find each other: %s. On one host, "
-            "use `onward-run -n %ld`",
-            known[i].launcher, size, known[i].variable,
+            "%s started several processes (%s is %ld), and they cannot find each other: %s. On one "
+            "host, use onward-run",
+            known[i].launcher, known[i].variable, value,
             getenv("PMIX_NAMESPACE")
                 ? "the boot component pmix is not built or is excluded. Install libpmix-dev and "
                   "build Onward again, and leave the parameter `boot` unset"
-                : "it offers no PMIx. Use `srun --mpi=pmix`, Open MPI's mpirun or prterun",
-            size);
+                : "neither PMIx nor PMI reaches this one. Use `srun --mpi=pmix` or --mpi=pmi2, or "
+                  "an MPI's mpiexec, and leave the parameter `boot` unset");
     }
     return ONWARD_OK;
 }
@@ -195,7 +207,7 @@ static int join(int *rank, int *size, struct onward_cpus *allowed)
 {
     const char *variable = getenv(ONWARD_LAUNCH_VARIABLE);
     self = (struct state){.size = 1};
-    int status = refuse_foreign_launcher();
+    int status = refuse_foreign_launcher(variable && *variable);
     if (status == ONWARD_OK && variable && *variable)
         status = join_launcher(variable, allowed);
     if (status == ONWARD_OK) {

@@ -163,12 +163,21 @@ static int hear(onward_event *watch, unsigned ready, void *argument)
     return 1;
 }
 
+/* The message goes first: launchers do not show it, and may kill this process at once. */
+static bool abort_job(int status, const char *message)
+{
+    onward_log("%s", message);
+    pmix.Abort(status, message, NULL, 0);
+    return true;
+}
+
 static int attach(const struct onward_boot_setup *setup)
 {
     job.setup = setup;
     job.blobs = calloc((size_t)job.size, sizeof *job.blobs);
     if (!job.blobs || pipe2(job.pipe, O_CLOEXEC | O_NONBLOCK) != 0)
         return onward_fail_errno("cannot listen to PMIx");
+    onward_keepalive_open(setup, getenv("SLURM_LAUNCH_NODE_IPADDR"), abort_job);
     static pmix_status_t codes[] = {
         PMIX_ERR_LOST_CONNECTION,
         PMIX_ERR_PROC_ABORTED,
@@ -267,6 +276,7 @@ static int exchange(struct onward_blob mine, struct onward_blob *all)
 
 static void leave(bool finalized)
 {
+    onward_keepalive_close(finalized);
     onward_event_remove(job.watch);
     for (int rank = 0; job.blobs && rank < job.size; rank++)
         free(job.blobs[rank]);
@@ -277,14 +287,6 @@ static void leave(bool finalized)
     pmix.Finalize(NULL, 0);
     close(job.pipe[0]);
     close(job.pipe[1]);
-}
-
-/* The message goes first: launchers do not show it, and may kill this process at once. */
-static bool abort_job(int status, const char *message)
-{
-    onward_log("%s", message);
-    pmix.Abort(status, message, NULL, 0);
-    return true;
 }
 
 static int app_number(void)

@@ -1,4 +1,6 @@
 libonward_la_SOURCES += \
     framework/boot/hosts.c \
     framework/boot/hosts.h \
+    framework/boot/keepalive.c \
+    framework/boot/keepalive.h \
     framework/boot/launch.c

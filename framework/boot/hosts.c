@@ -1,4 +1,5 @@
 #include "boot/hosts.h"
+#include "boot/keepalive.h"
 #include "progress/context.h"
 
 #include <fcntl.h>
@@ -12,7 +13,7 @@
 #include <unistd.h>
 
 /* Changes with anything that ranks say to each other. It also reads wrong in another byte order. */
-enum { WIRE_VERSION = 1 };
+enum { WIRE_VERSION = 2 };
 
 const struct onward_framework_spec onward_boot_framework = {
     .name = "boot",
@@ -30,6 +31,7 @@ struct introduction {
         char name[HOST_NAME_MAX + 1];
         char boot_id[40]; /* machines may share a name */
     } host;
+    struct ow_keepalive_address keepalive;
     struct onward_cpus cpus;
 };
 
@@ -106,7 +108,7 @@ static void find_placement(struct ow_hosts *hosts, const struct onward_blob *all
 static int meet(struct ow_hosts *hosts, const struct onward_boot *boot, struct onward_blob *all,
                 int *sorted)
 {
-    struct introduction self = {.version = WIRE_VERSION};
+    struct introduction self = {.version = WIRE_VERSION, .keepalive = ow_keepalive_address()};
     int status = introduce(&self);
     size_t length = sizeof self;
     while (length > SHORTEST && ((const char *)&self)[length - 1] == 0)
@@ -124,6 +126,9 @@ static int meet(struct ow_hosts *hosts, const struct onward_boot *boot, struct o
     struct introduction first = read_introduction(all[0]);
     memcpy(hosts->secret, first.secret, sizeof hosts->secret);
     hosts->placement.mine = self.cpus;
+    int next = (hosts->rank + 1) % hosts->size;
+    struct introduction neighbour = read_introduction(all[next]);
+    ow_keepalive_connect(next, &neighbour.keepalive);
     find_leaders(hosts, all, sorted);
     find_placement(hosts, all);
     return ONWARD_OK;

@@ -47,6 +47,14 @@ struct onward_boot {
     int (*app_number)(void);
 };
 
+/* For a launcher that may let a job run on after a rank's death. Called from attach(), it has the
+ * ranks watch each other, over the network that reaches the numeric address `toward`; with NULL it
+ * does nothing. One that sees a death calls abort() and exits, or lost() if it asked to survive.
+ * Neither call can fail: a rank that cannot be reached is not watched. Close it from leave(). */
+ONWARD_API void onward_keepalive_open(const struct onward_boot_setup *setup, const char *toward,
+                                      bool (*abort)(int status, const char *message));
+ONWARD_API void onward_keepalive_close(bool finalized);
+
 ONWARD_API const struct onward_framework_spec onward_boot_framework;
 
 #endif

@@ -151,7 +151,8 @@ static void foreign_launchers_are_refused(onward_group *unused)
 {
     assert_refused("ONWARD_RANK", "5", "did not admit");
     assert_refused("ONWARD_LAUNCHER", "junk", "unset the variable");
-    assert_refused("PMI_SIZE", "4", "onward-run -n 4");
+    assert_refused("PMI_SIZE", "4", "use onward-run");
+    assert_refused("PMI_ID", "1", "cannot find each other");
     assert_refused("SLURM_STEP_NUM_TASKS", "2", "srun --mpi=pmix");
     setenv("PMIX_NAMESPACE", "job", 1);
     assert_refused("OMPI_COMM_WORLD_SIZE", "2", "libpmix-dev");

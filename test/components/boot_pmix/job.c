@@ -1,8 +1,9 @@
-/* `job NAME [ARGUMENT]`: what the ranks do under mpirun and srun, for mpirun_test and for
+/* `job NAME [ARGUMENT]`: what the ranks do under other launchers, for mpirun_test and for
  * test/cluster. Rank 0 prints "done" and the job's size. */
 #include "support/support.h"
 
 #include <dlfcn.h>
+#include <onward/inspect.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -124,6 +125,36 @@ static void killed(void)
     must(onward_recv(world, NULL, 0, size - 1, 0, NULL));
 }
 
+/* No rank has exchanged a message with the one that dies, or waits for it. */
+static void unseen(void)
+{
+    if (rank == size - 1)
+        raise(SIGKILL);
+    must(onward_recv(world, NULL, 0, !rank, 0, NULL));
+}
+
+static void show_priority(const struct onward_param_info *param, void *unused)
+{
+    (void)unused;
+    if (strcmp(param->name, "btl_sm_priority") == 0 || strcmp(param->name, "btl_tcp_priority") == 0)
+        sprintf(out + strlen(out), " %s", param->value);
+}
+
+static void where(void)
+{
+    char host[HOST_SIZE] = "";
+    gethostname(host, sizeof host - 1);
+    must(onward_inspect(onward_builtin_frameworks,
+                        &(struct onward_inspector){.param = show_priority}));
+    printf("%d %s %s/%s %d%s\n", rank, host, getenv("ONWARD_LOCAL_RANK"),
+           getenv("ONWARD_LOCAL_SIZE"), onward_app_number(), out);
+}
+
+static void app(void)
+{
+    printf("%d:%d\n", rank, onward_app_number());
+}
+
 /* Rank 0 kills the daemon that mpirun started for it, which is its PMIx server. */
 static void orphaned(void)
 {
@@ -194,7 +225,8 @@ int main(int argc, char **argv)
                 {"killed", killed},   {"aborted", aborted},
                 {"late", late},       {"unfinished", unfinished},
                 {"manners", manners}, {"orphaned", orphaned},
-                {"mourned", mourned}};
+                {"mourned", mourned}, {"unseen", unseen},
+                {"where", where},     {"app", app}};
     setenv("CMOCKA_TEST_ABORT", "1", 1);
     setvbuf(stdout, NULL, _IOLBF, 0);
     for (size_t i = 0; argc > 1 && i < COUNT(jobs); i++) {

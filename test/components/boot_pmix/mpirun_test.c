@@ -31,6 +31,12 @@ static void ranks_find_each_other(void **state)
     expect(MPIRUN("1", JOB, "mixed", "none"), 0, "done with 1 ranks");
 }
 
+static void each_program_has_its_number(void **state)
+{
+    (void)state;
+    expect(MPIRUN("1", JOB, "app", ":", "-n", "2", JOB, "app"), 0, "2:1\n");
+}
+
 static void the_fence_keeps_progressing(void **state)
 {
     (void)state;
@@ -80,6 +86,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ranks_find_each_other),
+        cmocka_unit_test(each_program_has_its_number),
         cmocka_unit_test(the_fence_keeps_progressing),
         cmocka_unit_test(abort_ends_the_job_with_its_status_and_words),
         cmocka_unit_test(leaving_without_finalize_fails_the_job),
