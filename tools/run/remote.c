@@ -45,6 +45,64 @@ static struct words find_launcher(const struct job *job, const char *host)
     return command;
 }
 
+/* After how many ranks their hosts repeat. */
+static int find_period(char **hosts, int size)
+{
+    for (int period = 1;; period++) {
+        int rank = period;
+        while (rank < size && strcasecmp(hosts[rank], hosts[rank - period]) == 0)
+            rank++;
+        if (rank >= size)
+            return period;
+    }
+}
+
+/* Writes each program's count, and then one period of the ranks' hosts, as in "3,2/0x2,2x1": each
+ * run is a host, known by its lowest rank, and how many ranks in a row it has. */
+static char *describe_job(const struct job *job, char **hosts, int period)
+{
+    char *text;
+    size_t length;
+    FILE *stream = must_have(open_memstream(&text, &length));
+    for (int i = 0; i < job->program_count; i++)
+        fprintf(stream, "%s%d", i ? "," : HANDED_ON, job->programs[i].count);
+    for (int start = 0, end = 0; start < period; start = end) {
+        int lowest = 0;
+        while (strcasecmp(hosts[lowest], hosts[start]) != 0)
+            lowest++;
+        while (end < period && strcasecmp(hosts[end], hosts[start]) == 0)
+            end++;
+        fprintf(stream, "%c%dx%d", start ? ',' : '/', lowest, end - start);
+    }
+    must(fclose(stream), "describe the job");
+    return text;
+}
+
+/* Launchers differ on which ranks share a host when it is listed twice, so this counts them. */
+static void count_local_ranks(const char *runs, struct position *position)
+{
+    long own = -1;
+    position->local_rank = position->local_size = 0;
+    for (int pass = 0; pass < 2; pass++) {
+        const char *at = runs;
+        for (long rank = 0, count; rank < position->size; rank += count) {
+            char *end;
+            long host = strtol(at, &end, 10);
+            if (*end != 'x' || (count = strtol(end + 1, &end, 10)) < 1)
+                die(EXIT_USAGE, HANDED_ON " is for onward-run's own use");
+            at = *end ? end + 1 : runs;
+            count = count < position->size - rank ? count : position->size - rank;
+            if (pass == 0 && rank <= position->rank)
+                own = host;
+            if (pass == 0 || host != own)
+                continue;
+            long before = position->rank - rank;
+            position->local_rank += (int)(before < 0 ? 0 : before < count ? before : count);
+            position->local_size += (int)count;
+        }
+    }
+}
+
 /* Each of the launchers reads a line for each rank as that rank's host. */
 static char *write_host_file(char **hosts, int size)
 {
@@ -111,19 +169,17 @@ static void ask_open_mpi(struct words *command, const struct job *job, const cha
 void hand_on(const struct job *job, char **hosts, char **arguments)
 {
     struct words command = find_launcher(job, hosts[job->size - 1]), timed = {0};
-    const char *host_file = write_host_file(hosts, job->size);
+    int period = find_period(hosts, job->size);
     if (resolves_to(command.items[0], "srun*"))
-        ask_srun(&command, job, host_file);
+        ask_srun(&command, job, write_host_file(hosts, job->size));
     else if (resolves_to(command.items[0], "*hydra*"))
-        ask_hydra(&command, job, host_file);
+        ask_hydra(&command, job, write_host_file(hosts, period)); /* it logs in for each line */
     else
-        ask_open_mpi(&command, job, host_file);
+        ask_open_mpi(&command, job, write_host_file(hosts, job->size));
 
-    char self[PATH_MAX] = "", *counts = format_text(HANDED_ON "%d", job->programs[0].count);
+    char self[PATH_MAX] = "";
     must((int)readlink("/proc/self/exe", self, sizeof self - 1), "find onward-run's own path");
-    for (int i = 1; i < job->program_count; i++)
-        counts = format_text("%s,%d", counts, job->programs[i].count);
-    ADD_WORDS(&command, "-n", format_text("%d", job->size), self, counts);
+    ADD_WORDS(&command, "-n", format_text("%d", job->size), self, describe_job(job, hosts, period));
     for (; *arguments; arguments++)
         add_word(&command, format_text(SHIELD "%s", *arguments));
 
@@ -139,10 +195,11 @@ void hand_on(const struct job *job, char **hosts, char **arguments)
 
 void parse_handed_on(struct job *job, char **words)
 {
-    char *counts = *words++ + strlen(HANDED_ON);
+    char *runs = *words++ + strlen(HANDED_ON), *counts = strsep(&runs, "/");
     for (char **word = words; *word; word++)
         *word += **word == *SHIELD;
-    job->in_place = job->handed_on = true;
+    job->in_place = true;
+    job->handed_on = runs ? runs : "";
     parse_options(job, words);
     for (int i = 0; counts && i < job->program_count; i++)
         job->programs[i].count = to_count(strsep(&counts, ","));
@@ -190,6 +247,8 @@ static const struct program *program_at(const struct job *job, struct position p
 void run_in_place(struct job *job)
 {
     struct position position = find_position();
+    if (job->handed_on)
+        count_local_ranks(job->handed_on, &position);
     bool known = position.local_rank >= 0 && position.local_rank < position.local_size;
     if (!job->handed_on && (job->common.hosts.count || job->tag_output || job->timeout))
         die(EXIT_USAGE,

@@ -90,8 +90,8 @@ struct job {
     int program_count;
     struct mapping mapping;
     bool tag_output, merge_output, report_bindings;
-    bool in_place;  /* this process is one rank of another launcher's job */
-    bool handed_on; /* and onward-run gave it that job */
+    bool in_place;         /* this process is one rank of another launcher's job */
+    const char *handed_on; /* if onward-run gave it that job, the ranks' hosts; see remote.c */
     int64_t timeout;
     struct onward_launch_params params;
     struct onward_cpus allowed;

@@ -6,7 +6,7 @@
     "printf '#!/bin/sh\\n%s\\n' '" body \
     "' >mpiexec.hydra; chmod +x mpiexec.hydra; PATH=$PWD:$PATH;" \
     "unset SLURM_JOB_ID;"
-#define PLACES STAND_IN("xargs <\"$2\"")
+#define PLACES STAND_IN("cat $2 $2 $2 $2 | head -n $6 | xargs")
 #define FILE_OF(text) PLACES "printf '" text "' >hosts; onward-run --hostfile hosts true"
 
 static const struct script scripts[] = {

@@ -4,24 +4,25 @@
 
 /* Onward's libraries cannot be loaded into these programs if they were built with a sanitizer. */
 #define PLAIN "grep -q 'lib[at]san' \"$(command -v rank)\" && exit 77;"
-#define LIBRARY(soname, text) \
-    PLAIN "echo '" text "' | cc -w -xc - -fPIC -shared -o " soname " -Wl,-soname," soname ";"
-#define OTHER(soname) \
-    LIBRARY(soname, "int MPI_Init(void) { exit(9); } int MPI_Comm_size(void) {} " \
-                    "int MPI_Finalize(void) {}")
+#define LIBRARY(soname, text, linking) \
+    PLAIN "echo '" text "' | cc -w -xc - -fPIC -shared -o " soname " -Wl,-soname," soname linking \
+          ";"
+#define OTHER_SOURCE \
+    "int MPI_Init(void) { exit(9); } int MPI_Comm_size(void) {} int MPI_Finalize(void) {}"
+#define OTHER(soname) LIBRARY(soname, OTHER_SOURCE, "")
 #define PROGRAM(soname, world, options) \
     "echo 'int main(void) { int n = 0; MPI_Init(0L, 0L); MPI_Comm_size(" world ", &n);" \
     "printf(\"%d\\n\", n); fflush(0L); if (getenv(\"CHILD\")) system(\"eval $CHILD\");" \
     "return MPI_Finalize(); }' | cc -w -include stdlib.h -xc - -xnone -fPIC " options \
     " -o job " soname " -Wl,--disable-new-dtags,-rpath,$PWD;"
 #define FOR_MPICH(soname, options) OTHER(soname) PROGRAM(soname, "0x44000000", options)
+#define OPEN_MPI_SOURCE \
+    "int on; int ompi_mpi_init(void) { return !(on = 1); } " \
+    "int MPI_Init(void) { return ompi_mpi_init(); } " \
+    "int PMPI_Initialized(int *flag) { *flag = on; return 0; } " \
+    "int MPI_Comm_size(int c, int *n) { *n = 1; } int MPI_Finalize(void) { return 0; }"
 #define FOR_OPEN_MPI(linking, options) \
-    PLAIN \
-        "echo 'int on; int ompi_mpi_init(void) { return !(on = 1); } int MPI_Init(void) { return " \
-        "ompi_mpi_init(); } int PMPI_Initialized(int *flag) { *flag = on; return 0; } int " \
-        "MPI_Comm_size(int c, int *n) { *n = 1; } int MPI_Finalize(void) { return 0; }' | " \
-        "cc -w -xc - -fPIC -shared -o libmpi.so.40 -Wl,-soname,libmpi.so.40" linking \
-        ";" PROGRAM("libmpi.so.40", "0", options)
+    LIBRARY("libmpi.so.40", OPEN_MPI_SOURCE, linking) PROGRAM("libmpi.so.40", "0", options)
 #define LOADED "python3 -c 'import ctypes; ctypes.CDLL(\"./job\").main()'"
 #define REFUSALS " 2>&1 | grep -o 'build it with onward-mpicc' | uniq"
 
