@@ -1,12 +1,8 @@
 /* Both ends of a pair arrive at one transport, or the job fails with the reason. */
 #include "support/support.h"
 
-#include <linux/capability.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 static bool is_rank(const char *number)
 {
@@ -53,22 +49,16 @@ static void the_ends_differ_in_priorities(onward_group *unused)
     check_routes("tcp");
 }
 
-/* Without root's powers, nobody may look into a process that is not dumpable: rank 1 can then map
- * its peers' memory, and they cannot map its own. */
-static void hide_rank_1(void)
+static void offer_refusing_transport(void)
 {
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[2] = {{0}};
-    assert_int_equal(syscall(SYS_capset, &header, none), 0);
-    assert_int_equal(prctl(PR_SET_DUMPABLE, !is_rank("1")), 0);
+    assert_ok(onward_param_set("mca_base_component_path", build_path("test/framework/btl/.libs")));
 }
 
-static void one_end_cannot_connect(onward_group *unused)
+static void a_refusal_leads_to_the_next(onward_group *unused)
 {
     (void)unused;
-    hide_rank_1();
-    check_routes("tcp");
-    assert_int_equal(prctl(PR_SET_DUMPABLE, 1), 0); /* the leak checker needs it */
+    offer_refusing_transport();
+    check_routes("sm");
 }
 
 static void nothing_reaches(onward_group *world)
@@ -77,9 +67,9 @@ static void nothing_reaches(onward_group *world)
     onward_abort(3, "%s", onward_last_error());
 }
 
-static void the_last_transport_is_refused(onward_group *world)
+static void a_refusal_fails_the_job(onward_group *world)
 {
-    hide_rank_1();
+    offer_refusing_transport();
     nothing_reaches(world);
 }
 
@@ -92,12 +82,18 @@ int main(int argc, char **argv)
         {SCENARIO(one_end_lacks_the_best), THREE, .mca = "btl_base_verbose=1",
          .says = "not sm to rank 1: that rank lacks it"},
         {SCENARIO(the_ends_differ_in_priorities), THREE},
-        {SCENARIO(one_end_cannot_connect), THREE, .mca = "btl_base_verbose=1",
-         .says = "not sm to rank 0: that rank cannot use it"},
+        {SCENARIO(a_refusal_leads_to_the_next), THREE, .mca = "btl_base_verbose=1",
+         .says = "not refusing to rank 0: that rank cannot use it"},
+        {SCENARIO(a_refusal_leads_to_the_next), THREE,
+         .mca = "btl_base_verbose=1 btl_refusing_opens=no",
+         .says = "not refusing to rank 0: there is no such device"},
         {SCENARIO(nothing_reaches), THREE, .mca = "btl=self", .status = 3,
          .says = "no route from rank 0 to rank 1 (on the same host)"},
-        {SCENARIO(the_last_transport_is_refused), THREE, .mca = "btl=sm", .status = 3,
-         .says = "cannot map rank 1's memory"},
+        {SCENARIO(a_refusal_fails_the_job), THREE, .mca = "btl=refusing", .status = 3,
+         .says = "rank 1 is out of reach"},
+        {SCENARIO(a_refusal_fails_the_job), THREE, .mca = "btl=refusing,sm btl_refusing_opens=no",
+         .status = 3,
+         .says = "asks for refusing, which rank 0 cannot open: there is no such device"},
     };
     return scenarios_main(argc, argv, scenarios, COUNT(scenarios), NULL);
 }
