@@ -36,7 +36,7 @@ static const struct predefined {
 #define SIGNED(c) (ONWARD_INT8 + (sizeof(c) > 1) + (sizeof(c) > 2) + (sizeof(c) > 4))
 #define UNSIGNED(c) (SIGNED(c) - ONWARD_INT8 + ONWARD_UINT8)
 
-/* The most used come first. The standard leaves out MPI_CHAR, but programs count on it. */
+/* The most used come first. The standard leaves out characters, but programs count on them. */
 static const struct operand {
     MPI_Datatype handle;
     enum onward_type type;
@@ -94,6 +94,8 @@ static const struct operand {
     {MPI_COMPLEX8, ONWARD_FLOAT_COMPLEX, ARITHMETIC},
     {MPI_COMPLEX16, ONWARD_DOUBLE_COMPLEX, ARITHMETIC},
     {MPI_DOUBLE_COMPLEX, ONWARD_DOUBLE_COMPLEX, ARITHMETIC},
+    {MPI_CHARACTER, ONWARD_UINT8, INTEGER},
+    {MPI_WCHAR, WCHAR_MIN < 0 ? SIGNED(wchar_t) : UNSIGNED(wchar_t), INTEGER},
 };
 
 static const struct predefined *find_predefined(MPI_Op handle)
@@ -112,7 +114,7 @@ static const struct onward_reduction *find_reduction(const struct predefined *op
             return onward_reduction_of(operands[i].type, op->op);
     if (op->handle == MPI_MINLOC || op->handle == MPI_MAXLOC)
         return om_pair_reduction(op->handle, basic);
-    return NULL;
+    return op->family ? om_sized_reduction(op->op, basic) : NULL;
 }
 
 /* The program's operations */

@@ -13,4 +13,7 @@ int om_reduction_make(MPI_Op op, struct om_type *type, MPI_Count count,
 /* For MPI_MINLOC or MPI_MAXLOC. NULL if the type is not one of their pairs. */
 const struct onward_reduction *om_pair_reduction(MPI_Op op, MPI_Datatype pair);
 
+/* For Fortran's sized types that C11 has no type for. NULL if it is none, or `op` is not for it. */
+const struct onward_reduction *om_sized_reduction(enum onward_op op, MPI_Datatype type);
+
 #endif

@@ -39,7 +39,7 @@ static void delist(struct om_comm *comm)
     om_attributes_discard(&comm->attributes);
     om_errhandler_release(comm->errhandler);
     om_attached_drop(comm->attached);
-    free(comm->grid);
+    free(comm->topology);
     if (om_is_object(comm->handle))
         free(comm);
 }
@@ -61,18 +61,18 @@ void om_comms_close(void)
         delist(ONWARD_CONTAINER(node, struct om_comm, link));
 }
 
-int om_comm_adopt(const struct om_comm *parent, onward_group *group, struct om_grid *grid,
+int om_comm_adopt(const struct om_comm *parent, onward_group *group, struct om_topology *topology,
                   MPI_Comm *handle)
 {
     struct om_comm *comm = group ? calloc(1, sizeof *comm) : NULL;
     if (!comm) {
         int error = group ? om_no_memory() : 0;
         onward_group_free(group);
-        free(grid);
+        free(topology);
         *handle = MPI_COMM_NULL;
         return error;
     }
-    comm->grid = grid;
+    comm->topology = topology;
     *handle = comm->handle = (MPI_Comm)comm;
     enlist(comm, group, parent);
     return 0;

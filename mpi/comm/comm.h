@@ -9,19 +9,6 @@
 
 enum { OM_COMM_MAGIC = 0x436f6d6d };
 
-struct om_grid {
-    int dimensions;
-    struct om_axis {
-        int size;
-        bool periodic;
-    } axes[];
-};
-
-static inline size_t om_grid_size(int dimensions)
-{
-    return sizeof(struct om_grid) + (size_t)dimensions * sizeof(struct om_axis);
-}
-
 struct om_comm {
     int magic;
     int peer_count;      /* the ranks that a send or receive may name */
@@ -33,8 +20,8 @@ struct om_comm {
     MPI_Errhandler errhandler;       /* under om_lock() */
     struct om_attribute *attributes; /* see core/attribute.h */
     struct om_attached *attached;    /* from MPI_Comm_attach_buffer */
-    struct om_grid *grid;            /* its Cartesian topology, if it has one */
     MPI_Session session;             /* NULL in the world model */
+    struct om_topology *topology;    /* see topology.h; NULL if it has none */
     struct onward_list link;
     char name[MPI_MAX_OBJECT_NAME];
 };
@@ -67,8 +54,8 @@ static inline int om_comm_get(MPI_Comm handle, struct om_comm **comm)
 int om_comm_get_kind(MPI_Comm handle, bool inter, struct om_comm **comm);
 
 /* Makes the communicator of a new group, with its parent's error handler; a NULL group gives
- * MPI_COMM_NULL. It takes over the group and the grid, even on MPI_ERR_NO_MEM. */
-int om_comm_adopt(const struct om_comm *parent, onward_group *group, struct om_grid *grid,
+ * MPI_COMM_NULL. It takes over the group and the topology, even on MPI_ERR_NO_MEM. */
+int om_comm_adopt(const struct om_comm *parent, onward_group *group, struct om_topology *topology,
                   MPI_Comm *handle);
 
 /* Keep a communicator beyond MPI_Comm_free. The last release runs no callback. Call both unlocked.

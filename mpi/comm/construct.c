@@ -1,5 +1,6 @@
 /* Making communicators. */
 #include "mpi/comm/group.h"
+#include "mpi/comm/topology.h"
 #include "mpi/core/attribute.h"
 #include "mpi/core/info.h"
 #include "mpi/message/request.h"
@@ -9,11 +10,11 @@
 
 static int copy_extras(struct om_comm *from, struct om_comm *to)
 {
-    if (from->grid) {
-        size_t size = om_grid_size(from->grid->dimensions);
-        if (!(to->grid = malloc(size)))
+    if (from->topology) {
+        size_t size = from->topology->size;
+        if (!(to->topology = malloc(size)))
             return om_no_memory();
-        memcpy(to->grid, from->grid, size);
+        memcpy(to->topology, from->topology, size);
     }
     int error = om_attributes_copy(&from->attributes, from->handle, &to->attributes);
     if (error)
@@ -29,19 +30,19 @@ static int duplicate(MPI_Comm handle, MPI_Info info, MPI_Comm *newcomm, MPI_Requ
     if (error || (error = om_info_check(info)) || (error = OM_CHECK_POINTER(newcomm)))
         return error;
     onward_group *group;
-    onward_request *schedule = NULL;
+    onward_request *running = NULL;
     *newcomm = MPI_COMM_NULL;
-    error = request ? onward_group_idup(comm->group, &group, &schedule)
+    error = request ? onward_group_idup(comm->group, &group, &running)
                     : onward_group_dup(comm->group, &group);
     if (!error && !(error = om_comm_adopt(comm, group, NULL, newcomm)) &&
         (error = copy_extras(comm, (struct om_comm *)*newcomm))) {
         om_comm_release((struct om_comm *)*newcomm);
         *newcomm = MPI_COMM_NULL;
     }
-    if (error)
-        onward_wait(&schedule, NULL);
-    else if (request)
-        *request = om_request_plain(schedule);
+    if (error && running)
+        om_request_wait(running, MPI_STATUS_IGNORE);
+    else if (!error && request)
+        *request = om_request_plain(running);
     return error;
 }
 

@@ -12,6 +12,11 @@ check_PROGRAMS += test/mpi/coll_test test/mpi/comm_test
 TESTS += test/mpi/coll_test test/mpi/comm_test
 test_mpi_coll_test_LDADD = $(MPI_TEST_LIBS)
 test_mpi_comm_test_LDADD = $(MPI_TEST_LIBS)
+check_PROGRAMS += test/mpi/coll_forms_test test/mpi/coll_thread_test test/mpi/topology_test
+TESTS += test/mpi/coll_forms_test test/mpi/coll_thread_test test/mpi/topology_test
+test_mpi_coll_forms_test_LDADD = $(MPI_TEST_LIBS)
+test_mpi_coll_thread_test_LDADD = $(MPI_TEST_LIBS) -lm
+test_mpi_topology_test_LDADD = $(MPI_TEST_LIBS)
 
 check_PROGRAMS += test/mpi/file_test
 TESTS += test/mpi/file_test

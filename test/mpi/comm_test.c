@@ -234,7 +234,7 @@ MPI_TEST(intercommunicators)
         expect_group(remote, odd ? 2 : 1, odd ? (int[]){4, 0} : (int[]){3});
     }
     MPI_Comm_set_errhandler(inter, MPI_ERRORS_RETURN);
-    assert_int_equal(MPI_Bcast(&got, 1, MPI_INT, 0, inter), MPI_ERR_UNSUPPORTED_OPERATION);
+    assert_int_equal(MPI_Scan(&rank, &got, 1, MPI_INT, MPI_SUM, inter), MPI_ERR_COMM);
 }
 
 MPI_TEST(grids)
