@@ -4,6 +4,8 @@ nobase_dist_doc_DATA += \
     examples/work_queue.c \
     examples/btl_unix/Makefile \
     examples/btl_unix/btl_unix.c \
+    examples/coll_ring/Makefile \
+    examples/coll_ring/coll_ring.c \
     examples/own_framework/Makefile \
     examples/own_framework/checksum.c \
     examples/own_framework/checksum.h \

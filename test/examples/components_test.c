@@ -69,6 +69,14 @@ static void a_thousand_fibers_wait_on_one_thread(void **state)
                0, "1000 fibers have answered");
 }
 
+static void the_collective_conforms(void **state)
+{
+    (void)state;
+    make("coll_ring");
+    expect(WORDS(build_path("tools/onward-check"), "--timeout", "60", "coll", "ring"), 0,
+           "10 passed, 0 failed, 6 skipped");
+}
+
 /* Each rank passes messages round a ring, from empty to far more than a socket holds. */
 static int run_rank(void)
 {
@@ -157,6 +165,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(the_transport_conforms),
         cmocka_unit_test(the_strategy_conforms),
         cmocka_unit_test(a_thousand_fibers_wait_on_one_thread),
+        cmocka_unit_test(the_collective_conforms),
         cmocka_unit_test(a_job_runs_over_them),
         cmocka_unit_test(a_program_has_a_framework_of_its_own),
         cmocka_unit_test(an_exception_that_leaves_a_callback_ends_the_process),

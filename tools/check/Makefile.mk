@@ -2,6 +2,9 @@ bin_PROGRAMS += tools/onward-check
 tools_onward_check_SOURCES = \
     tools/check/btl_rules.c \
     tools/check/check.h \
+    tools/check/coll_rules.c \
+    tools/check/coll_trial.c \
+    tools/check/coll_trial.h \
     tools/check/endpoint.c \
     tools/check/endpoint.h \
     tools/check/engine.c \

@@ -9,7 +9,8 @@
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
-enum { RANKS_MAX = 4, LANES_MAX = 3, WORDS_MAX = 512 };
+/* A rule has at most so many ranks, or JOB_RANKS_MAX if they make a job. */
+enum { RANKS_MAX = 4, JOB_RANKS_MAX = 7, LANES_MAX = 3, WORDS_MAX = 512 };
 
 struct rule {
     const char *name;
@@ -25,9 +26,10 @@ struct suite {
     const struct rule *rules; /* ends with one that has no name */
     size_t shared_size;
     bool may_be_layered; /* a component may use another of its framework */
+    bool needs_job; /* onward-run starts a rule's ranks, and they share nothing of the suite's */
 };
 
-extern const struct suite btl_suite, progress_suite;
+extern const struct suite btl_suite, progress_suite, coll_suite;
 
 /* This process's part in the rule. */
 extern struct part {
@@ -44,7 +46,7 @@ enum verdict { PASSED, FAILED, SKIPPED, UNLOADABLE };
 
 struct finding {
     enum verdict verdict;
-    char why[(RANKS_MAX + 1) * WORDS_MAX];
+    char why[(JOB_RANKS_MAX + 1) * WORDS_MAX];
 };
 
 /* Finds the component UNLOADABLE if it cannot be had, or if a setting is wrong. */
@@ -54,6 +56,9 @@ extern const struct rule preflight;
 void run_rule(const struct rule *rule, int patience, struct finding *finding);
 
 /* runner.c, for any thread of a rank */
+
+/* If this process is a rank of a job that run_rule() started, plays its part and exits. */
+void play_if_in_job(const struct rule *rule);
 
 /* These end the rule. */
 _Noreturn void fail(const char *format, ...) ONWARD_PRINTF(1, 2);

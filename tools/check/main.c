@@ -1,4 +1,4 @@
-/* onward-check: holds a transport or a strategy to its contract. */
+/* onward-check: holds a component to its contract. */
 #include "check.h"
 
 #include <err.h>
@@ -11,8 +11,9 @@ enum { PATIENCE = 10, PATIENCE_MAX = 86400 };
 static const char usage[] =
     "usage: onward-check [OPTION...] btl NAME\n"
     "       onward-check [OPTION...] progress NAME\n"
+    "       onward-check [OPTION...] coll NAME\n"
     "\n"
-    "Holds a transport or a progress strategy to its contract, rule by rule.\n"
+    "Holds a transport, a progress strategy or collectives to the contract, rule by rule.\n"
     "\n"
     "  --mca NAME VALUE    set a parameter\n"
     "  --rule RULE         check only this rule\n"
@@ -84,11 +85,11 @@ static struct options parse(char **words)
 
 static const struct suite *find_suite(const char *framework)
 {
-    const struct suite *suites[] = {&btl_suite, &progress_suite, NULL};
+    const struct suite *suites[] = {&btl_suite, &progress_suite, &coll_suite, NULL};
     for (const struct suite **suite = suites; *suite; suite++)
         if (strcmp((*suite)->framework->name, framework) == 0)
             return *suite;
-    errx(2, "there are rules for btl and progress, not for '%s'", framework);
+    errx(2, "there are rules for btl, progress and coll, not for '%s'", framework);
 }
 
 static _Noreturn void refuse_rule(const char *name)
@@ -106,6 +107,10 @@ int main(int argc, char **argv)
         [PASSED] = "passed", [FAILED] = "failed", [SKIPPED] = "skipped"};
     struct options options = parse(argv + (argc > 0));
     part.suite = find_suite(options.framework);
+
+    for (const struct rule *rule = part.suite->rules; options.rule && rule->name; rule++)
+        if (strcmp(options.rule, rule->name) == 0)
+            play_if_in_job(rule);
 
     struct finding finding;
     run_rule(&preflight, options.patience, &finding);

@@ -2,6 +2,9 @@
 #include "check.h"
 
 #include <err.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
 #include <onward/inspect.h>
 #include <pthread.h>
 #include <stdarg.h>
@@ -25,8 +28,11 @@ struct board {
         char doing[WORDS_MAX / 2];
         atomic_int arrivals[LANES_MAX];
         atomic_bool dying, finished;
-    } ranks[RANKS_MAX];
+    } ranks[JOB_RANKS_MAX];
 };
+
+/* Tells the ranks of a job where the board is. */
+#define BOARD_VARIABLE "ONWARD_CHECK_BOARD"
 
 struct part part;
 static struct board *board;
@@ -159,7 +165,7 @@ size_t output_length(void)
     return fstat(STDOUT_FILENO, &output) == 0 ? (size_t)output.st_size : 0;
 }
 
-static _Noreturn void play(const struct rule *rule, pid_t parent, int output)
+static void prepare_child(pid_t parent, int output)
 {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)
         _exit(1);
@@ -169,7 +175,10 @@ static _Noreturn void play(const struct rule *rule, pid_t parent, int output)
     sigprocmask(SIG_SETMASK, &none, NULL);
     signal(SIGPIPE, SIG_DFL);
     dup2(output, STDOUT_FILENO);
+}
 
+static _Noreturn void play(const struct rule *rule)
+{
     struct census before;
     census_take(&before);
     part.suite->prepare(load(!part.suite->may_be_layered || !rule->run || rule == &preflight));
@@ -185,14 +194,61 @@ static _Noreturn void play(const struct rule *rule, pid_t parent, int output)
     exit(0);
 }
 
-/* The parent's side */
-
-static void *share(size_t size)
+/* Maps a file, or new memory if `fd` is -1. */
+static void *share(size_t size, int fd)
 {
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    void *memory =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | (fd < 0 ? MAP_ANONYMOUS : 0), fd, 0);
     if (memory == MAP_FAILED)
         err(2, "cannot map memory");
     return memory;
+}
+
+void play_if_in_job(const struct rule *rule)
+{
+    const char *path = getenv(BOARD_VARIABLE), *rank = getenv("ONWARD_RANK");
+    if (!path || !rank)
+        return;
+    int fd = open(path, O_RDWR | O_CLOEXEC);
+    if (fd < 0)
+        err(2, "cannot open %s", path);
+    board = share(sizeof *board, fd);
+    close(fd);
+    part.rank = (int)strtol(rank, NULL, 10);
+    part.size = rule->ranks;
+    /* The component is asked first, and may build on the others. */
+    char priority[WORDS_MAX];
+    snprintf(priority, sizeof priority, "%s_%s_priority", part.suite->framework->name,
+             part.component);
+    must(onward_param_set(priority, "1000000"), "setting its priority");
+    play(rule);
+}
+
+/* The parent's side */
+
+static int file_in_memory(size_t size)
+{
+    int fd = memfd_create("onward-check", MFD_CLOEXEC);
+    if (fd < 0 || ftruncate(fd, (off_t)size) != 0)
+        err(2, "cannot make a file in memory");
+    return fd;
+}
+
+/* Becomes the onward-run that lies beside this program. What it says goes to standard output. */
+static _Noreturn void launch(const struct rule *rule, int board_fd)
+{
+    char self[PATH_MAX] = "", folder[PATH_MAX], launcher[PATH_MAX + 16], path[64], ranks[16];
+    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0)
+        decide(UNLOADABLE, "it cannot read /proc/self/exe");
+    snprintf(launcher, sizeof launcher, "%s/onward-run",
+             dirname(memcpy(folder, self, sizeof self)));
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", (int)getppid(), board_fd);
+    snprintf(ranks, sizeof ranks, "%d", rule->ranks);
+    setenv(BOARD_VARIABLE, path, 1);
+    dup2(STDOUT_FILENO, STDERR_FILENO);
+    execl(launcher, launcher, "-n", ranks, self, "--rule", rule->name, part.suite->framework->name,
+          part.component, (char *)NULL);
+    decide(UNLOADABLE, "it needs onward-run, in the same folder as onward-check");
 }
 
 static void object(struct finding *finding, int rank, const char *what)
@@ -201,6 +257,18 @@ static void object(struct finding *finding, int rank, const char *what)
     finding->verdict = FAILED;
     snprintf(finding->why + used, sizeof finding->why - used, "%srank %d %s while %s",
              used ? "; " : "", rank, what, board->ranks[rank].doing);
+}
+
+/* Names the ranks of a job that have not come to their end, after the launcher's first words. */
+static void judge_job(int output, struct finding *finding)
+{
+    char said[WORDS_MAX] = "";
+    bool stuck = *finding->why;
+    if (!stuck && pread(output, said, sizeof said - 1, 0) > 0)
+        snprintf(finding->why, sizeof finding->why, "%.*s", (int)strcspn(said, "\n"), said);
+    for (int rank = 0; rank < part.size; rank++)
+        if (!board->ranks[rank].finished && !board->ranks[rank].dying)
+            object(finding, rank, stuck ? "stuck" : "ended");
 }
 
 /* Whether the rule can go on after this rank's end. */
@@ -219,9 +287,10 @@ static bool judge_end(int rank, int status, struct finding *finding)
     return false;
 }
 
-/* Returns when every rank has ended, one has objected, or headway has stopped. Time is counted in
- * looks, so that suspending the tool does not fail a rule. */
-static void supervise(pid_t *ranks, int patience, const sigset_t *ended, struct finding *finding)
+/* Returns when every rank or the launcher has ended, one has objected, or headway has stopped. Time
+ * is counted in looks, so that suspending the tool does not fail a rule. */
+static void supervise(pid_t *ranks, bool job, int patience, const sigset_t *ended,
+                      struct finding *finding)
 {
     unsigned long seen = 0;
     for (int running = part.size, still = 0; running > 0;) {
@@ -232,15 +301,17 @@ static void supervise(pid_t *ranks, int patience, const sigset_t *ended, struct 
                 continue;
             ranks[rank] = 0;
             running--;
-            if (!judge_end(rank, status, finding))
+            if (job || !judge_end(rank, status, finding))
                 return;
         }
+        if (job && board->verdict != PASSED)
+            return;
         unsigned long now = board->headway;
         still = now == seen ? still + 1 : 0;
         seen = now;
         if (still > patience * LOOKS_A_SECOND) {
             snprintf(finding->why, sizeof finding->why, "nothing moved for %d s", patience);
-            for (int rank = 0; rank < part.size; rank++)
+            for (int rank = 0; !job && rank < part.size; rank++)
                 if (ranks[rank])
                     object(finding, rank, "stuck");
             return;
@@ -257,23 +328,28 @@ void run_rule(const struct rule *rule, int patience, struct finding *finding)
     signal(SIGCHLD, SIG_DFL);
 
     *finding = (struct finding){.verdict = PASSED};
-    board = share(sizeof *board);
-    part.shared = share(part.suite->shared_size + 1);
+    int board_fd = file_in_memory(sizeof *board), output = file_in_memory(0);
+    board = share(sizeof *board, board_fd);
+    part.shared = share(part.suite->shared_size + 1, -1);
     part.size = rule->ranks;
-    int output = memfd_create("output", MFD_CLOEXEC);
-    if (output < 0)
-        err(2, "cannot make a file in memory");
     fflush(stdout);
 
-    pid_t parent = getpid(), ranks[RANKS_MAX] = {0};
-    for (part.rank = 0; part.rank < part.size; part.rank++) {
+    bool job = part.suite->needs_job && rule->ranks > 1;
+    pid_t parent = getpid(), ranks[JOB_RANKS_MAX] = {0};
+    for (part.rank = 0; part.rank < (job ? 1 : part.size); part.rank++) {
         ranks[part.rank] = fork();
         if (ranks[part.rank] < 0)
             err(2, "cannot start a process");
-        if (ranks[part.rank] == 0)
-            play(rule, parent, output);
+        if (ranks[part.rank] > 0)
+            continue;
+        prepare_child(parent, output);
+        if (job)
+            launch(rule, board_fd);
+        play(rule);
     }
-    supervise(ranks, patience, &ended, finding);
+    supervise(ranks, job, patience, &ended, finding);
+    if (job && board->verdict == PASSED)
+        judge_job(output, finding);
 
     /* A rank that had crashed already is the likely cause of another's complaint. */
     for (int rank = 0, status; rank < part.size; rank++)
@@ -286,6 +362,7 @@ void run_rule(const struct rule *rule, int patience, struct finding *finding)
         memcpy(finding->why, board->why, sizeof board->why);
     }
     close(output);
+    close(board_fd);
     munmap(part.shared, part.suite->shared_size + 1);
     munmap(board, sizeof *board);
 }

@@ -165,8 +165,9 @@ struct onward_coll {
      * collectives, on whether to do without what some could not get. */
     void (*set_up)(void *state, onward_coll_plan *plan);
     /* A short cut for a blocking call, offered to the first component that takes the kind, unless
-     * it is `unlocked`. It does what its plan would and returns the status, or does nothing and
-     * returns ONWARD_AGAIN. The collective is released for it. */
+     * it is `unlocked`. Other ranks may be running the plan, so it does what that would, which
+     * must then have steps alone, and returns the status; or it does nothing and returns
+     * ONWARD_AGAIN. The collective is released for it. */
     int (*run)(void *state, const struct onward_collective *collective);
 };
 

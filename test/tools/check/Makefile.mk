@@ -18,3 +18,7 @@ test_tools_check_mca_btl_layered_la_LIBADD = libonward.la
 test_tools_check_mca_progress_broken_la_SOURCES = test/tools/check/progress_broken.c
 test_tools_check_mca_progress_broken_la_LDFLAGS = $(COMPONENT_FLAGS) -rpath $(componentdir)
 test_tools_check_mca_progress_broken_la_LIBADD = libonward.la
+check_LTLIBRARIES += test/tools/check/mca_coll_broken.la
+test_tools_check_mca_coll_broken_la_SOURCES = test/tools/check/coll_broken.c
+test_tools_check_mca_coll_broken_la_LDFLAGS = $(COMPONENT_FLAGS) -rpath $(componentdir)
+test_tools_check_mca_coll_broken_la_LIBADD = libonward.la

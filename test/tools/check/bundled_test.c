@@ -22,6 +22,7 @@ static const struct entry {
     {"btl mx --mca btl_mx_driver libfabric --mca btl_mx_provider tcp --mca progress async",
      "24 passed, 0 failed, 2 skipped"},
 #endif
+    {"coll basic", "16 passed, 0 failed, 0 skipped"},
     {"progress default", "11 passed, 0 failed, 7 skipped"},
 #define ASYNC(mode, lock, wakeup, threads) \
     { \

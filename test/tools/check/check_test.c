@@ -48,6 +48,19 @@ static const struct fault {
     {"progress", "nested", "tasks", "inside the strategy's idle()"},
     {"progress", "leak", "close", "left descriptors open"},
     {"progress", "exposed", "manners", "does not block all signals"},
+    {"coll", "even", "results", "allreduce on 7 ranks"},
+    {"coll", "overwrites", "in-place", "in-place allreduce"},
+    {"coll", "unordered", "order", "of a buffer is wrong"},
+    {"coll", "flat", "layouts", "of a buffer is wrong"},
+    {"coll", "blocking-only", "forms", "stuck while in a barrier", true},
+    {"coll", "stale", "restart", "of a buffer is wrong"},
+    {"coll", "hasty", "barrier", "another rank had not entered"},
+    {"coll", "hasty", "lost-peer", "succeeded although rank 1 had died"},
+    {"coll", "fickle", "same-bits", "other bits than it had before"},
+    {"coll", "locked", "unlocked", "waits for the context's lock", true},
+    {"coll", "silent", "cancel", "which rank 2 cancels", true},
+    {"coll", "leak", "release", "left descriptors open"},
+    {"coll", "crash", "results", "signal"},
 };
 
 static void finds_fault(void **state)
@@ -89,6 +102,7 @@ static void without_a_fault_they_pass(void **state)
                  "broken"),
            0, "1 passed", "");
     expect(CHECK("--timeout", "60", "progress", "broken"), 0, "17 passed, 0 failed, 1 skipped", "");
+    expect(CHECK("--timeout", "60", "coll", "broken"), 0, "15 passed, 0 failed, 1 skipped", "");
 }
 
 static void a_transport_between_hosts_is_checked_too(void **state)
@@ -132,7 +146,7 @@ static void refuses_bad_input(void **state)
 {
     (void)state;
     expect(CHECK("btl"), 2, "", "name a framework and a component");
-    expect(CHECK("boot", "local"), 2, "", "btl and progress");
+    expect(CHECK("boot", "local"), 2, "", "btl, progress and coll");
     expect(CHECK("btl", "broken", "extra"), 2, "", "unexpected 'extra'");
     expect(CHECK("--fast", "btl", "broken"), 2, "", "unexpected '--fast'");
     expect(CHECK("btl", "nonesuch"), 2, "", "nonesuch");
