@@ -5,6 +5,7 @@
 #include "mpi/binding/scratch.h"
 #include "mpi/entries.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 /* Exports a static function as `profiled`, and as a weak `symbol` that a profiler may replace.
@@ -74,6 +75,60 @@ static void ints_close(int *theirs, const int *ours, int count, int (*convert)(i
     for (int i = 0; ours && i < count; i++)
         if (ours[i] != UNSET)
             theirs[i] = convert(ours[i]);
+}
+
+/* Programs drain a long array with MPI_Waitany, mostly in order, and converting all of it for each
+ * call would take quadratic time. So the request after the last one found is tried alone first. */
+enum { SHORT_ARRAY = 16 };
+static atomic_uint last_found; /* only a hint, so all arrays share it */
+
+/* Whether that request is complete, or its test failed. */
+static bool test_next(int count, int *theirs, int *index, MPI_Status *status, int *error)
+{
+    unsigned at = atomic_load_explicit(&last_found, memory_order_relaxed);
+    MPI_Request request = MPI_REQUEST_NULL;
+    for (int left = count; left && request == MPI_REQUEST_NULL; left--) {
+        at = at + 1 < (unsigned)count ? at + 1 : 0;
+        request = handle_in(theirs[at]);
+    }
+    *index = MPI_UNDEFINED;
+    *error = om_entries.Testany(1, &request, index, &(int){0}, status);
+    if (*index == MPI_UNDEFINED)
+        return *error;
+    requests_close(&theirs[at], &(void *){request}, 1);
+    *index = (int)at;
+    return true;
+}
+
+static int any(bool wait, int count, int *theirs, int *index, int *flag, MPI_Status *status)
+{
+    int error;
+    if (count > SHORT_ARRAY && theirs && index && flag &&
+        test_next(count, theirs, index, status, &error)) {
+        *flag = *index != MPI_UNDEFINED;
+    } else {
+        struct scratch scratch;
+        scratch_init(&scratch);
+        void *ours = handles_in(&scratch, theirs, count);
+        error = wait ? om_entries.Waitany(count, ours, index, status)
+                     : om_entries.Testany(count, ours, index, flag, status);
+        if (ours && index && *index >= 0 && *index < count)
+            requests_close(&theirs[*index], (void **)ours + *index, 1);
+        scratch_fini(&scratch);
+    }
+    if (count > SHORT_ARRAY && index && *index >= 0)
+        atomic_store_explicit(&last_found, (unsigned)*index, memory_order_relaxed);
+    return error;
+}
+
+static int wait_any(int count, int *theirs, int *index, MPI_Status *status)
+{
+    return any(true, count, theirs, index, &(int){0}, status);
+}
+
+static int test_any(int count, int *theirs, int *index, int *flag, MPI_Status *status)
+{
+    return any(false, count, theirs, index, flag, status);
 }
 
 /* The lengths of the arrays of datatypes in MPI_Alltoallw and MPI_Neighbor_alltoallw. */

@@ -44,6 +44,8 @@ BEGIN {
     replace("Type_lb", "type_lb")
     replace("Type_ub", "type_ub")
     replace("Grequest_start", "start_generalised")
+    replace("Waitany", "wait_any")
+    replace("Testany", "test_any")
     replace("Abi_get_version", "abi_version")
     replace("Status_c2f Status_f2c Status_c2f08 Status_f082c Status_f2f08 Status_f082f", "status_copy")
 }
@@ -130,6 +132,8 @@ function convert_array(call, i, group,    x, count, plural) {
     count = length_of(call, x)
     plural = group == "handle" ? "handles" : group == "narrow" ? "narrows" : "ints"
     take(constant[i] "int *" x)
+    if (call ~ /^MPI_(Wait|Test)any$/)
+        return x # converted only as far as need be
     group = plural == "ints" ? ", " group : ""
     if (constant[i])
         return plural "_in(&scratch, " x ", " count (group ? group "_in" : "") ")"

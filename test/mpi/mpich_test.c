@@ -46,6 +46,8 @@ int MPI_Send(const void *, int, int, int, int, int);
 int MPI_Recv(void *, int, int, int, int, int, struct status *);
 int MPI_Irecv(void *, int, int, int, int, int, int *), MPI_Wait(int *, struct status *);
 int MPI_Waitall(int, int *, struct status *), MPI_Cancel(int *);
+int MPI_Waitany(int, int *, int *, struct status *),
+    MPI_Testany(int, int *, int *, int *, struct status *);
 int MPI_Mprobe(int, int, int, int *, struct status *);
 int MPI_Mrecv(void *, int, int, int *, struct status *);
 int MPI_Get_count_c(const struct status *, int, int64_t *);
@@ -124,6 +126,28 @@ MPICH_TEST(messages_and_statuses)
     MPI_Get_count_c(&status, BYTE, &count);
     MPI_Test_cancelled(&status, &cancelled);
     assert_true(count == (3LL << 32) + 5 && cancelled);
+}
+
+MPICH_TEST(any_finds_each_request_once)
+{
+    enum { MANY = 41, UNDEFINED = -32766 };
+    int got[MANY], requests[MANY], index, done;
+    struct status status;
+    for (int step = 1; step < MANY; step += 13) {
+        for (int i = 0; i < MANY; i++)
+            MPI_Irecv(&got[i], 1, INT, 0, i, SELF, &requests[i]);
+        for (int i = 0; i < MANY; i++) {
+            int tag = i * step % MANY;
+            MPI_Testany(MANY, requests, &index, &done, &status);
+            assert_true(!done && index == UNDEFINED);
+            MPI_Send(&i, 1, INT, 0, tag, SELF);
+            MPI_Waitany(MANY, requests, &index, &status);
+            assert_true(index == tag && status.tag == tag && got[tag] == i &&
+                        requests[tag] == REQUEST_NULL);
+        }
+        MPI_Testany(MANY, requests, &index, &done, &status);
+        assert_true(done && index == UNDEFINED && status.source == ANY_SOURCE);
+    }
 }
 
 static int seen[2];
@@ -262,6 +286,7 @@ int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
         {SCENARIO(messages_and_statuses), .ranks = 2, .own_init = true},
+        {SCENARIO(any_finds_each_request_once), .ranks = 1, .own_init = true},
         {SCENARIO(errors_have_their_numbers), .ranks = 1, .own_init = true},
         {SCENARIO(callbacks_get_their_own_handles), .ranks = 2, .own_init = true},
         {SCENARIO(constants_in_results), .ranks = 1, .own_init = true},
