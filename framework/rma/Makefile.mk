@@ -1,6 +1,7 @@
 libonward_la_SOURCES += \
     framework/rma/access.c \
     framework/rma/apply.c \
+    framework/rma/channel.c \
     framework/rma/control.c framework/rma/control.h \
     framework/rma/handoff.c \
     framework/rma/lock.c \

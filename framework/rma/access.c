@@ -15,20 +15,18 @@ void ow_cut_piece(const struct onward_access *access, size_t position, size_t mo
     if (length > most)
         length = most - most % access->element;
     if (!access->shape) {
-        extents[0] = (struct onward_extent){access->offset + position, length};
+        extents[0] = (struct onward_extent){access->offset + position, length, 1};
     } else {
-        count = access->shape->list(access->state, position, length, extents, capacity);
-        length = 0;
-        for (size_t i = 0; i < count; i++) {
-            extents[i].offset += access->offset;
-            length += extents[i].length;
-        }
-        for (size_t excess = length % access->element; excess > 0;) {
-            size_t cut = OW_MIN(excess, extents[count - 1].length);
-            count -= (extents[count - 1].length -= cut) == 0;
-            excess -= cut;
-            length -= cut;
-        }
+        /* The list may stop within an element, and is then made again without that. */
+        do {
+            count = access->shape->list(access->state, position, length - length % access->element,
+                                        extents, capacity);
+            length = 0;
+            for (size_t i = 0; i < count; i++) {
+                extents[i].offset += access->offset;
+                length += extents[i].length * extents[i].count;
+            }
+        } while (length % access->element != 0);
     }
     piece->extents = extents;
     piece->count = count;
@@ -61,11 +59,12 @@ static int check_attached(onward_window *window, struct ow_member *member,
     for (size_t at = 0; status == ONWARD_OK && at < ow_access_length(access); at += piece.length) {
         ow_cut_piece(access, at, SIZE_MAX, extents, OW_EXTENTS_MAX, &piece);
         for (size_t i = 0; status == ONWARD_OK && i < piece.count; i++)
-            if (!ow_regions_hold(&member->regions, extents[i]))
+            if (!ow_regions_hold(&member->regions, &extents[i]))
                 status = onward_fail(ONWARD_ERR_RANGE,
-                                     "rank %d has not attached the %" PRIu64 " bytes at %#" PRIx64
-                                     " to the window",
-                                     access->rank, extents[i].length, extents[i].offset);
+                                     "rank %d has not attached all of the %" PRIu64
+                                     " bytes from %#" PRIx64 " to the window",
+                                     access->rank, extents[i].length * extents[i].count,
+                                     extents[i].offset);
     }
     ow_unlock(window->context);
     return status;
@@ -140,9 +139,10 @@ OW_INLINE int check_buffers(const struct onward_access *access, size_t length)
 OW_INLINE int apply(onward_window *window, struct ow_member *member, const struct ow_piece *piece,
                     unsigned operation)
 {
-    int status = member->path == OW_BY_KERNEL && piece->length <= OW_HANDOFF_MAX
-                     ? ow_hand_off(window, member, piece, operation)
-                     : ONWARD_AGAIN;
+    int status =
+        member->path == OW_BY_KERNEL && piece->length <= OW_HANDOFF_MAX && ow_suits_handoff(piece)
+            ? ow_hand_off(window, member, piece, operation)
+            : ONWARD_AGAIN;
     return status == ONWARD_AGAIN ? ow_apply(member, piece) : status;
 }
 
@@ -162,6 +162,9 @@ static OW_NOINLINE int apply_in_pieces(onward_window *window, struct ow_member *
     int status = ONWARD_OK;
     for (size_t at = 0; at < length && status == ONWARD_OK; at += piece.length) {
         ow_cut_piece(access, at, most, extents, OW_EXTENTS_MAX, &piece);
+        if (member->path == OW_BY_KERNEL && piece.length > OW_HANDOFF_MAX &&
+            ow_suits_handoff(&piece))
+            ow_cut_piece(access, at, OW_HANDOFF_MAX, extents, OW_EXTENTS_MAX, &piece);
         if (access->in.length)
             piece.in = ow_piece_in(access, at, piece.length, staging);
         if (access->out.length)
@@ -181,7 +184,7 @@ OW_INLINE int apply_access(onward_window *window, struct ow_member *member,
                            const struct onward_access *access, size_t length,
                            const struct onward_reduction *reduction)
 {
-    struct onward_extent whole = {access->offset, length};
+    struct onward_extent whole = {access->offset, length, 1};
     struct ow_piece piece = {access->verb, reduction, &whole, 1, length};
     if (access->shape || access->in.layout || access->out.layout ||
         access->verb == ONWARD_COMPARE_SWAP || access->in.data == access->out.data ||
@@ -193,6 +196,13 @@ OW_INLINE int apply_access(onward_window *window, struct ow_member *member,
 }
 
 /* The calls */
+
+/* The test keeps threads from writing to a line that they share. */
+OW_INLINE void note_stores(onward_window *window)
+{
+    if (!atomic_load_explicit(&window->unfenced, memory_order_relaxed))
+        atomic_store_explicit(&window->unfenced, true, memory_order_relaxed);
+}
 
 OW_INLINE int start(onward_window *window, struct onward_access *access, onward_request **request)
 {
@@ -229,6 +239,7 @@ int onward_access_start(onward_window *window, const struct onward_access *acces
                         onward_request **request)
 {
     struct onward_access copy = *access;
+    note_stores(window);
     return start(window, &copy, request);
 }
 
@@ -256,6 +267,7 @@ int onward_put(onward_window *window, const void *data, size_t length, int rank,
     void *target = mapped_at(window, rank, offset, length);
     if (OW_UNLIKELY(!target || !data))
         return start_copy(window, (void *)data, length, rank, offset, ONWARD_PUT);
+    note_stores(window);
     ow_rma_copy(target, data, length);
     return ONWARD_OK;
 }
@@ -269,8 +281,18 @@ int onward_get(onward_window *window, void *data, size_t length, int rank, uint6
     return ONWARD_OK;
 }
 
-static int combine(onward_window *window, const void *data, void *result, size_t count,
-                   unsigned operation, int rank, uint64_t offset)
+static OW_NOINLINE int start_combine(onward_window *window, const void *data, void *result,
+                                     size_t length, unsigned operation, int rank, uint64_t offset)
+{
+    struct onward_buffer in = {(void *)data, length}, out = {result, result ? length : 0};
+    return onward_access_start(
+        window,
+        &(struct onward_access){ONWARD_COMBINE, rank, offset, in, out, .operation = operation},
+        NULL);
+}
+
+int onward_accumulate_by(onward_window *window, const void *data, void *result, size_t count,
+                         unsigned operation, int rank, uint64_t offset)
 {
     const struct onward_reduction *reduction =
         operation < OW_OPERATIONS ? window->find_operation(operation) : NULL;
@@ -279,16 +301,18 @@ static int combine(onward_window *window, const void *data, void *result, size_t
         return onward_fail(ONWARD_ERR_ARGUMENT, reduction
                                                     ? "the count is larger than memory"
                                                     : "the operation is not defined for that type");
-    struct onward_access access = {
-        ONWARD_COMBINE,        rank, offset, {(void *)data, length}, {result, result ? length : 0},
-        .operation = operation};
-    return start(window, &access, NULL);
+    if (OW_UNLIKELY(!mapped_at(window, rank, offset, length) || !data || data == result ||
+                    length == 0 || length > PIECE_MAX))
+        return start_combine(window, data, result, length, operation, rank, offset);
+    note_stores(window);
+    return ow_combine_mapped(&window->members[rank], reduction, offset, length, data, result);
 }
 
 int onward_accumulate(onward_window *window, const void *data, size_t count, enum onward_type type,
                       enum onward_op op, int rank, uint64_t offset)
 {
-    return combine(window, data, NULL, count, ONWARD_PREDEFINED(type, op), rank, offset);
+    return onward_accumulate_by(window, data, NULL, count, ONWARD_PREDEFINED(type, op), rank,
+                                offset);
 }
 
 int onward_fetch_op(onward_window *window, const void *operand, void *result, enum onward_type type,
@@ -296,7 +320,8 @@ int onward_fetch_op(onward_window *window, const void *operand, void *result, en
 {
     if (!result)
         return onward_fail(ONWARD_ERR_ARGUMENT, "the result cannot be NULL");
-    return combine(window, operand, result, 1, ONWARD_PREDEFINED(type, op), rank, offset);
+    return onward_accumulate_by(window, operand, result, 1, ONWARD_PREDEFINED(type, op), rank,
+                                offset);
 }
 
 int onward_compare_swap(onward_window *window, const void *expected, const void *desired,

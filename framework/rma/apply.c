@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { SCRATCH_ON_STACK = 1024 };
+enum { SCRATCH_ON_STACK = 1024, RUNS_PER_CALL = 256 };
 
 static char *mapped_at(const struct ow_member *member, uint64_t offset)
 {
@@ -12,70 +12,104 @@ static char *mapped_at(const struct ow_member *member, uint64_t offset)
 }
 
 static OW_NOINLINE int copy_by_kernel(const struct ow_member *member, const struct ow_piece *piece,
-                                      void *data, bool write)
+                                      char *data, bool write)
 {
-    struct iovec local = {data, piece->length}, remote[OW_EXTENTS_MAX];
-    for (size_t i = 0; i < piece->count; i++)
-        remote[i] = (struct iovec){(void *)(uintptr_t)(member->base + piece->extents[i].offset),
-                                   piece->extents[i].length};
-    return (write ? onward_kernel_writev : onward_kernel_readv)(member->job_rank, &local, 1, remote,
-                                                                piece->count);
-}
-
-OW_INLINE int gather(const struct ow_member *member, const struct ow_piece *piece, char *to)
-{
-    if (member->path == OW_BY_KERNEL)
-        return copy_by_kernel(member, piece, to, false);
-    for (const struct onward_extent *e = piece->extents; e < piece->extents + piece->count; e++) {
-        ow_rma_copy(to, mapped_at(member, e->offset), e->length);
-        to += e->length;
+    struct iovec remote[RUNS_PER_CALL];
+    size_t runs = 0, length = 0, left = piece->length;
+    for (const struct onward_extent *e = piece->extents; left > 0; e++) {
+        for (uint64_t run = 0; run < e->count; run++) {
+            remote[runs++] = (struct iovec){
+                (void *)(uintptr_t)(member->base + ow_run_offset(e, run)), e->length};
+            length += e->length;
+            if (runs < RUNS_PER_CALL && length < left)
+                continue;
+            int status = (write ? onward_kernel_writev : onward_kernel_readv)(
+                member->job_rank, &(struct iovec){data, length}, 1, remote, runs);
+            if (status != ONWARD_OK)
+                return status;
+            data += length;
+            left -= length;
+            runs = length = 0;
+        }
     }
     return ONWARD_OK;
 }
 
-OW_INLINE int scatter(const struct ow_member *member, const struct ow_piece *piece,
-                      const char *from)
+OW_INLINE void copy_runs_of(size_t length, char *memory, struct onward_extent extent, char *data,
+                            bool write)
+{
+#pragma GCC unroll 4
+    for (uint64_t run = 0; run < extent.count; run++) {
+        char *there = memory + (int64_t)run * extent.stride, *here = data + run * length;
+        ow_rma_copy(write ? there : here, write ? here : there, length);
+    }
+}
+
+/* Between a piece's runs and `data`, where they lie end to end. */
+OW_INLINE int copy(const struct ow_member *member, const struct ow_piece *piece, char *data,
+                   bool write)
 {
     if (member->path == OW_BY_KERNEL)
-        return copy_by_kernel(member, piece, (void *)from, true);
+        return copy_by_kernel(member, piece, data, write);
     for (const struct onward_extent *e = piece->extents; e < piece->extents + piece->count; e++) {
-        ow_rma_copy(mapped_at(member, e->offset), from, e->length);
-        from += e->length;
+        char *memory = mapped_at(member, e->offset);
+        if (e->length == 8)
+            copy_runs_of(8, memory, *e, data, write);
+        else if (e->length == 4)
+            copy_runs_of(4, memory, *e, data, write);
+        else
+            copy_runs_of(e->length, memory, *e, data, write);
+        data += e->length * e->count;
     }
     return ONWARD_OK;
 }
 
-static unsigned stripes_of(const struct ow_piece *piece)
+static int gather(const struct ow_member *member, const struct ow_piece *piece, char *to)
+{
+    return copy(member, piece, to, false);
+}
+
+static int scatter(const struct ow_member *member, const struct ow_piece *piece, const char *from)
+{
+    return copy(member, piece, (char *)from, true);
+}
+
+OW_INLINE unsigned stripes_of(const struct ow_piece *piece)
 {
     unsigned stripes = 0;
     for (const struct onward_extent *e = piece->extents; e < piece->extents + piece->count; e++) {
-        uint64_t first = e->offset / OW_STRIPE_BYTES;
-        uint64_t count = (e->offset + e->length - 1) / OW_STRIPE_BYTES - first + 1;
+        struct ow_range range;
+        ow_range_of(e, &range);
+        uint64_t first = range.offset / OW_STRIPE_BYTES;
+        uint64_t count = (range.offset + range.length - 1) / OW_STRIPE_BYTES - first + 1;
         stripes |= ((1U << OW_MIN(count, OW_STRIPES)) - 1) << first % OW_STRIPES;
     }
     return (stripes | stripes >> OW_STRIPES) & ((1U << OW_STRIPES) - 1);
 }
 
-/* Not if an element has a hole, as MPI's pair of a short and an int does. */
-static bool combines_in_place(const struct ow_member *member, const struct ow_piece *piece)
+/* Several runs are gathered first: they may be short, and an element may have a hole. */
+OW_INLINE bool combines_in_place(const struct ow_member *member, const struct ow_piece *piece)
 {
-    for (size_t i = 1; i < piece->count; i++)
-        if (piece->extents[i - 1].length % piece->reduction->element != 0)
-            return false;
-    return member->path != OW_BY_KERNEL;
+    return member->path != OW_BY_KERNEL && ow_is_one_run(piece);
 }
 
-static void combine(const struct ow_piece *piece, const void *old, const void *operand,
-                    void *result, size_t length)
+OW_INLINE void combine(const struct ow_piece *piece, const void *old, void *result)
 {
     const struct onward_reduction *reduction = piece->reduction;
-    size_t count = length == reduction->element ? 1 : length / reduction->element;
-    reduction->combine(old, operand, result, count, reduction->state);
+    size_t count = piece->length == reduction->element ? 1 : piece->length / reduction->element;
+    reduction->combine(old, piece->in, result, count, reduction->state);
 }
 
 /* With the stripes held. A combine that is not in place has `scratch`. */
 OW_INLINE int update(const struct ow_member *member, const struct ow_piece *piece, char *scratch)
 {
+    if (piece->verb == ONWARD_COMBINE && !scratch) {
+        char *memory = mapped_at(member, piece->extents->offset);
+        if (piece->out)
+            ow_rma_copy(piece->out, memory, piece->length);
+        combine(piece, memory, memory);
+        return ONWARD_OK;
+    }
     char *old = piece->out ? piece->out : scratch;
     int status = old ? gather(member, piece, old) : ONWARD_OK;
     if (status != ONWARD_OK || piece->verb == ONWARD_FETCH)
@@ -85,25 +119,12 @@ OW_INLINE int update(const struct ow_member *member, const struct ow_piece *piec
         return ONWARD_OK;
     if (piece->verb != ONWARD_COMBINE)
         return scatter(member, piece, piece->in);
-    if (scratch) {
-        combine(piece, old, piece->in, scratch, piece->length);
-        return scatter(member, piece, scratch);
-    }
-    const char *in = piece->in;
-    for (const struct onward_extent *e = piece->extents; e < piece->extents + piece->count; e++) {
-        combine(piece, mapped_at(member, e->offset), in, mapped_at(member, e->offset), e->length);
-        in += e->length;
-    }
-    return ONWARD_OK;
+    combine(piece, old, scratch);
+    return scatter(member, piece, scratch);
 }
 
-int ow_apply(const struct ow_member *member, const struct ow_piece *piece)
+OW_INLINE int apply_atomically(const struct ow_member *member, const struct ow_piece *piece)
 {
-    if (piece->verb == ONWARD_PUT)
-        return scatter(member, piece, piece->in);
-    if (piece->verb == ONWARD_GET)
-        return gather(member, piece, piece->out);
-
     char on_stack[SCRATCH_ON_STACK], *scratch = NULL;
     if (piece->verb == ONWARD_COMBINE && !combines_in_place(member, piece) &&
         !(scratch = piece->length <= sizeof on_stack ? on_stack : malloc(piece->length)))
@@ -119,4 +140,20 @@ int ow_apply(const struct ow_member *member, const struct ow_piece *piece)
     if (OW_UNLIKELY(scratch) && scratch != on_stack)
         free(scratch);
     return status;
+}
+
+int ow_apply(const struct ow_member *member, const struct ow_piece *piece)
+{
+    if (piece->verb == ONWARD_PUT)
+        return scatter(member, piece, piece->in);
+    return piece->verb == ONWARD_GET ? gather(member, piece, piece->out)
+                                     : apply_atomically(member, piece);
+}
+
+int ow_combine_mapped(const struct ow_member *member, const struct onward_reduction *reduction,
+                      uint64_t offset, size_t length, const void *in, void *out)
+{
+    struct onward_extent extent = {offset, length, 1};
+    return apply_atomically(
+        member, &(struct ow_piece){ONWARD_COMBINE, reduction, &extent, 1, length, in, out});
 }

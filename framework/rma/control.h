@@ -15,7 +15,7 @@ typedef pthread_mutex_t ow_guard;
 /* An atomic access holds the stripes of the memory that it touches. */
 enum { OW_STRIPES = 8, OW_STRIPE_BYTES = 16 << 10 };
 
-enum { OW_HANDOFF_MAX = 2048 };
+enum { OW_HANDOFF_MAX = 12 << 10 };
 
 /* One origin's dealings with the part. */
 struct ow_slot {
@@ -39,13 +39,6 @@ struct ow_control {
         uint64_t address, count;
     } regions;
 
-    /* Where a target answers this rank's hand-off. */
-    struct {
-        alignas(OW_CACHE_LINE) atomic_uint count;
-        int status;
-        char data[OW_HANDOFF_MAX];
-    } answer;
-
     /* The part's lock. The counts follow from the slots. */
     struct {
         alignas(OW_CACHE_LINE) ow_guard guard;
@@ -53,6 +46,14 @@ struct ow_control {
         uint32_t users, writers, waiters;
         bool untold; /* a rank that cannot see its slot has been granted the lock */
     } lock;
+
+    /* Where a target answers this rank's hand-off. */
+    struct {
+        alignas(OW_CACHE_LINE) atomic_uint count;
+        int status;
+        char data[OW_HANDOFF_MAX];
+    } answer;
+
     struct ow_slot slots[]; /* by rank */
 };
 

@@ -10,8 +10,27 @@
 
 #include <sched.h>
 
-#define PATIENCE (3 * ONWARD_MICROSECOND)
+/* Nanoseconds that the origin waits: about as long as it would take to do the piece itself. */
+enum { PATIENCE = 3000, PATIENCE_PER_RUN = 400 };
 enum { BACKOFF_MAX = 4096, PASSES_PER_CLOCK = 8 };
+
+/* Handing over this many bytes takes about as long as a kernel copy's call, and as each run in it.
+ */
+enum { BYTES_PER_CALL = 4096, BYTES_PER_RUN = 1024 };
+
+static size_t runs_of(const struct ow_piece *piece)
+{
+    size_t runs = 0;
+    for (size_t i = 0; i < piece->count; i++)
+        runs += piece->extents[i].count;
+    return runs;
+}
+
+bool ow_suits_handoff(const struct ow_piece *piece)
+{
+    size_t worth = BYTES_PER_CALL + (runs_of(piece) - 1) * BYTES_PER_RUN;
+    return piece->length <= (piece->verb > ONWARD_REPLACE ? 2 * worth : worth);
+}
 
 struct offer {
     struct ow_member *target;
@@ -43,13 +62,14 @@ static bool send_offer(onward_window *window, struct ow_member *target,
                        const struct ow_piece *piece, unsigned operation)
 {
     struct ow_channel *channel = ow_channel_to(window, target);
-    size_t length = piece->count * sizeof *piece->extents + 2 * piece->length;
+    size_t length = piece->count * sizeof *piece->extents +
+                    piece->length * (piece->verb == ONWARD_COMPARE_SWAP ? 2 : 1);
     if (!channel || length > ow_channel_payload(channel))
         return false;
     struct ow_rma_header header = {piece->verb, OW_HANDED | (piece->out ? OW_FETCHES : 0),
                                    piece->verb == ONWARD_COMBINE ? operation : 0};
     const void *payload = ow_frame_piece(channel, piece, &header, &length);
-    return ow_channel_send(channel, header, payload, length, 0);
+    return ow_channel_send(channel, header, payload, length, false);
 }
 
 static int await_answer(onward_window *window, struct offer *offer, const struct ow_piece *piece)
@@ -57,7 +77,7 @@ static int await_answer(onward_window *window, struct offer *offer, const struct
     struct ow_member *target = offer->target;
     uint16_t open = target->handoff.claim;
     target->handoff.claim += 2;
-    int64_t end = onward_now() + PATIENCE;
+    int64_t end = onward_now() + PATIENCE + PATIENCE_PER_RUN * (int64_t)(runs_of(piece) - 1);
     for (unsigned passes = 1; !is_over(offer); passes++) {
         ow_pass_in_passing(window->context); /* the target may be making offers too */
         if (passes % PASSES_PER_CLOCK != 0 || onward_now() < end)

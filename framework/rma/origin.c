@@ -16,7 +16,8 @@ struct transfer {
     struct ow_channel *channel;
     uint64_t number;
     unsigned verb;
-    bool asks; /* for an answer */
+    bool asks;   /* for an answer */
+    bool urgent; /* a flush is likely to follow, so it waits for no batch */
     uint64_t word;
     size_t length, checked, sent, received;
     struct onward_access access;
@@ -128,7 +129,7 @@ const void *ow_frame_piece(const struct ow_channel *channel, const struct ow_pie
                            struct ow_rma_header *header, size_t *length)
 {
     size_t data = !piece->in ? 0 : piece->length * (piece->verb == ONWARD_COMPARE_SWAP ? 2 : 1);
-    if (data > 0 && piece->count == 1) {
+    if (data > 0 && ow_is_one_run(piece)) {
         header->word = piece->extents->offset;
         *length = data;
         return piece->in;
@@ -158,7 +159,7 @@ static bool send_check(struct ow_channel *channel, struct transfer *transfer)
     ow_cut_piece(&transfer->access, transfer->checked, SIZE_MAX, extents,
                  extents_in(ow_channel_payload(channel)), &piece);
     const void *payload = ow_frame_piece(channel, &piece, &header, &length);
-    if (!ow_channel_send(channel, header, payload, length, ONWARD_BTL_MAY_GATHER))
+    if (!ow_channel_send(channel, header, payload, length, true))
         return false;
     transfer->checked += piece.length;
     return true;
@@ -180,7 +181,8 @@ static bool send_piece(struct ow_channel *channel, struct transfer *transfer)
     struct ow_piece piece = {access->verb};
     ow_cut_piece(access, transfer->sent, most, extents, capacity, &piece);
     if (access->in.length > 0) {
-        char *room = transfer->rma->staging + (piece.count > 1 ? piece.count * sizeof *extents : 0);
+        char *room =
+            transfer->rma->staging + (ow_is_one_run(&piece) ? 0 : piece.count * sizeof *extents);
         piece.in = ow_piece_in(access, transfer->sent, piece.length, room);
     }
 
@@ -190,7 +192,7 @@ static bool send_piece(struct ow_channel *channel, struct transfer *transfer)
         access->verb, (asks ? OW_ANSWER : 0) | (fetches ? OW_FETCHES : 0) | (last ? OW_LAST : 0),
         access->verb == ONWARD_COMBINE ? access->operation : 0};
     const void *payload = ow_frame_piece(channel, &piece, &header, &length);
-    if (!ow_channel_send(channel, header, payload, length, ONWARD_BTL_MAY_GATHER))
+    if (!ow_channel_send(channel, header, payload, length, !(last && transfer->urgent)))
         return false;
     transfer->sent += piece.length;
     channel->bytes_due += fetches ? piece.length : 0;
@@ -204,7 +206,7 @@ static bool send_fragment(struct ow_channel *channel, struct transfer *transfer)
                                                     : send_piece(channel, transfer);
     struct ow_rma_header header = {transfer->verb, transfer->asks ? OW_ANSWER : 0,
                                    .word = transfer->word};
-    if (!ow_channel_send(channel, header, NULL, 0, 0))
+    if (!ow_channel_send(channel, header, NULL, 0, false))
         return false;
     channel->awaits_grant = transfer->verb == OW_LOCK;
     return true;
@@ -327,6 +329,7 @@ int ow_transfer_start(onward_window *window, struct ow_member *member,
         transfer->request.flags = 0;
         *request = &transfer->request;
     }
+    transfer->urgent = channel->expects_flush;
     transfer->tries_direct = suits_transport(channel, access);
     if (transfer->tries_direct) {
         onward_list_append(&channel->direct, &transfer->direct);

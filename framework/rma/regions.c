@@ -19,29 +19,42 @@ static size_t count_up_to(const struct ow_regions *regions, uint64_t address)
     return low;
 }
 
-static uint64_t end_of(const struct onward_extent *region)
+static uint64_t end_of(const struct ow_range *region)
 {
     return region->offset + region->length;
 }
 
-/* An extent may run on from one region into the next. */
-bool ow_regions_hold(const struct ow_regions *regions, struct onward_extent extent)
+/* A range may run on from one region into the next. */
+static bool hold(const struct ow_regions *regions, struct ow_range range)
 {
-    uint64_t covered = extent.offset;
-    size_t next = count_up_to(regions, extent.offset);
-    if (next == 0 || end_of(&extent) < extent.offset)
+    uint64_t covered = range.offset;
+    size_t next = count_up_to(regions, range.offset);
+    if (next == 0 || end_of(&range) < range.offset)
         return false;
     for (next--; next < regions->count && regions->list[next].offset <= covered; next++)
-        if ((covered = OW_MAX(covered, end_of(&regions->list[next]))) >= end_of(&extent))
+        if ((covered = OW_MAX(covered, end_of(&regions->list[next]))) >= end_of(&range))
             return true;
     return false;
+}
+
+bool ow_regions_hold(const struct ow_regions *regions, const struct onward_extent *extent)
+{
+    struct ow_range range;
+    if (!ow_range_of(extent, &range))
+        return false;
+    if (hold(regions, range))
+        return true;
+    for (uint64_t run = 0; run < extent->count; run++)
+        if (!hold(regions, (struct ow_range){ow_run_offset(extent, run), extent->length}))
+            return false;
+    return true;
 }
 
 static int reserve(struct ow_regions *regions, size_t count)
 {
     if (count <= regions->capacity)
         return ONWARD_OK;
-    struct onward_extent *list = reallocarray(regions->list, 2 * count, sizeof *list);
+    struct ow_range *list = reallocarray(regions->list, 2 * count, sizeof *list);
     if (!list)
         return onward_fail_errno("cannot list the memory attached to a window");
     regions->list = list;
@@ -68,7 +81,7 @@ int ow_regions_refresh(struct ow_member *member)
     return status;
 }
 
-static int add(struct ow_regions *regions, struct onward_extent added)
+static int add(struct ow_regions *regions, struct ow_range added)
 {
     if (added.length == 0) {
         regions->empty++;
@@ -90,7 +103,7 @@ static int add(struct ow_regions *regions, struct onward_extent added)
     return ONWARD_OK;
 }
 
-static int take_out(struct ow_regions *regions, struct onward_extent taken)
+static int take_out(struct ow_regions *regions, struct ow_range taken)
 {
     size_t next = count_up_to(regions, taken.offset);
     bool listed = next > 0 && regions->list[next - 1].offset == taken.offset;
@@ -108,7 +121,7 @@ static int take_out(struct ow_regions *regions, struct onward_extent taken)
     return ONWARD_OK;
 }
 
-static int change(onward_window *window, int (*edit)(struct ow_regions *, struct onward_extent),
+static int change(onward_window *window, int (*edit)(struct ow_regions *, struct ow_range),
                   const void *base, size_t length)
 {
     if (!window->dynamic)
@@ -117,7 +130,7 @@ static int change(onward_window *window, int (*edit)(struct ow_regions *, struct
     struct ow_control *control = window->self->control;
     ow_enter(window->context);
     ow_guard_take(&control->regions.guard);
-    int status = edit(regions, (struct onward_extent){(uintptr_t)base, length});
+    int status = edit(regions, (struct ow_range){(uintptr_t)base, length});
     control->regions.address = (uintptr_t)regions->list;
     control->regions.count = regions->count;
     regions->version = ++control->regions.version;

@@ -33,7 +33,8 @@ static bool is_reached(void *argument)
     return ow_is_lost(channel->member) ||
            (channel->sent >= goal->sent && channel->answered >= goal->answered &&
             ow_direct_is_done(channel, goal->direct) &&
-            (channel->answered >= goal->sent || channel->peer->sent >= channel->peer->queued));
+            (channel->answered >= goal->sent ||
+             (channel->batched == 0 && channel->peer->sent >= channel->peer->queued)));
 }
 
 static int ask_for_answer(struct ow_channel *channel)
@@ -50,6 +51,8 @@ static int await_channel(struct ow_channel *channel, enum ow_flush how)
                         how == OW_FLUSH_REMOTE ? channel->last_asked : channel->last_fetch,
                         channel->started};
     channel->expects_flush = how == OW_FLUSH_REMOTE;
+    if (!is_reached(&goal))
+        ow_channel_push(channel);
     if (!is_reached(&goal))
         ow_window_wait(window, is_reached, &goal);
     int status = channel->unreported;
@@ -96,9 +99,15 @@ static OW_NOINLINE int flush_channels(onward_window *window, int rank, enum ow_f
 
 OW_INLINE int flush(onward_window *window, int rank, enum ow_flush how)
 {
-    /* A put's stores are visible before any later load. It pairs with itself on other ranks. */
-    if (how == OW_FLUSH_REMOTE)
+    /* Orders a put's stores before later loads, and otherwise only a get's loads; each pairs with
+     * the first on other ranks. Where there may be other threads, the mark is theirs too. */
+    if (how == OW_FLUSH_REMOTE && atomic_load_explicit(&window->unfenced, memory_order_relaxed)) {
         atomic_thread_fence(memory_order_seq_cst);
+        if (ow_is_unshared(window->context))
+            atomic_store_explicit(&window->unfenced, false, memory_order_relaxed);
+    } else {
+        atomic_thread_fence(memory_order_acquire);
+    }
     int status = ONWARD_OK;
     if (OW_UNLIKELY(atomic_load_explicit(&window->needs_flush, memory_order_relaxed)) ||
         (rank != ONWARD_ALL_RANKS &&

@@ -18,7 +18,7 @@ static bool send_part(struct ow_channel *channel, struct reply *reply)
     struct ow_rma_header header = reply->header;
     size_t length = reply->data ? OW_MIN(header.word, ow_channel_payload(channel)) : 0;
     header.word = reply->data ? length : header.word;
-    if (!ow_channel_send(channel, header, reply->data, length, 0))
+    if (!ow_channel_send(channel, header, reply->data, length, channel->in_batch))
         return false;
     reply->data = reply->data ? reply->data + length : NULL;
     reply->header.word -= header.word;
@@ -81,11 +81,11 @@ static bool decode(const onward_window *window, struct ow_rma_header header, con
         piece->count = header.word;
         memcpy(extents, payload, listed);
     } else {
-        extents[0] = (struct onward_extent){header.word, length >> (copies == 2)};
+        extents[0] = (struct onward_extent){header.word, length >> (copies == 2), 1};
     }
-    for (size_t i = 0; i < piece->count; i++)
-        if (extents[i].length == 0 ||
-            __builtin_add_overflow(piece->length, extents[i].length, &piece->length))
+    for (size_t i = 0, bytes; i < piece->count; i++)
+        if (__builtin_mul_overflow(extents[i].length, extents[i].count, &bytes) || bytes == 0 ||
+            __builtin_add_overflow(piece->length, bytes, &piece->length))
             return false;
     if ((copies > 0 && piece->length > length) || length - listed != copies * piece->length)
         return false;
@@ -108,9 +108,11 @@ static bool decode(const onward_window *window, struct ow_rma_header header, con
 
 static bool lies_inside(const onward_window *window, const struct ow_piece *piece)
 {
+    struct ow_range range;
     for (const struct onward_extent *e = piece->extents; e < piece->extents + piece->count; e++)
-        if (window->dynamic ? !ow_regions_hold(&window->self->regions, *e)
-                            : !ow_part_holds(window->self, e->offset, e->length))
+        if (window->dynamic ? !ow_regions_hold(&window->self->regions, e)
+                            : !ow_range_of(e, &range) ||
+                                  !ow_part_holds(window->self, range.offset, range.length))
             return false;
     return true;
 }
@@ -140,7 +142,7 @@ static bool serve_access(struct ow_channel *channel, struct ow_rma_header header
     if (header.flags & OW_HANDED)
         return serve_handoff(window, channel->member, &piece, fetches);
     ow_window_set_served(window); /* if the origin's kernel copies have just ended */
-    bool streams = header.verb == ONWARD_GET && piece.count == 1;
+    bool streams = header.verb == ONWARD_GET && ow_is_one_run(&piece);
     if (fetches && !streams && piece.length > window->rma->staging_size)
         return false;
 

@@ -1,4 +1,4 @@
-/* A context's windows and their channels, as a protocol of the peer layer. */
+/* A context's windows, as a protocol of the peer layer. */
 #include "rma/window.h"
 
 #include "peer/census.h"
@@ -25,76 +25,6 @@ void ow_window_wait(onward_window *window, bool (*done)(void *), void *argument)
     window->rma->waiting++;
     ow_wait_regardless(window->context, done, argument);
     window->rma->waiting--;
-}
-
-/* Channels */
-
-static bool is_ready(const struct ow_channel *channel)
-{
-    return !onward_list_empty(&channel->replies) || ow_transfer_is_ready(channel);
-}
-
-/* Replies go first, since nothing that this rank does may hold up the other's accesses. */
-static bool take_turn(struct ow_queued *turn)
-{
-    struct ow_channel *channel = ONWARD_CONTAINER(turn, struct ow_channel, turn);
-    if (!(onward_list_empty(&channel->replies) ? ow_send_transfer : ow_send_reply)(channel))
-        return false;
-    if (!is_ready(channel))
-        onward_list_remove(&turn->node);
-    return true;
-}
-
-static void end_channel(struct ow_queued *turn, int status)
-{
-    struct ow_channel *channel = ONWARD_CONTAINER(turn, struct ow_channel, turn);
-    onward_list_remove(&turn->node);
-    if (channel->unfinished > 0 || channel->last_write > channel->answered)
-        channel->unreported = ONWARD_ERR_PEER_LOST;
-    ow_drop_replies(channel);
-    ow_end_transfers(channel, status);
-}
-
-void ow_channel_resume(struct ow_channel *channel)
-{
-    if (onward_list_empty(&channel->turn.node) && is_ready(channel))
-        ow_stream(channel->peer, &channel->turn);
-}
-
-struct ow_channel *ow_channel_open(onward_window *window, struct ow_member *member)
-{
-    static const struct ow_queued_kind kind = {take_turn, end_channel};
-    struct ow_rma *rma = window->rma;
-    struct ow_peer *peer = ow_peer(rma->peers, member->job_rank);
-    struct ow_channel *channel = malloc(sizeof *channel);
-    if (channel && peer->route.max_payload > rma->staging_size) {
-        char *larger = realloc(rma->staging, peer->route.max_payload);
-        rma->staging = larger ? larger : rma->staging;
-        rma->staging_size = larger ? peer->route.max_payload : rma->staging_size;
-    }
-    if (!channel || peer->route.max_payload > rma->staging_size) {
-        free(channel);
-        onward_fail(ONWARD_ERR_MEMORY, "cannot reach a rank of a window: out of memory");
-        return NULL;
-    }
-    *channel = (struct ow_channel){window,
-                                   member,
-                                   peer,
-                                   .turn.kind = &kind,
-                                   .unsent = &channel->transfers,
-                                   .expects_flush = true};
-    onward_list_init(&channel->turn.node);
-    onward_list_init(&channel->transfers);
-    onward_list_init(&channel->direct);
-    onward_list_init(&channel->replies);
-    onward_list_append(&window->channels, &channel->node);
-    return member->channel = channel;
-}
-
-void ow_tell(onward_window *window, const struct ow_member *member, enum ow_verb verb)
-{
-    ow_reply(ow_peer(window->rma->peers, member->job_rank),
-             ow_rma_encode((struct ow_rma_header){verb, .window = member->id}));
 }
 
 /* The protocol */
@@ -141,7 +71,7 @@ static bool on_fragment(void *state, struct ow_peer *peer, struct onward_header 
         return ow_malformed(peer);
     if (!ow_channel_to(window, member))
         ow_give_up_on(peer, ONWARD_ERR_MEMORY);
-    else if (!ow_serve(member->channel, header, payload, length))
+    else if (!ow_channel_receive(member->channel, header, payload, length))
         return ow_malformed(peer);
     return header.verb != OW_NOTICE && header.verb != OW_REPLY; /* these may end a wait */
 }
@@ -152,7 +82,7 @@ static void lose(onward_window *window, struct ow_member *member, int status)
     window->lost_count++;
     window->last_lost = ow_rank_of(window, member);
     if (member->channel)
-        end_channel(&member->channel->turn, status);
+        ow_channel_end(member->channel, status);
 }
 
 static void on_peer_failed(void *state, struct ow_peer *peer)
@@ -306,7 +236,8 @@ void ow_window_destroy(onward_window *window)
         window->transport->ops.withdraw(window->transport->endpoint.state, window->region);
     ONWARD_LIST_EACH (node, &window->channels) {
         struct ow_channel *channel = ONWARD_CONTAINER(node, struct ow_channel, node);
-        end_channel(&channel->turn, ONWARD_ERR_CANCELLED);
+        ow_channel_end(channel, ONWARD_ERR_CANCELLED);
+        free(channel->batch);
         free(channel);
     }
     for (struct ow_member *m = window->members; m < window->members + window->size; m++) {

@@ -1,8 +1,8 @@
 /* Windows, as the library sees them. framework/window makes them, since that takes collectives.
  *
  * An access is cut into pieces (access.c). Within a host the origin applies each itself (apply.c),
- * unless the target can do so sooner (handoff.c). Otherwise they go through a channel (origin.c) as
- * fragments, which the target checks and applies (target.c).
+ * unless the target can do so sooner (handoff.c). Otherwise they go through a channel (channel.c,
+ * origin.c) as fragments, which the target checks and applies (target.c).
  *
  * Functions here need the context locked, unless they say otherwise. Guards come after that lock.
  */
@@ -25,8 +25,12 @@ enum { OW_FENCE_TAG = ONWARD_NOTICE_TAGS, OW_TAGS };
 /* What this rank has of a member's lock. */
 enum ow_hold { OW_UNLOCKED, OW_LOCKED, OW_LOCK_DEFERRED /* to the first access */ };
 
+struct ow_range {
+    uint64_t offset, length;
+};
+
 struct ow_regions {
-    struct onward_extent *list;
+    struct ow_range *list;
     size_t count, capacity;
     size_t empty; /* regions of no bytes, which are only counted */
     uint64_t version;
@@ -67,6 +71,11 @@ struct ow_channel {
     struct onward_list node; /* among the window's */
     struct ow_queued turn;   /* among the peer's streams, while it has a fragment to send */
 
+    /* Short fragments that are to leave as one: see channel.c. */
+    char *batch;
+    size_t batched;
+    bool in_batch; /* one of the member's is being served */
+
     /* As an origin. Transfers are numbered from 1, and are sent and answered in that order. */
     struct onward_list transfers; /* the unfinished */
     struct onward_list *unsent;   /* the first of them that has more to send, or the head */
@@ -93,6 +102,7 @@ struct onward_window {
     struct ow_member *self;
     atomic_bool needs_flush; /* some transfer has outlasted its call, or gone by fragments */
     atomic_uint idle_syncs;  /* see ow_poll_now_and_then() */
+    atomic_bool unfenced;    /* an access may have stored to memory since the last flush */
     bool dynamic;
     bool served; /* some member reaches this rank by fragments, so a helper has work */
     int lost_count, last_lost;
@@ -145,15 +155,26 @@ void ow_window_set_served(onward_window *window);
 void ow_window_destroy(onward_window *window);
 /* Waits on other members, and keeps a callback's error for later. */
 void ow_window_wait(onward_window *window, bool (*done)(void *), void *argument);
-/* NULL sets this thread's error. */
-struct ow_channel *ow_channel_open(onward_window *window, struct ow_member *member);
-/* Sends what the channel has ready, now or when there is room. */
-void ow_channel_resume(struct ow_channel *channel);
-/* Sends a fragment that has only a verb, ahead of the channel's. */
-void ow_tell(onward_window *window, const struct ow_member *member, enum ow_verb verb);
 /* Unlocked. These set this thread's error and return it. */
 int ow_refuse_member(const onward_window *window, int rank);
 int ow_member_lost(const onward_window *window, const struct ow_member *member);
+
+/* channel.c. NULL sets this thread's error. */
+struct ow_channel *ow_channel_open(onward_window *window, struct ow_member *member);
+/* Ends its transfers with this status, and forgets what it has not sent. */
+void ow_channel_end(struct ow_channel *channel, int status);
+/* Takes a fragment, or returns false for lack of room. With `hold`, a short one may stay in the
+ * batch until the next pass. */
+bool ow_channel_send(struct ow_channel *channel, struct ow_rma_header header, const void *payload,
+                     size_t length, bool hold);
+/* The first sends what the channel has ready, now or when there is room; the second, its batch. */
+void ow_channel_resume(struct ow_channel *channel);
+void ow_channel_push(struct ow_channel *channel);
+/* Serves a fragment, which may be a batch. False if it makes no sense. */
+bool ow_channel_receive(struct ow_channel *channel, struct ow_rma_header header,
+                        const char *payload, size_t length);
+/* Sends a fragment that has only a verb, ahead of the channel's. */
+void ow_tell(onward_window *window, const struct ow_member *member, enum ow_verb verb);
 
 /* access.c. Unlocked. Fills in the extents and length of the piece at `position`, of at most `most`
  * bytes and `capacity` extents. */
@@ -164,11 +185,16 @@ void ow_release_access(const struct onward_access *access);
 /* apply.c. Unlocked. The piece lies in the member's part. */
 int ow_apply(const struct ow_member *member, const struct ow_piece *piece);
 
+/* The same, made for the most common atomic. */
+int ow_combine_mapped(const struct ow_member *member, const struct onward_reduction *reduction,
+                      uint64_t offset, size_t length, const void *in, void *out);
+
 /* regions.c */
-bool ow_regions_hold(const struct ow_regions *regions, struct onward_extent extent);
+bool ow_regions_hold(const struct ow_regions *regions, const struct onward_extent *extent);
 int ow_regions_refresh(struct ow_member *member);
 
-/* handoff.c. The first is called unlocked, and returns ONWARD_AGAIN if the piece is still to do. */
+/* handoff.c. The first two are called unlocked; ONWARD_AGAIN if the piece is still to do. */
+bool ow_suits_handoff(const struct ow_piece *piece);
 int ow_hand_off(onward_window *window, struct ow_member *member, const struct ow_piece *piece,
                 unsigned operation);
 bool ow_claim_handoff(onward_window *window, struct ow_member *origin);
@@ -249,17 +275,29 @@ static inline size_t ow_channel_payload(const struct ow_channel *channel)
     return channel->peer->route.max_payload;
 }
 
-/* False if there is no room. */
-static inline bool ow_channel_send(struct ow_channel *channel, struct ow_rma_header header,
-                                   const void *payload, size_t length, unsigned flags)
-{
-    header.window = channel->member->id;
-    return ow_emit(channel->peer, ow_rma_encode(header), payload, length, flags) != ONWARD_AGAIN;
-}
-
 static inline int ow_first_error(int first, int second)
 {
     return first != ONWARD_OK ? first : second;
+}
+
+static inline uint64_t ow_run_offset(const struct onward_extent *extent, uint64_t run)
+{
+    return extent->offset + run * (uint64_t)extent->stride;
+}
+
+/* From an extent's lowest byte to its highest. False if that overflows. */
+static inline bool ow_range_of(const struct onward_extent *extent, struct ow_range *range)
+{
+    bool falls = extent->stride < 0;
+    uint64_t step = falls ? -(uint64_t)extent->stride : (uint64_t)extent->stride;
+    range->offset = falls ? ow_run_offset(extent, extent->count - 1) : extent->offset;
+    return !__builtin_mul_overflow(step, extent->count - 1, &range->length) &&
+           !__builtin_add_overflow(range->length, extent->length, &range->length);
+}
+
+static inline bool ow_is_one_run(const struct ow_piece *piece)
+{
+    return piece->count == 1 && piece->extents->count == 1;
 }
 
 static inline size_t ow_access_length(const struct onward_access *access)

@@ -10,6 +10,7 @@
  * LOCK             its mode
  * GRANT, RING
  * REPLY            bytes answered          those bytes, or none if they were refused
+ * BATCH                                    several of these: each a struct ow_batched and a payload
  *
  * A request with the flag ANSWER gets replies, in order: its old data if it fetches any, in any
  * number of fragments, and otherwise an empty one. */
@@ -30,6 +31,7 @@ enum ow_verb {
     OW_GRANT,
     OW_RING, /* a lock in shared memory has changed hands */
     OW_REPLY,
+    OW_BATCH,
 };
 
 enum ow_rma_flags {
@@ -41,10 +43,15 @@ enum ow_rma_flags {
     OW_REFUSED = 32, /* in a reply: this or an earlier access lay outside the window */
 };
 
-enum { OW_EXTENTS_MAX = 256 }; /* in one fragment, or other piece of an access */
+enum { OW_EXTENTS_MAX = 128 }; /* in one fragment, or other piece of an access */
 
 /* A window's id is its place in the receiver's table, under a count of that place's uses. */
 enum { OW_WINDOW_PLACE_BITS = 18, OW_WINDOW_ID_BITS = 30, OW_OPERATIONS = 1 << 16 };
+
+struct ow_batched {
+    struct onward_header header;
+    uint64_t length;
+};
 
 struct ow_rma_header {
     unsigned verb, flags, operation;

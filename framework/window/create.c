@@ -160,7 +160,7 @@ static size_t lay_out(const struct maker *maker, int leader, char *memory)
         if (first || maker->padded)
             end += -end % page;
         first = false;
-        if (memory)
+        if (memory && (member->length > 0 || !maker->padded))
             member->mapped = (uintptr_t)memory + end;
         if (__builtin_add_overflow(end, member->length, &end) || end > SIZE_MAX / 2)
             return SIZE_MAX;

@@ -58,8 +58,9 @@ static void hear_fragment(int rank)
     header.operation = ONWARD_PREDEFINED(pick(&input, 2), pick(&input, 2));
     header.window = pick(&input, 16) ? window->id : (uint32_t)some_word();
     header.word = some_word();
-    size_t length = (some_length() + 16 * pick(&input, 3)) % (PAYLOAD + 1);
-    for (size_t i = 0; i < 4 && i * sizeof *words < length; i++)
+    size_t length =
+        (some_length() + sizeof(struct onward_extent) * pick(&input, 3)) % (PAYLOAD + 1);
+    for (size_t i = 0; i < 8 && i * sizeof *words < length; i++)
         words[i] = some_word();
     char *unaligned = malloc(1 + length);
     memcpy(unaligned + 1, words, length);

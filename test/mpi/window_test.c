@@ -191,6 +191,7 @@ MPI_TEST(mistakes_get_their_class_and_change_nothing)
     assert_mpi_error(MPI_Win_lock(7, other, 0, win), MPI_ERR_LOCKTYPE, "7");
     assert_mpi_error(MPI_Win_lock_all(MPI_MODE_NOPUT, win), MPI_ERR_ASSERT, "modes");
 
+    MPI_Win_fence(0, win);
     MPI_Win_lock(MPI_LOCK_SHARED, other, 0, win);
     assert_mpi_error(PUT(1, rank, 0), MPI_ERR_RMA_SYNC, "no epoch");
     assert_mpi_error(PUT(3, other, 0), MPI_ERR_RMA_RANGE, "12 bytes at offset 0");
@@ -203,6 +204,8 @@ MPI_TEST(mistakes_get_their_class_and_change_nothing)
                      MPI_ERR_OP, "MPI_BOR");
     assert_mpi_error(MPI_Accumulate(data, 1, MPI_DOUBLE, other, 0, 2, MPI_INT, MPI_SUM, win),
                      MPI_ERR_TYPE, "match");
+    assert_mpi_error(MPI_Compare_and_swap(data, data, data, MPI_FLOAT, other, 0, win), MPI_ERR_TYPE,
+                     "integer");
     assert_mpi_error(MPI_Win_lock(MPI_LOCK_SHARED, other, 0, win), MPI_ERR_RMA_SYNC, "already");
     assert_mpi_error(MPI_Win_fence(0, win), MPI_ERR_RMA_SYNC, "MPI_Win_unlock");
     assert_mpi_error(MPI_Win_free(&win), MPI_ERR_RMA_SYNC, "MPI_Win_unlock");

@@ -6,8 +6,9 @@
  * target does so in a pass, which can be its helper's.
  *
  * An access borrows its buffers until its request completes or until onward_flush_local(), and has
- * taken effect at the target after onward_flush(). Puts and gets are in no order. The other
- * accesses are atomic for each element against one another, and one rank's keep their order.
+ * taken effect at the target after onward_flush(). A short one may wait for the next pass, to share
+ * a fragment with others. Puts and gets are in no order. The other accesses are atomic for each
+ * element against one another, and one rank's keep their order.
  *
  * An access outside the target's part changes nothing, and fails with ONWARD_ERR_RANGE; in a
  * dynamic window that error may come from the next flush instead. Any call that takes a rank may
@@ -109,8 +110,10 @@ enum onward_verb {
 enum { ONWARD_ELEMENT_MAX = 256 };
 #define ONWARD_PREDEFINED(type, op) ((unsigned)(type) << 8 | (unsigned)(op))
 
+/* `count` runs of `length` bytes, which start `stride` apart. Neither number is 0. */
 struct onward_extent {
-    uint64_t offset, length;
+    uint64_t offset, length, count;
+    int64_t stride;
 };
 
 /* Data that is not contiguous at the target. Its functions, and those of an access's layouts, may
@@ -118,7 +121,7 @@ struct onward_extent {
 struct onward_shape {
     /* Lists where the stream lies from byte `position` on, for `length` bytes or as many as fit in
      * `capacity` extents, and returns their number. Offsets are added to the access's, and may wrap
-     * around to lie before it. One element lies in at most 16 extents. */
+     * around to lie before it. One element lies in at most 4 extents. */
     size_t (*list)(void *state, size_t position, size_t length, struct onward_extent *extents,
                    size_t capacity);
     void (*release)(void *state); /* optional: the access has ended, or failed to start */
@@ -139,6 +142,10 @@ struct onward_access {
     int64_t low; /* every extent lies in the `span` bytes from here */
     uint64_t span;
 };
+
+/* onward_accumulate() for any operation, and with the old data unless `result` is NULL. */
+ONWARD_API int onward_accumulate_by(onward_window *window, const void *data, void *result,
+                                    size_t count, unsigned operation, int rank, uint64_t offset);
 
 /* The struct itself is copied. `request` may be NULL; else it is the caller's, and completes when
  * the buffers are free or filled. ONWARD_ERR_ARGUMENT. */

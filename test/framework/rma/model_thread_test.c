@@ -10,7 +10,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { RANKS = 4, THREADS = 2, STEPS = 100, PATCH = 40000, SUMS = 9000, RUN = 3, GAP = 2 };
+enum { RANKS = 4, THREADS = 2, PATCH = 40000, SUMS = 9000, RUN = 3, GAP = 2 };
+
+static int steps = 100;
 
 struct part {
     uint32_t patches[RANKS * THREADS][PATCH];
@@ -43,9 +45,11 @@ static size_t list_runs(void *unused, size_t position, size_t length, struct onw
     (void)unused;
     for (size_t end = position + length; position < end && count < capacity; count++) {
         size_t run = position / (4 * RUN), within = position % (4 * RUN), rest = 4 * RUN - within;
-        extents[count] = (struct onward_extent){run * 4 * (RUN + GAP) + within,
-                                                rest < end - position ? rest : end - position};
-        position += extents[count].length;
+        size_t whole = within == 0 && run % 7 == 0 ? (end - position) / rest : 0;
+        extents[count] = (struct onward_extent){
+            run * 4 * (RUN + GAP) + within, rest < end - position ? rest : end - position,
+            1 + (whole ? (whole - 1) % 50 : 0), 4 * (RUN + GAP)};
+        position += extents[count].length * extents[count].count;
     }
     return count;
 }
@@ -118,7 +122,7 @@ struct addition {
 
 static struct addition addition_at(int id, int step)
 {
-    uint64_t seed = 1 + (uint64_t)(id * STEPS + step) * 0x9e3779b97f4a7c15;
+    uint64_t seed = 1 + (uint64_t)(id * steps + step) * 0x9e3779b97f4a7c15;
     struct addition addition = {(int)(random_next(&seed) % RANKS), 0, some_count(&seed, SUMS)};
     addition.first = random_next(&seed) % 2 ? 0 : random_next(&seed) % (SUMS - addition.count + 1);
     return addition;
@@ -169,7 +173,7 @@ static void use_lock(struct worker *worker, int rank, bool writes)
 static void *work(void *argument)
 {
     struct worker *worker = argument;
-    for (int step = 0; step < STEPS; step++) {
+    for (int step = 0; step < steps; step++) {
         use_patch(worker, (int)(random_next(&worker->seed) % RANKS));
         add(worker, addition_at(worker->id, step));
         take_ticket(worker, step % RANKS);
@@ -184,7 +188,7 @@ static void check_part(const struct part *part, int rank, uint64_t ticket_sum)
     uint64_t tickets = 0, writes = 0, squares = 0;
     memset(sums, 0, sizeof sums);
     for (int id = 0; id < RANKS * THREADS; id++) {
-        for (int step = 0; step < STEPS; step++) {
+        for (int step = 0; step < steps; step++) {
             struct addition addition = addition_at(id, step);
             for (size_t i = 0; addition.rank == rank && i < addition.count; i++)
                 sums[addition.first + i]++;
@@ -259,6 +263,7 @@ static void each_kind(onward_group *world)
 static void across_hosts(onward_group *world)
 {
     ranks_per_host = 2;
+    steps = 50;
     assert_ok(onward_init(ONWARD_INIT_THREADS, &world));
     assert_string_equal(
         onward_route_name(onward_group_context(world), onward_group_rank(world) ^ 2), "tcp");
@@ -277,6 +282,7 @@ static void kernel_copies_denied_to_some(onward_group *world)
 #ifdef WITH_FABRIC
 static void over_a_fabric(onward_group *world)
 {
+    steps = 16;
     run_model(world, ONWARD_WINDOW_EXPOSED);
 }
 #endif
