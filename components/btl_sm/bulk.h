@@ -1,4 +1,4 @@
-/* Large transfers: what bulk.c, direct.c and ways.c have in common. */
+/* Large transfers: their state, shared and private. */
 #ifndef SM_BULK_H
 #define SM_BULK_H
 
@@ -27,7 +27,7 @@ struct location {
 };
 
 struct ticket {
-    _Atomic uint64_t claims; /* see bulk.c */
+    _Atomic uint64_t claims; /* see ticket.h */
 };
 
 /* What the two sides of each open transfer share, in its receiver's home segment. */

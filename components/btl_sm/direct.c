@@ -37,17 +37,25 @@ static char *map_buffer(struct link *link, struct location location, size_t leng
     return mapping ? (char *)mapping->base + location.offset : NULL;
 }
 
+void sm_store(const struct onward_bulk *bulk, size_t offset, const void *piece, size_t length)
+{
+    if (bulk->unpack_to)
+        bulk->unpack_to->layout->unpack(bulk->unpack_to, offset, piece, length);
+    else
+        onward_copy_long((char *)bulk->data + offset, piece, length);
+}
+
 bool sm_copy_directly(struct link *link, const struct onward_bulk *bulk,
                       const struct location *shared, size_t offset, size_t length, bool pull)
 {
-    char *mine = (char *)bulk->data + offset;
     char *theirs = shared ? map_buffer(link, *shared, bulk->length) : NULL;
-    if (theirs) {
-        onward_copy_long(pull ? mine : theirs + offset, pull ? theirs + offset : mine, length);
-        return true;
-    }
-    if (link->denied)
-        return false;
+    if (theirs && pull)
+        sm_store(bulk, offset, theirs + offset, length);
+    else if (theirs)
+        onward_copy_long(theirs + offset, (char *)bulk->data + offset, length);
+    if (theirs || link->denied || bulk->unpack_to)
+        return theirs != NULL;
+    char *mine = (char *)bulk->data + offset;
     int status = pull ? onward_kernel_read(link->peer, mine, bulk->remote + offset, length)
                       : onward_kernel_write(link->peer, bulk->remote + offset, mine, length);
     if (status != ONWARD_OK)

@@ -205,7 +205,9 @@ static void sm_disconnect(void *state)
     struct link *link = state;
     link->dead = true;
     onward_list_remove(&link->blocked);
-    sm_bulk_forget(link);
+    sm_revoke_sends(link);
+    sm_revoke_receives(link);
+    sm_wake(link);
 }
 
 static bool sm_reaches(enum onward_distance distance, bool named)
@@ -216,7 +218,7 @@ static bool sm_reaches(enum onward_distance distance, bool named)
 
 static const struct onward_btl btl = {
     .size = sizeof btl,
-    .traits = ONWARD_BTL_SHARES_MEMORY,
+    .traits = ONWARD_BTL_SHARES_MEMORY | ONWARD_BTL_UNPACKS,
     .reaches = sm_reaches,
     .open = sm_open,
     .connect = sm_connect,

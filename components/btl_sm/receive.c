@@ -152,6 +152,12 @@ static int add_events(int events, int more_or_error)
     return more_or_error < 0 ? more_or_error : events + more_or_error;
 }
 
+static int poll_transfers(struct endpoint *endpoint)
+{
+    int sent = sm_poll_sends(endpoint);
+    return sent < 0 ? sent : sent + sm_poll_receives(endpoint, sent > 0);
+}
+
 static NOINLINE int do_chores(struct endpoint *endpoint)
 {
     const struct transfers *transfers = &endpoint->transfers;
@@ -163,7 +169,7 @@ static NOINLINE int do_chores(struct endpoint *endpoint)
         slots_of(endpoint->position) >= sm_params.inbox_life ? sm_renew(endpoint) : ONWARD_OK;
     int events = status == ONWARD_OK ? sm_poll_stragglers(endpoint) : status;
     if (events >= 0)
-        events = add_events(events, sm_bulk_poll(endpoint));
+        events = add_events(events, poll_transfers(endpoint));
     endpoint->chores = events < 0 || endpoint->sleepers.some_left || endpoint->stall.suspected ||
                        !onward_list_empty(&endpoint->stragglers) ||
                        !onward_list_empty(&transfers->sending) ||
@@ -198,7 +204,8 @@ int sm_arm(void *state)
         wake_next_sender(endpoint);
     if (claimed)
         sm_suspect_stall(endpoint);
-    if (claimed || sm_arm_for_room(endpoint) != ONWARD_OK || sm_bulk_arm(endpoint) != ONWARD_OK)
+    if (claimed || sm_arm_for_room(endpoint) != ONWARD_OK || sm_arm_sends(endpoint) != ONWARD_OK ||
+        sm_arm_receives(endpoint) != ONWARD_OK)
         return ONWARD_AGAIN;
     int longest = sm_arm_stragglers(endpoint);
     return endpoint->sleepers.some_left && longest != ONWARD_AGAIN ? WAKE_GAP / ONWARD_MICROSECOND

@@ -2,7 +2,7 @@
  *
  * Each endpoint has a home segment, which a peer maps when it first sends there. It holds the first
  * inbox (inbox.h), the name of any later one (renew.c), and the tickets of large transfers
- * (bulk.c). */
+ * (ticket.h). */
 #ifndef SM_H
 #define SM_H
 
@@ -129,15 +129,21 @@ void sm_time_stalls(struct endpoint *endpoint, bool on);
 void sm_suspect_stall(struct endpoint *endpoint);
 void sm_poll_stall(struct endpoint *endpoint);
 
-/* bulk.c */
-int sm_bulk_receive(void *state, struct onward_bulk *bulk);
+/* bulk_send.c */
 int sm_bulk_send(void *state, struct onward_bulk *bulk);
+int sm_poll_sends(struct endpoint *endpoint);
+int sm_arm_sends(struct endpoint *endpoint);
+void sm_revoke_sends(struct link *link);
+
+/* bulk_receive.c */
+int sm_bulk_receive(void *state, struct onward_bulk *bulk);
 bool sm_on_chunk(struct link *link, struct onward_header header, const void *data, size_t length);
-int sm_bulk_poll(struct endpoint *endpoint);
-int sm_bulk_arm(struct endpoint *endpoint);
-void sm_bulk_forget(struct link *link);
+int sm_poll_receives(struct endpoint *endpoint, bool sending);
+int sm_arm_receives(struct endpoint *endpoint);
+void sm_revoke_receives(struct link *link);
 
 /* direct.c */
+void sm_store(const struct onward_bulk *bulk, size_t offset, const void *piece, size_t length);
 /* Copies part of a transfer straight from or to the peer's buffer, which is at `shared` unless that
  * is NULL. False if it cannot be done. */
 bool sm_copy_directly(struct link *link, const struct onward_bulk *bulk,

@@ -126,7 +126,7 @@ static bool emit_cts(struct ow_queued *item)
     struct ow_cts cts = {.length = receive->to_move};
     bool by_bulk = receive->flags & OW_BY_BULK;
     if (by_bulk) {
-        cts.address = (uintptr_t)receive->buffer.data;
+        cts.address = receive->buffer.layout ? 1 : (uintptr_t)receive->buffer.data;
         cts.bulk_id = receive->bulk.bulk.id;
         cts.key = receive->bulk.bulk.key;
     }
@@ -155,12 +155,15 @@ static bool start_bulk(struct ow_transfer *receive, uint64_t remote)
 {
     struct ow_peer *peer = receive->peer;
     const struct onward_btl *transport = &peer->route.transport->ops;
-    if (remote <= OW_ENCLOSED || receive->buffer.layout || !transport->bulk_receive ||
-        receive->to_move <= peer->route.max_payload || peer->health != OW_ALIVE)
+    bool unpacks = receive->buffer.layout != NULL;
+    if (remote <= OW_ENCLOSED || (unpacks && !(transport->traits & ONWARD_BTL_UNPACKS)) ||
+        !transport->bulk_receive || receive->to_move <= peer->route.max_payload ||
+        peer->health != OW_ALIVE)
         return false;
     receive->bulk = (struct ow_bulk){
         {receive->buffer.data, receive->to_move, ow_new_bulk_id(peer->peers), remote},
         on_bulk_done};
+    receive->bulk.bulk.unpack_to = unpacks ? &receive->buffer : NULL;
     int status = transport->bulk_receive(peer->route.link, &receive->bulk.bulk);
     if (status < ONWARD_AGAIN)
         ow_peer_lost(peer->peers, peer->rank, onward_last_error());

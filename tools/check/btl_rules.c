@@ -368,6 +368,10 @@ static void bulk(void)
 {
     struct endpoint *endpoint = endpoint_start(0);
     transfer_each(endpoint, work);
+    endpoint->unpacking = btl->traits & ONWARD_BTL_UNPACKS;
+    if (endpoint->unpacking)
+        transfer_each(endpoint, work);
+    endpoint->unpacking = false;
     for (int round = 0; round < 3; round++) {
         for (int i = 0; i < TRANSFERS_MAX; i++) {
             int from = round == 0 ? 0 : i % part.size;

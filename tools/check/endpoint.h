@@ -46,6 +46,8 @@ struct transfer {
     uint8_t *data;
     uint64_t id;
     int peer;
+    struct onward_buffer buffer; /* for unpack_to */
+    size_t unpacked;
     bool receiving, open;
     bool watched; /* its peer is disconnected, and its buffer must not change */
 };
@@ -62,9 +64,10 @@ struct endpoint {
     uint8_t *scratch;
     /* A rule may change these while nothing is in flight. */
     size_t (*length_of)(const struct endpoint *endpoint, size_t number);
-    bool packed; /* send by send_packed() */
-    bool reply;  /* answer each fragment from inside deliver() */
-    bool impede; /* deliver() always asks the poll to stop */
+    bool packed;    /* send by send_packed() */
+    bool unpacking; /* bulk receives have `unpack_to` */
+    bool reply;     /* answer each fragment from inside deliver() */
+    bool impede;    /* deliver() always asks the poll to stop */
 
     const char *operation; /* the one that is running, if it may make no upcall */
     unsigned long upcalls;

@@ -1,6 +1,7 @@
 /* Bulk transfers. What the framework would say in fragments goes through shared memory. */
 #include "endpoint.h"
 
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -54,6 +55,23 @@ static bool begin(struct endpoint *endpoint, struct transfer *transfer)
     return status == ONWARD_OK;
 }
 
+static void unpack(const struct onward_buffer *to, size_t offset, const void *piece, size_t length)
+{
+    struct transfer *transfer = to->state;
+    if (offset != transfer->unpacked || offset % ONWARD_PIECE_ALIGNMENT != 0)
+        fail("unpack() got the piece at %zu, when that at %zu was due", offset, transfer->unpacked);
+    memcpy(transfer->data + offset, piece, length);
+    transfer->unpacked += length;
+}
+
+static void ask_for_unpacking(struct transfer *target)
+{
+    static const struct onward_layout layout = {.unpack = unpack};
+    target->buffer = (struct onward_buffer){NULL, target->length, &layout, target};
+    target->bulk->unpack_to = &target->buffer;
+    target->bulk->data = NULL;
+}
+
 bool transfer_start(struct endpoint *endpoint, int from, int to, size_t length)
 {
     struct btl_shared *shared = part.shared;
@@ -67,8 +85,10 @@ bool transfer_start(struct endpoint *endpoint, int from, int to, size_t length)
     if (part.rank == to) {
         struct transfer *target = transfer_add(endpoint, from, length, true);
         target->bulk->remote = shared->offer.source;
+        if (endpoint->unpacking)
+            ask_for_unpacking(target);
         shared->offer.accepted = begin(endpoint, target);
-        shared->offer.target = (uintptr_t)target->data;
+        shared->offer.target = endpoint->unpacking ? 1 : (uintptr_t)target->data;
         shared->offer.key = shared->offer.accepted ? target->bulk->key : 0;
     }
     meet(endpoint);

@@ -30,6 +30,9 @@ struct onward_bulk {
     struct onward_list node; /* from here on, for the transport's use */
     void *link;
     uint64_t scratch[4];
+    /* The framework's again. If it is set, for a receiver that has ONWARD_BTL_UNPACKS, the bytes go
+     * to this buffer's unpack() in order, and `data` is no place for them. */
+    const struct onward_buffer *unpack_to;
 };
 
 /* What the framework tells a transport, valid until close(). The transport makes these calls only
@@ -72,6 +75,7 @@ enum onward_btl_traits {
     ONWARD_BTL_SHARES_MEMORY = 2, /* its peers may also be reached through <onward/segment.h> */
     ONWARD_BTL_PUTS = 4,          /* has put(), expose(), withdraw() and disconnect() */
     ONWARD_BTL_GETS = 8,          /* the same with get() */
+    ONWARD_BTL_UNPACKS = 16,      /* bulk_receive() honours `unpack_to` */
 };
 
 /* Operations on one endpoint never overlap, and those on different endpoints may. None blocks.
