@@ -70,10 +70,12 @@ int ow_emit_parts(struct ow_peer *peer, struct onward_header header, const struc
     const struct onward_btl *transport = &peer->route.transport->ops;
     if (peer->health != OW_ALIVE)
         return ONWARD_AGAIN;
-    if (parts->prefix_length == 0 && transport->send_packed)
+    bool direct = transport->send_packed &&
+                  !(parts->buffer->layout && onward_copy_beats_stores(parts->length));
+    if (direct && parts->prefix_length == 0)
         return ow_take_answer(peer, transport->send_packed(peer->route.link, header, parts->buffer,
                                                            parts->offset, parts->length, flags));
-    if (transport->send_packed) {
+    if (direct) {
         static const struct onward_layout joining = {.pack = join_parts};
         struct onward_buffer joined = {NULL, parts->prefix_length + parts->length, &joining,
                                        (void *)parts};

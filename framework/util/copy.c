@@ -119,6 +119,11 @@ void onward_copy_to_peer(void *to, const void *from, size_t length)
         atomic_store_explicit(&best, other, memory_order_relaxed);
 }
 
+bool onward_copy_beats_stores(size_t length)
+{
+    return length >= SHORTEST && atomic_load_explicit(&best, memory_order_relaxed) == BY_MOVSB;
+}
+
 #else
 
 static void guess_best(void)
@@ -133,6 +138,12 @@ void onward_copy_long(void *to, const void *from, size_t length)
 void onward_copy_to_peer(void *to, const void *from, size_t length)
 {
     memcpy(to, from, length);
+}
+
+bool onward_copy_beats_stores(size_t length)
+{
+    (void)length;
+    return false;
 }
 
 #endif

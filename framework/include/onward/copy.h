@@ -12,6 +12,10 @@ ONWARD_API void onward_copy_long(void *to, const void *from, size_t length);
  * chooses the instructions that both calls use. */
 ONWARD_API void onward_copy_to_peer(void *to, const void *from, size_t length);
 
+/* Whether that now overwrites lines without fetching them. Then it is faster to put this many bytes
+ * together in private memory and copy them, than to store them where the peer reads. */
+ONWARD_API bool onward_copy_beats_stores(size_t length);
+
 /* Whether the program runs under AddressSanitizer, and that forbids some of these bytes. */
 ONWARD_API bool onward_is_poisoned(void *bytes, size_t length);
 
