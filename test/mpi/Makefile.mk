@@ -18,9 +18,10 @@ test_mpi_coll_forms_test_LDADD = $(MPI_TEST_LIBS)
 test_mpi_coll_thread_test_LDADD = $(MPI_TEST_LIBS) -lm
 test_mpi_topology_test_LDADD = $(MPI_TEST_LIBS)
 
-check_PROGRAMS += test/mpi/file_test
-TESTS += test/mpi/file_test
+check_PROGRAMS += test/mpi/file_test test/mpi/file_thread_test
+TESTS += test/mpi/file_test test/mpi/file_thread_test
 test_mpi_file_test_LDADD = $(MPI_TEST_LIBS)
+test_mpi_file_thread_test_LDADD = $(MPI_TEST_LIBS)
 
 check_PROGRAMS += test/mpi/handle_thread_test test/mpi/mpich_test
 TESTS += test/mpi/handle_thread_test test/mpi/mpich_test
