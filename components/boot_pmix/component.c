@@ -276,6 +276,10 @@ static int exchange(struct onward_blob mine, struct onward_blob *all)
 
 static void leave(bool finalized)
 {
+    /* PMIx 5's server never answers a request for the blob of a rank that has left, so none leaves
+     * until all have fetched the last. */
+    if (finalized && job.setup)
+        fence();
     onward_keepalive_close(finalized);
     onward_event_remove(job.watch);
     for (int rank = 0; job.blobs && rank < job.size; rank++)
