@@ -29,7 +29,7 @@ static const char help[] =
     "  --timeout TIME     after 90, 1.5m or 2h, show what each rank waits for and end\n"
     "  --in-place         become one rank of the launcher that started this, as in\n"
     "                     `srun onward-run --in-place PROGRAM`\n"
-    "  -h, --help         show this; onward-run(1) has the other spellings\n"
+    "  -h, --help         show this; launcher.md has the other spellings\n"
     "  -V, --version      show the version\n"
     "\n"
     "The exit status is that of the first rank to fail, or 128 plus its signal;\n"
