@@ -1,4 +1,4 @@
-/* The job of test/release: a sum of ranks goes once around a ring. */
+/* The job of test/release: a sum of ranks goes once around a ring, and is broadcast. */
 #include <mpi.h>
 #include <stdio.h>
 
@@ -12,9 +12,10 @@ int main(int argc, char **argv)
         MPI_Recv(&sum, 1, MPI_INT, rank - 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     sum += rank;
     MPI_Send(&sum, 1, MPI_INT, (rank + 1) % size, 0, MPI_COMM_WORLD);
-    if (rank == 0) {
+    if (rank == 0)
         MPI_Recv(&sum, 1, MPI_INT, size - 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Bcast(&sum, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    if (rank == 1 % size)
         printf("sum %d\n", sum);
-    }
     return MPI_Finalize();
 }

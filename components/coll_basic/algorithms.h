@@ -28,7 +28,7 @@ algorithm alltoall_bruck, alltoall_linear, alltoall_pairwise, neighbours_linear;
 /* reduce.c */
 algorithm reduce_binomial, reduce_rabenseifner;
 algorithm allreduce_recursive_doubling, allreduce_linear, allreduce_rabenseifner, allreduce_ring;
-algorithm reduce_scatter_recursive_halving, reduce_scatter_pairwise,
+algorithm reduce_scatter_linear, reduce_scatter_recursive_halving, reduce_scatter_pairwise,
     reduce_scatter_recursive_doubling;
 /* scan.c */
 algorithm scan_recursive_doubling, scan_pipeline;

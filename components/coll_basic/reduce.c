@@ -49,11 +49,9 @@ void allreduce_recursive_doubling(onward_coll_plan *plan)
 }
 
 /* Rank 0 does the very sums that doubling would, so that the bits do not depend on the machine. */
-void allreduce_linear(onward_coll_plan *plan)
+static void sum_on_rank_0(onward_coll_plan *plan, struct onward_position mine,
+                          struct onward_position out, size_t length)
 {
-    struct onward_position mine = onward_position_of(input_of(plan));
-    struct onward_position out = onward_position_of(&plan->collective->out);
-    size_t length = plan->collective->out.length;
     if (plan->size == 1) {
         onward_coll_copy(plan, mine, out, length);
         return;
@@ -77,6 +75,12 @@ void allreduce_linear(onward_coll_plan *plan)
         }
     }
     fan_out(plan, 0, out, length);
+}
+
+void allreduce_linear(onward_coll_plan *plan)
+{
+    sum_on_rank_0(plan, onward_position_of(input_of(plan)),
+                  onward_position_of(&plan->collective->out), plan->collective->out.length);
 }
 
 /* The first phase of the algorithms for long data. Each leaves this rank's block of the result at
@@ -237,15 +241,26 @@ static struct partition partition_as_asked(onward_coll_plan *plan)
 }
 
 /* An allreduce, of which each rank keeps its block. */
-void reduce_scatter_recursive_doubling(onward_coll_plan *plan)
+static void reduce_scatter_by_allreduce(onward_coll_plan *plan, bool linear)
 {
     struct onward_position out = onward_position_of(&plan->collective->out);
     struct partition partition = partition_as_asked(plan);
     struct span mine = ring_span(plan, &partition, 0);
     struct onward_position all = plan->size == 1 ? out : onward_coll_scratch(plan, partition.total);
-    double_sums(plan, onward_position_of(input_of(plan)), all, partition.total);
+    (linear ? sum_on_rank_0 : double_sums)(plan, onward_position_of(input_of(plan)), all,
+                                           partition.total);
     onward_coll_wait(plan);
     onward_coll_copy(plan, onward_after(all, mine.start), out, mine.length);
+}
+
+void reduce_scatter_linear(onward_coll_plan *plan)
+{
+    reduce_scatter_by_allreduce(plan, true);
+}
+
+void reduce_scatter_recursive_doubling(onward_coll_plan *plan)
+{
+    reduce_scatter_by_allreduce(plan, false);
 }
 
 static void reduce_scatter_by_blocks(onward_coll_plan *plan, bool halving)

@@ -5,12 +5,13 @@
 #include <stdlib.h>
 
 enum {
-    FEW_RANKS = 8,       /* up to here, a root is quickest talking to each rank itself */
-    SMALL_BLOCK = 1024,  /* up to here, fewer messages are worth forwarding blocks for */
-    TINY_BLOCK = 256,    /* the same when every block would be forwarded several times */
-    LARGE_SHARE = 16384, /* from this many bytes a rank, a broadcast is bound by bandwidth */
-    LARGE_SUM = 16384,   /* from here, a reduction's less data is worth twice the rounds */
-    LARGE_BLOCK = 4096,  /* from this much a rank, less data is worth a round for each rank */
+    FEW_RANKS = 8,         /* up to here, a root is quickest talking to each rank itself */
+    SMALL_BLOCK = 1024,    /* up to here, fewer messages are worth forwarding blocks for */
+    TINY_BLOCK = 256,      /* the same when every block would be forwarded several times */
+    LARGE_SHARE = 16384,   /* from this many bytes a rank, a broadcast is bound by bandwidth */
+    LARGE_SUM = 16384,     /* from here, a reduction's less data is worth twice the rounds */
+    LARGE_BLOCK = 4096,    /* from this much a rank, less data is worth a round for each rank */
+    CACHED_SUMS = 1 << 20, /* up to here, the data of all ranks stays in one core's cache */
 };
 
 /* What the user asked for: 0 for auto, or else the position in the parameter's choices. */
@@ -37,7 +38,7 @@ static const struct onward_param params[] = {
     ALGORITHM(reduce, "binomial,rabenseifner", "How a reduce is done"),
     ALGORITHM(allreduce, "linear,rabenseifner,recursive_doubling,ring",
               "How an allreduce is done; ring is for operations that commute"),
-    ALGORITHM(reduce_scatter, "pairwise,recursive_doubling,recursive_halving",
+    ALGORITHM(reduce_scatter, "linear,pairwise,recursive_doubling,recursive_halving",
               "How a reduce-scatter is done; recursive_halving is for operations that commute"),
     ALGORITHM(scan, "pipeline,recursive_doubling", "How a scan is done"),
     ALGORITHM(exscan, "pipeline,recursive_doubling", "How an exclusive scan is done"),
@@ -55,6 +56,12 @@ static bool prefers_linear(const onward_coll_plan *plan)
     return plan->oversubscribed && plan->size > 2;
 }
 
+/* Among a few such ranks, what counts is the work of all together, and not the longest path. */
+static bool prefers_least_work(const onward_coll_plan *plan)
+{
+    return prefers_linear(plan) && plan->size <= 2 * FEW_RANKS;
+}
+
 static bool commutes(const onward_coll_plan *plan)
 {
     return plan->collective->reduction->commutative;
@@ -65,6 +72,14 @@ static bool is_long_sum(const onward_coll_plan *plan)
 {
     size_t length = input_of(plan)->length;
     return length >= LARGE_SUM && (commutes(plan) || length >= LARGE_BLOCK * (size_t)plan->size);
+}
+
+/* Whether rank 0 should do all the sums, for which it holds the data of every rank. */
+static bool prefers_linear_sum(const onward_coll_plan *plan)
+{
+    size_t length = input_of(plan)->length;
+    return (prefers_linear(plan) && length < LARGE_SUM) ||
+           (prefers_least_work(plan) && length <= CACHED_SUMS / (size_t)plan->size);
 }
 
 static algorithm *choose_barrier(const onward_coll_plan *plan)
@@ -79,7 +94,8 @@ static algorithm *choose_bcast(const onward_coll_plan *plan)
     if (asked.bcast)
         return ASKED(asked.bcast, bcast_binomial, bcast_linear, bcast_scatter_allgather);
     /* With four ranks, a tree's root sends no more than it would in blocks. */
-    if (plan->size > 4 && plan->collective->out.length >= LARGE_SHARE * (size_t)MIN(plan->size, 64))
+    if (plan->size > 4 && !prefers_least_work(plan) &&
+        plan->collective->out.length >= LARGE_SHARE * (size_t)MIN(plan->size, 64))
         return bcast_scatter_allgather;
     return plan->size > 3 ? bcast_binomial : bcast_linear;
 }
@@ -140,7 +156,8 @@ static algorithm *choose_reduce(const onward_coll_plan *plan)
     if (asked.reduce)
         return ASKED(asked.reduce, reduce_binomial, reduce_rabenseifner);
     /* By blocks a root takes in twice the data, as it does from a tree of four ranks. */
-    return plan->size > 4 && is_long_sum(plan) ? reduce_rabenseifner : reduce_binomial;
+    return plan->size > 4 && !prefers_least_work(plan) && is_long_sum(plan) ? reduce_rabenseifner
+                                                                            : reduce_binomial;
 }
 
 static algorithm *choose_allreduce(const onward_coll_plan *plan)
@@ -149,20 +166,22 @@ static algorithm *choose_allreduce(const onward_coll_plan *plan)
                               allreduce_recursive_doubling, commutes(plan) ? allreduce_ring : NULL);
     if (wanted)
         return wanted;
-    if (is_long_sum(plan))
-        return allreduce_rabenseifner;
-    return prefers_linear(plan) && plan->collective->out.length < LARGE_SUM
-               ? allreduce_linear
-               : allreduce_recursive_doubling;
+    if (prefers_linear_sum(plan))
+        return allreduce_linear;
+    return is_long_sum(plan) ? allreduce_rabenseifner : allreduce_recursive_doubling;
 }
 
 static algorithm *choose_reduce_scatter(const onward_coll_plan *plan)
 {
     algorithm *halving = commutes(plan) ? reduce_scatter_recursive_halving : NULL;
-    algorithm *wanted = ASKED(asked.reduce_scatter, reduce_scatter_pairwise,
+    algorithm *wanted = ASKED(asked.reduce_scatter, reduce_scatter_linear, reduce_scatter_pairwise,
                               reduce_scatter_recursive_doubling, halving);
-    if (wanted || halving)
-        return wanted ? wanted : halving;
+    if (wanted)
+        return wanted;
+    if (prefers_linear(plan) && input_of(plan)->length < LARGE_SUM)
+        return reduce_scatter_linear;
+    if (halving)
+        return halving;
     return is_long_sum(plan) ? reduce_scatter_pairwise : reduce_scatter_recursive_doubling;
 }
 
@@ -172,7 +191,8 @@ static algorithm *choose_scan(const onward_coll_plan *plan)
     if (choice)
         return ASKED(choice, scan_pipeline, scan_recursive_doubling);
     /* A pipeline needs enough segments to fill it. */
-    return input_of(plan)->length >= SCAN_SEGMENT / 2 * (size_t)plan->size
+    return prefers_least_work(plan) ||
+                   input_of(plan)->length >= SCAN_SEGMENT / 2 * (size_t)plan->size
                ? scan_pipeline
                : scan_recursive_doubling;
 }

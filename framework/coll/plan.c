@@ -133,6 +133,13 @@ OW_INLINE struct ow_action *add(struct ow_plan *plan, enum onward_coll_verb verb
     return action;
 }
 
+/* By members: a wide copy of what the caller has just stored narrowly would stall. */
+OW_INLINE void set(struct onward_position *field, struct onward_position position)
+{
+    field->buffer = position.buffer;
+    field->at = position.at;
+}
+
 static OW_NOINLINE void give_up_message(const struct ow_plan *plan, enum onward_coll_verb verb,
                                         int peer)
 {
@@ -146,7 +153,7 @@ OW_INLINE struct ow_action *add_message(onward_coll_plan *plan, enum onward_coll
         return NULL;
     struct ow_action *action = add(ow_plan_of(plan), verb, peer, length);
     if (OW_LIKELY(action))
-        action->data = data;
+        set(&action->data, data);
     else
         give_up_message(ow_plan_of(plan), verb, peer);
     return action;
@@ -169,9 +176,9 @@ OW_INLINE void add_local(onward_coll_plan *plan, enum onward_coll_verb verb,
     struct ow_action *action = length > 0 ? add(ow_plan_of(plan), verb, 0, length) : NULL;
     if (!action)
         return;
-    action->data = data;
-    action->operand = operand;
-    action->to = to;
+    set(&action->data, data);
+    set(&action->operand, operand);
+    set(&action->to, to);
 }
 
 void onward_coll_copy(onward_coll_plan *plan, struct onward_position from,
@@ -207,8 +214,8 @@ void onward_coll_merge(onward_coll_plan *plan, int peer, struct onward_position 
         add_message(plan, absorbs ? ONWARD_COLL_ABSORB : ONWARD_COLL_RECEIVE, peer, spare, length);
     if (!action)
         return;
-    action->operand = mine;
-    action->to = to;
+    set(&action->operand, mine);
+    set(&action->to, to);
     action->merges = !absorbs;
     ow_plan_of(plan)->merges += !absorbs;
     ow_plan_of(plan)->has_float_mode |= absorbs;
@@ -223,10 +230,11 @@ void onward_coll_wait(onward_coll_plan *plan)
         self->merges -= self->actions[--first].merges;
     for (size_t i = first; i < end; i++) {
         const struct ow_action *merge = &self->actions[i];
-        bool mine_first = plan->rank < merge->peer;
+        const struct onward_position *left =
+            plan->rank < merge->peer ? &merge->operand : &merge->data;
+        const struct onward_position *right = left == &merge->data ? &merge->operand : &merge->data;
         if (merge->merges)
-            add_local(plan, ONWARD_COLL_COMBINE, mine_first ? merge->operand : merge->data,
-                      mine_first ? merge->data : merge->operand, merge->to, merge->length);
+            add_local(plan, ONWARD_COLL_COMBINE, *left, *right, merge->to, merge->length);
     }
 }
 

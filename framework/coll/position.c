@@ -58,15 +58,10 @@ static const void *in_memory(struct onward_position position, size_t length, voi
     return spare;
 }
 
-void ow_position_combine(const struct onward_reduction *reduction, struct onward_position left,
-                         struct onward_position right, struct onward_position to, size_t length,
-                         char *workspace)
+void ow_combine_streams(const struct onward_reduction *reduction, struct onward_position left,
+                        struct onward_position right, struct onward_position to, size_t length,
+                        char *workspace)
 {
-    if (!left.buffer && !right.buffer && !to.buffer) {
-        reduction->combine((const void *)left.at, (const void *)right.at, (void *)to.at,
-                           length / reduction->element, reduction->state);
-        return;
-    }
     size_t batch = batch_size(reduction);
     for (size_t done = 0; done < length; done += batch) {
         size_t part = OW_MIN(length - done, batch);

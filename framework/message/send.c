@@ -146,6 +146,11 @@ int onward_send(onward_group *group, const void *data, size_t length, int rank, 
 
 int onward_reserve_tag(onward_group *group)
 {
-    unsigned count = atomic_fetch_add_explicit(&group->reserved_tags, 1, memory_order_relaxed);
+    /* An atomic addition would wait for the stores of the last send to reach the other core. */
+    unsigned count = atomic_load_explicit(&group->reserved_tags, memory_order_relaxed);
+    if (ow_is_unshared(group->context))
+        atomic_store_explicit(&group->reserved_tags, count + 1, memory_order_relaxed);
+    else
+        count = atomic_fetch_add_explicit(&group->reserved_tags, 1, memory_order_relaxed);
     return INT_MIN + (int)(count % (1U << 30));
 }

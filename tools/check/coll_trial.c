@@ -110,7 +110,7 @@ static size_t words_between(const struct trial *trial, int a, int b)
 static int draw(uint64_t *seed, int choices)
 {
     *seed = *seed * UINT64_C(6364136223846793005) + 1;
-    return (int)(*seed >> 33) % choices;
+    return (int)((*seed >> 32) * (uint64_t)choices >> 32);
 }
 
 static size_t room_of(const struct onward_buffer *buffer)
@@ -439,9 +439,9 @@ const char *try_collective(onward_group *group, const struct trial_spec *spec)
     trial.uneven =
         tries[spec->kind].listed || (spec->kind == ONWARD_REDUCE_SCATTER && draw(&seed, 2));
     /* From here on, ranks differ. */
-    seed += (uint64_t)trial.rank * 7919;
     if (trial.form == MIXED)
-        trial.form = draw(&seed, 2) ? BLOCKING : NON_BLOCKING;
+        trial.form = (draw(&seed, 2) + trial.rank) % 2 ? BLOCKING : NON_BLOCKING;
+    seed += (uint64_t)trial.rank * 7919;
     trial.layouts = spec->layouts ? seed | 1 : 0;
 
     struct onward_reduction composing = {compose_all, trial.width * sizeof(uint64_t),

@@ -9,7 +9,7 @@ enum { TRIAL_RANKS = 19 }; /* at most */
 enum form {
     BLOCKING,
     NON_BLOCKING,
-    MIXED, /* each rank picks one of those two */
+    MIXED, /* every other rank blocks */
     PERSISTENT,
 };
 

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { RANKS = 100000, LOG = 17, PASSES = 3 };
+enum { RANKS = 100000, LOG = 17, PASSES = 4 };
 
 /* With what rank 0, the root, then sends and receives. In one pass of onward-check, the same
  * collective has only one of them. */
@@ -35,6 +35,8 @@ static const struct algorithm {
     {"allreduce", "recursive_doubling", ONWARD_ALLREDUCE, 0, LOG, LOG},
     {"allreduce", "rabenseifner", ONWARD_ALLREDUCE, 1, 2 * LOG, 2 * LOG},
     {"allreduce", "ring", ONWARD_ALLREDUCE, 2, 2 * RANKS - 2, 2 * RANKS - 2},
+    {"allreduce", "linear", ONWARD_ALLREDUCE, 3, RANKS - 1, RANKS - 1},
+    {"reduce_scatter", "linear", ONWARD_REDUCE_SCATTER, 3, RANKS - 1, RANKS - 1},
     {"reduce_scatter", "recursive_halving", ONWARD_REDUCE_SCATTER, 0, LOG, LOG},
     {"reduce_scatter", "recursive_doubling", ONWARD_REDUCE_SCATTER, 1, LOG, LOG},
     {"reduce_scatter", "pairwise", ONWARD_REDUCE_SCATTER, 2, RANKS - 1, RANKS - 1},
@@ -56,6 +58,7 @@ static void expect_messages(onward_group *world, const struct algorithm *algorit
 {
     enum { BLOCK = 64, ALL = BLOCK * RANKS };
     static char in[ALL], out[ALL];
+    static size_t one_word[RANKS] = {sizeof(int64_t)};
     struct onward_collective_shape shape;
     enum onward_collective_kind kind = algorithm->kind;
     assert_ok(onward_collective_shape(world, kind, 0, &shape));
@@ -64,6 +67,13 @@ static void expect_messages(onward_group *world, const struct algorithm *algorit
         kind, .in = {in, blocks && shape.in.blocks == ONWARD_BLOCKS_ONE ? BLOCK : ALL},
         .out = {out, blocks && shape.out.blocks == ONWARD_BLOCKS_ONE ? BLOCK : ALL},
         .reduction = kind >= ONWARD_REDUCE ? onward_reduction_of(ONWARD_INT64, ONWARD_SUM) : NULL};
+
+    /* Rank 0 would need room for every rank's data. */
+    if (algorithm->pass == 3) {
+        collective.in.length = sizeof(int64_t);
+        collective.out.length = sizeof(int64_t);
+        collective.lengths = kind == ONWARD_REDUCE_SCATTER ? one_word : NULL;
+    }
 
     onward_coll_plan *plan;
     onward_request *request;

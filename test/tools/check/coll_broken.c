@@ -144,6 +144,10 @@ static void plan_allreduce(struct state *state, onward_coll_plan *plan)
     else
         onward_coll_copy(plan, in, sum, out->length);
     onward_coll_add_step(plan, &pause, state);
+    if (fault == SILENT) {
+        onward_coll_wait(plan);
+        onward_coll_add_step(plan, &silent, state);
+    }
     nest(plan, state->pair, part);
     part.kind = ONWARD_ALLREDUCE;
     if (state->leaders)
@@ -153,8 +157,6 @@ static void plan_allreduce(struct state *state, onward_coll_plan *plan)
     onward_coll_copy(plan, sum,
                      fault == FLAT ? onward_position_at(out->data) : onward_position_of(out),
                      out->length);
-    if (fault == SILENT)
-        onward_coll_add_step(plan, &silent, state);
 }
 
 static bool write_plan(void *argument, onward_coll_plan *plan)
