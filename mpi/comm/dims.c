@@ -1,5 +1,6 @@
 /* MPI_Dims_create: of all the ways to factor a number, the one whose largest and smallest factors
- * are closest; and of those, the one whose smallest factor is largest. */
+ * are closest; and of those, the one whose smallest factor is largest, then its next smallest,
+ * and so on. */
 #include "mpi/core/error.h"
 
 #include <limits.h>
@@ -35,6 +36,17 @@ static void find_divisors(struct search *search, int number)
     search->divisor_count = count;
 }
 
+/* For a trial whose factors are no further apart than the best one's. */
+static bool is_better(const struct search *search)
+{
+    int i = search->wanted - 1;
+    if (search->trial[0] - search->trial[i] < search->spread)
+        return true;
+    while (i > 0 && search->trial[i] == search->best[i])
+        i--;
+    return search->trial[i] > search->best[i];
+}
+
 /* Tries each way to factor `rest` into the places from `place` on, with no factor above `limit`. */
 static void try_factors(struct search *search, int place, int rest, int limit)
 {
@@ -44,13 +56,13 @@ static void try_factors(struct search *search, int place, int rest, int limit)
         if (rest % factor != 0 || power(factor, later + 1) < rest)
             continue;
         search->trial[place] = factor;
-        /* What every factor must be to do better. The first factor only grows from try to try. */
-        int least = search->trial[0] - search->spread + (search->trial[0] == search->best[0]);
+        /* What every factor must be to do as well. The first factor only grows from try to try. */
+        int least = search->trial[0] - search->spread;
         if (least > 0 && (factor < least || power(least, later) > rest / factor))
             return;
         if (later > 0) {
             try_factors(search, place + 1, rest / factor, factor);
-        } else {
+        } else if (is_better(search)) {
             search->spread = search->trial[0] - factor;
             memcpy(search->best, search->trial, sizeof search->best);
         }

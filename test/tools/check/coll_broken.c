@@ -106,14 +106,12 @@ static int combine_in_step(void *argument, onward_request **request)
     return ONWARD_OK;
 }
 
-/* Waits for a message that nothing sends if its sender gives up. */
+/* Rank 2 sends rank 0 a message, and nothing if it gives up. */
 static int tell_rank_0(void *argument, onward_request **request)
 {
     onward_group *group = ((struct state *)argument)->group;
-    int rank = onward_group_rank(group);
-    return rank == 0   ? onward_irecv(group, NULL, 0, 2, 7, request)
-           : rank == 2 ? onward_isend(group, NULL, 0, 0, 7, request)
-                       : ONWARD_OK;
+    return onward_group_rank(group) == 0 ? onward_irecv(group, NULL, 0, 2, 7, request)
+                                         : onward_isend(group, NULL, 0, 0, 7, request);
 }
 
 static void nest(onward_coll_plan *plan, onward_group *group, struct onward_collective collective)
@@ -144,14 +142,14 @@ static void plan_allreduce(struct state *state, onward_coll_plan *plan)
     else
         onward_coll_copy(plan, in, sum, out->length);
     onward_coll_add_step(plan, &pause, state);
-    if (fault == SILENT) {
-        onward_coll_wait(plan);
-        onward_coll_add_step(plan, &silent, state);
-    }
     nest(plan, state->pair, part);
     part.kind = ONWARD_ALLREDUCE;
+    if (fault == SILENT && plan->rank == 0)
+        onward_coll_add_step(plan, &silent, state);
     if (state->leaders)
         nest(plan, state->leaders, part);
+    if (fault == SILENT && plan->rank == 2)
+        onward_coll_add_step(plan, &silent, state);
     nest(plan, state->pair,
          (struct onward_collective){ONWARD_BROADCAST, .out = onward_buffer_at(sum, out->length)});
     onward_coll_copy(plan, sum,
