@@ -9,13 +9,15 @@
 #pragma GCC optimize("tree-vectorize", "vect-cost-model=dynamic")
 #endif
 
-/* The loader picks a version for the processor, earlier than ThreadSanitizer can bear. Neither
- * version fuses a multiply with an add, so both give the same bits. */
+/* The loader picks a version for the processor, earlier than ThreadSanitizer can bear. No
+ * version may fuse a multiply with an add, so that all give the same bits; AVX-512 could, so it is
+ * not for complex products. */
 #if defined __x86_64__ && defined __GLIBC__ && !defined __SANITIZE_THREAD__ && !defined __clang__
-#define VERSIONED __attribute__((target_clones("avx2", "default")))
+#define VERSIONS(...) __attribute__((target_clones(__VA_ARGS__, "default")))
 #else
-#define VERSIONED
+#define VERSIONS(...)
 #endif
+#define VERSIONED VERSIONS("avx512f", "avx2")
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
 #define KERNEL(name, type, expression) \
@@ -59,6 +61,8 @@ ARITHMETIC(long_double, long double)
 ORDER(float, float)
 ORDER(double, double)
 ORDER(long_double, long double)
+#undef VERSIONED
+#define VERSIONED VERSIONS("avx2")
 ARITHMETIC(float_complex, float _Complex)
 ARITHMETIC(double_complex, double _Complex)
 ARITHMETIC(long_double_complex, long double _Complex)
