@@ -5,8 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* Long enough to repay a system call, and short enough to stay in the cache and let others in. */
-enum { PIECE_MAX = 128 << 10, STAGING_ON_STACK = 4 * ONWARD_ELEMENT_MAX };
+enum { STAGING_ON_STACK = 4 * ONWARD_ELEMENT_MAX };
 
 void ow_cut_piece(const struct onward_access *access, size_t position, size_t most,
                   struct onward_extent *extents, size_t capacity, struct ow_piece *piece)
@@ -140,16 +139,14 @@ OW_INLINE int apply(onward_window *window, struct ow_member *member, const struc
                     unsigned operation)
 {
     int status =
-        member->path == OW_BY_KERNEL && piece->length <= OW_HANDOFF_MAX && ow_suits_handoff(piece)
-            ? ow_hand_off(window, member, piece, operation)
-            : ONWARD_AGAIN;
+        member->path == OW_BY_KERNEL ? ow_hand_off(window, member, piece, operation) : ONWARD_AGAIN;
     return status == ONWARD_AGAIN ? ow_apply(member, piece) : status;
 }
 
 static OW_NOINLINE int apply_in_pieces(onward_window *window, struct ow_member *member,
                                        const struct onward_access *access, struct ow_piece piece)
 {
-    size_t length = ow_access_length(access), most = OW_MIN(length, PIECE_MAX);
+    size_t length = ow_access_length(access), most = OW_MIN(length, OW_PIECE_MAX);
     /* The old data may go where the operand is. */
     bool stages_out = access->out.length && (access->out.layout || access->in.length);
     size_t room_in = access->verb == ONWARD_COMPARE_SWAP ? 2 * most : access->in.layout ? most : 0;
@@ -163,7 +160,7 @@ static OW_NOINLINE int apply_in_pieces(onward_window *window, struct ow_member *
     for (size_t at = 0; at < length && status == ONWARD_OK; at += piece.length) {
         ow_cut_piece(access, at, most, extents, OW_EXTENTS_MAX, &piece);
         if (member->path == OW_BY_KERNEL && piece.length > OW_HANDOFF_MAX &&
-            ow_suits_handoff(&piece))
+            ow_suits_fragment(&piece))
             ow_cut_piece(access, at, OW_HANDOFF_MAX, extents, OW_EXTENTS_MAX, &piece);
         if (access->in.length)
             piece.in = ow_piece_in(access, at, piece.length, staging);
@@ -188,7 +185,7 @@ OW_INLINE int apply_access(onward_window *window, struct ow_member *member,
     struct ow_piece piece = {access->verb, reduction, &whole, 1, length};
     if (access->shape || access->in.layout || access->out.layout ||
         access->verb == ONWARD_COMPARE_SWAP || access->in.data == access->out.data ||
-        (length > PIECE_MAX && access->verb > ONWARD_GET))
+        (length > OW_PIECE_MAX && access->verb > ONWARD_GET))
         return apply_in_pieces(window, member, access, piece);
     piece.in = access->in.data;
     piece.out = access->out.length ? access->out.data : NULL;
@@ -302,7 +299,7 @@ int onward_accumulate_by(onward_window *window, const void *data, void *result, 
                                                     ? "the count is larger than memory"
                                                     : "the operation is not defined for that type");
     if (OW_UNLIKELY(!mapped_at(window, rank, offset, length) || !data || data == result ||
-                    length == 0 || length > PIECE_MAX))
+                    length == 0 || length > OW_PIECE_MAX))
         return start_combine(window, data, result, length, operation, rank, offset);
     note_stores(window);
     return ow_combine_mapped(&window->members[rank], reduction, offset, length, data, result);

@@ -1,6 +1,7 @@
 #include "rma/control.h"
 
 #include <errno.h>
+#include <string.h>
 
 /* Most holders are done within this time. Sleeping at once would cost both sides a system call. */
 #define GUARD_SPIN (5 * ONWARD_MICROSECOND)
@@ -18,8 +19,10 @@ static void init_guard(ow_guard *guard)
     pthread_mutexattr_destroy(&kind);
 }
 
-void ow_control_init(struct ow_control *control)
+void ow_control_init(struct ow_control *control, int ranks)
 {
+    memset(control, 0, offsetof(struct ow_control, answer.data));
+    memset(control->slots, 0, (size_t)ranks * sizeof *control->slots);
     for (int i = 0; i < OW_STRIPES; i++)
         init_guard(&control->stripes[i].guard);
     init_guard(&control->regions.guard);

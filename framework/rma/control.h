@@ -39,6 +39,10 @@ struct ow_control {
         uint64_t address, count;
     } regions;
 
+    /* The fence, where all ranks share their controls. Only the owner writes these. */
+    alignas(OW_CACHE_LINE) _Atomic uint64_t rounds; /* that it has begun */
+    alignas(OW_CACHE_LINE) atomic_bool wants_ring;  /* it may sleep until another's count grows */
+
     /* The part's lock. The counts follow from the slots. */
     struct {
         alignas(OW_CACHE_LINE) ow_guard guard;
@@ -64,8 +68,8 @@ static inline size_t ow_control_size(int ranks)
     return size + -size % OW_CACHE_LINE;
 }
 
-/* The owner sets up zeroed memory with this, before anyone uses it. */
-void ow_control_init(struct ow_control *control);
+/* The owner calls it before anyone uses the control. */
+void ow_control_init(struct ow_control *control, int ranks);
 
 bool ow_guard_contend(ow_guard *guard, int error);
 

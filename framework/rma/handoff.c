@@ -11,7 +11,7 @@
 #include <sched.h>
 
 /* Nanoseconds that the origin waits: about as long as it would take to do the piece itself. */
-enum { PATIENCE = 3000, PATIENCE_PER_RUN = 400 };
+enum { PATIENCE = 3000, PATIENCE_PER_RUN = 400, PATIENCE_PER_KIB = 100 };
 enum { BACKOFF_MAX = 4096, PASSES_PER_CLOCK = 8 };
 
 /* Handing over this many bytes takes about as long as a kernel copy's call, and as each run in it.
@@ -26,10 +26,21 @@ static size_t runs_of(const struct ow_piece *piece)
     return runs;
 }
 
-bool ow_suits_handoff(const struct ow_piece *piece)
+bool ow_suits_fragment(const struct ow_piece *piece)
 {
     size_t worth = BYTES_PER_CALL + (runs_of(piece) - 1) * BYTES_PER_RUN;
     return piece->length <= (piece->verb > ONWARD_REPLACE ? 2 * worth : worth);
+}
+
+/* The target can do this with one kernel copy, where the origin needs two. */
+static bool suits_pull(const struct ow_piece *piece)
+{
+    return piece->verb == ONWARD_COMBINE && !piece->out && ow_is_one_run(piece);
+}
+
+static bool fits_fragment(const struct ow_piece *piece)
+{
+    return piece->length <= OW_HANDOFF_MAX && ow_suits_fragment(piece);
 }
 
 struct offer {
@@ -64,6 +75,11 @@ static bool send_offer(onward_window *window, struct ow_member *target,
     struct ow_channel *channel = ow_channel_to(window, target);
     size_t length = piece->count * sizeof *piece->extents +
                     piece->length * (piece->verb == ONWARD_COMPARE_SWAP ? 2 : 1);
+    if (channel && !fits_fragment(piece)) {
+        struct ow_range data = {(uintptr_t)piece->in, piece->length};
+        struct ow_rma_header pull = {OW_PULL, 0, operation, .word = piece->extents->offset};
+        return ow_channel_send(channel, pull, &data, sizeof data, false);
+    }
     if (!channel || length > ow_channel_payload(channel))
         return false;
     struct ow_rma_header header = {piece->verb, OW_HANDED | (piece->out ? OW_FETCHES : 0),
@@ -77,7 +93,8 @@ static int await_answer(onward_window *window, struct offer *offer, const struct
     struct ow_member *target = offer->target;
     uint16_t open = target->handoff.claim;
     target->handoff.claim += 2;
-    int64_t end = onward_now() + PATIENCE + PATIENCE_PER_RUN * (int64_t)(runs_of(piece) - 1);
+    int64_t end = onward_now() + PATIENCE + PATIENCE_PER_RUN * (int64_t)(runs_of(piece) - 1) +
+                  PATIENCE_PER_KIB * (int64_t)(piece->length >> 10);
     for (unsigned passes = 1; !is_over(offer); passes++) {
         ow_pass_in_passing(window->context); /* the target may be making offers too */
         if (passes % PASSES_PER_CLOCK != 0 || onward_now() < end)
@@ -106,7 +123,7 @@ int ow_hand_off(onward_window *window, struct ow_member *member, const struct ow
 {
     onward_context *context = window->context;
     int status = ONWARD_AGAIN;
-    if (window->rma->oversubscribed)
+    if (window->rma->oversubscribed || !(fits_fragment(piece) || suits_pull(piece)))
         return status;
     ow_enter(context);
     if (!ow_in_callback(context)) {

@@ -282,7 +282,7 @@ static void submit(struct ow_channel *channel, struct transfer *transfer, bool a
     if (asks && !transfer->tries_direct)
         channel->last_asked = transfer->number;
     ow_channel_resume(channel);
-    if (ow_takes_fragments(channel->member) || channel->unfinished > 0 ||
+    if (ow_takes_fragments(channel->member) || channel->unfinished > 0 || channel->batched > 0 ||
         channel->peer->sent < channel->peer->queued)
         atomic_store_explicit(&channel->window->needs_flush, true, memory_order_relaxed);
 }

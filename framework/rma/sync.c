@@ -216,33 +216,89 @@ int onward_notice_wait(onward_window *window, int rank, unsigned tag, int64_t ti
 
 /* The fence: a flush, and then a dissemination barrier. */
 
+enum { FENCE_PASSES = 256 }; /* before it asks to be rung */
+
+static int meet_by_notices(onward_window *window, struct ow_member *to, struct ow_member *from)
+{
+    struct listener listener = {window, &from->notices[OW_FENCE_TAG]};
+    int status = ow_signal(window, to, OW_NOTICE, OW_FENCE_TAG);
+    if (status != ONWARD_OK)
+        return status;
+    ow_window_wait(window, has_heard, &listener);
+    if (*listener.count == 0)
+        return ow_member_lost(window, &window->members[window->last_lost]);
+    take_notice(window, ow_rank_of(window, from), OW_FENCE_TAG);
+    return ONWARD_OK;
+}
+
+struct round {
+    const onward_window *window;
+    const struct ow_control *from;
+    uint64_t number;
+};
+
+static bool has_begun(const struct round *round)
+{
+    return round->from->rounds >= round->number;
+}
+
+static bool is_over(void *argument)
+{
+    const struct round *round = argument;
+    return has_begun(round) || round->window->lost_count > 0;
+}
+
+/* Each rank stores to its count and then loads `wants_ring`, or the other way round. All of these
+ * are sequentially consistent, so a waiter either sees the count or is rung. */
+static int meet_in_memory(onward_window *window, struct ow_member *to, const struct ow_member *from)
+{
+    struct ow_control *own = window->self->control;
+    struct round round = {window, from->control, ++window->rounds};
+    own->rounds = round.number;
+    if (to->control->wants_ring)
+        ow_tell(window, to, OW_RING);
+    for (int passes = 0; !window->rma->oversubscribed && passes < FENCE_PASSES; passes++) {
+        if (has_begun(&round))
+            return ONWARD_OK;
+        ow_pass_in_passing(window->context);
+    }
+    own->wants_ring = true;
+    ow_window_wait(window, is_over, &round);
+    own->wants_ring = false;
+    return has_begun(&round) ? ONWARD_OK
+                             : ow_member_lost(window, &window->members[window->last_lost]);
+}
+
 static int barrier(onward_window *window)
 {
-    for (int distance = 1; distance < window->size; distance *= 2) {
-        int from = (window->rank + window->size - distance) % window->size;
-        struct listener listener = {window, &window->members[from].notices[OW_FENCE_TAG]};
-        int status = ow_signal(window, &window->members[(window->rank + distance) % window->size],
-                               OW_NOTICE, OW_FENCE_TAG);
-        if (status != ONWARD_OK)
-            return status;
-        ow_window_wait(window, has_heard, &listener);
-        if (*listener.count == 0)
-            return ow_member_lost(window, &window->members[window->last_lost]);
-        take_notice(window, from, OW_FENCE_TAG);
+    int status = ONWARD_OK, rank = window->rank, size = window->size;
+    for (int distance = 1; distance < size && status == ONWARD_OK; distance *= 2) {
+        struct ow_member *to =
+            &window->members[rank + distance - (rank + distance < size ? 0 : size)];
+        struct ow_member *from = &window->members[rank - distance + (rank < distance ? size : 0)];
+        status = window->fences_in_memory ? meet_in_memory(window, to, from)
+                                          : meet_by_notices(window, to, from);
     }
-    return ONWARD_OK;
+    return status;
+}
+
+static int flush_all(onward_window *window, enum ow_flush how)
+{
+    return atomic_load_explicit(&window->needs_flush, memory_order_relaxed)
+               ? ow_flush(window, ONWARD_ALL_RANKS, how)
+               : ONWARD_OK;
 }
 
 int onward_window_fence(onward_window *window)
 {
     /* Between two ranks, the barrier's notice follows the accesses, so they need no answer. */
-    enum ow_flush how = window->size == 2 && !window->dynamic ? OW_FLUSH_FETCHES : OW_FLUSH_REMOTE;
+    bool follows = window->size == 2 && !window->dynamic && !window->fences_in_memory;
     ow_enter(window->context);
     int status = ow_in_callback(window->context) ? ow_refuse_wait() : ONWARD_OK;
     if (status == ONWARD_OK) {
-        status = ow_flush(window, ONWARD_ALL_RANKS, how);
+        status = flush_all(window, follows ? OW_FLUSH_FETCHES : OW_FLUSH_REMOTE);
         status = ow_first_error(status, barrier(window));
-        status = ow_first_error(status, ow_flush(window, ONWARD_ALL_RANKS, OW_FLUSH_LOCAL));
+        status = ow_first_error(status, flush_all(window, OW_FLUSH_LOCAL));
     }
     ow_leave(window->context);
     return status;

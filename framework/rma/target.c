@@ -130,6 +130,39 @@ static bool serve_handoff(onward_window *window, struct ow_member *origin, struc
     return true;
 }
 
+static int pull(onward_window *window, const struct ow_member *origin, struct ow_piece *piece,
+                uint64_t from)
+{
+    char *data = malloc(piece->length);
+    int status =
+        data ? onward_kernel_read(origin->job_rank, data, from, piece->length) : ONWARD_ERR_MEMORY;
+    piece->in = data;
+    if (status == ONWARD_OK)
+        status = ow_apply(window->self, piece);
+    free(data);
+    return status;
+}
+
+static bool serve_pull(onward_window *window, struct ow_member *origin, struct ow_rma_header header,
+                       const char *payload, size_t length)
+{
+    struct ow_range from;
+    if (length != sizeof from)
+        return false;
+    memcpy(&from, payload, sizeof from);
+    struct onward_extent extent = {header.word, from.length, 1};
+    struct ow_piece piece = {ONWARD_COMBINE, window->find_operation(header.operation), &extent, 1,
+                             from.length};
+    if (!origin->control || !piece.reduction || from.length == 0 || from.length > OW_PIECE_MAX ||
+        from.length % piece.reduction->element != 0)
+        return false;
+    if (ow_claim_handoff(window, origin))
+        ow_answer_handoff(origin, lies_inside(window, &piece)
+                                      ? pull(window, origin, &piece, from.offset)
+                                      : ONWARD_ERR_RANGE);
+    return true;
+}
+
 static bool serve_access(struct ow_channel *channel, struct ow_rma_header header,
                          const char *payload, size_t length)
 {
@@ -171,6 +204,8 @@ bool ow_serve(struct ow_channel *channel, struct ow_rma_header header, const cha
     struct ow_member *member = channel->member;
     if (header.verb <= OW_CHECK)
         return serve_access(channel, header, payload, length);
+    if (header.verb == OW_PULL)
+        return serve_pull(window, member, header, payload, length);
     if (header.verb == OW_REPLY)
         return ow_take_reply(channel, header, payload, length);
     if (length > 0)

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { PLACES_MAX = 1 << OW_WINDOW_PLACE_BITS };
+enum { PLACES_MAX = 1 << OW_WINDOW_PLACE_BITS, SPARE_MAX = 4 << 20 };
 
 int ow_refuse_member(const onward_window *window, int rank)
 {
@@ -147,6 +147,7 @@ static void destroy_windows(void *state)
     for (uint32_t place = 0; place < rma->place_count; place++)
         if (rma->places[place].window)
             ow_window_destroy(rma->places[place].window);
+    onward_segment_unmap(&rma->spare.segment);
     ow_pool_destroy(&rma->transfers);
     free(rma->places);
     free(rma->staging);
@@ -247,7 +248,7 @@ void ow_window_destroy(onward_window *window)
     if (window->served)
         ow_work_end(window->context);
     window->rma->places[window->id % PLACES_MAX].window = NULL;
-    onward_segment_unmap(&window->segment);
+    onward_segment_unmap(&window->host.segment);
     if (window->private_memory)
         munmap(window->private_memory, window->private_length);
     free(window->by_job_rank);
@@ -261,6 +262,13 @@ int onward_window_free(onward_window *window)
     if (status == ONWARD_ERR_IN_CALLBACK)
         return status;
     ow_enter(context);
+    /* Mapping and unmapping are most of what a small window costs. */
+    if (status == ONWARD_OK && window->host.segment.base &&
+        window->host.segment.name.length <= SPARE_MAX) {
+        struct ow_host_memory older = window->rma->spare;
+        window->rma->spare = window->host;
+        window->host = older;
+    }
     ow_window_destroy(window);
     ow_leave(context);
     return status;

@@ -25,10 +25,6 @@ enum { OW_FENCE_TAG = ONWARD_NOTICE_TAGS, OW_TAGS };
 /* What this rank has of a member's lock. */
 enum ow_hold { OW_UNLOCKED, OW_LOCKED, OW_LOCK_DEFERRED /* to the first access */ };
 
-struct ow_range {
-    uint64_t offset, length;
-};
-
 struct ow_regions {
     struct ow_range *list;
     size_t count, capacity;
@@ -95,6 +91,12 @@ struct ow_channel {
     bool owes_refusal;
 };
 
+/* The controls of a window's ranks on one host, and their allocated parts. */
+struct ow_host_memory {
+    struct onward_segment segment;
+    int sharers;
+};
+
 struct onward_window {
     onward_context *context;
     struct ow_rma *rma;
@@ -104,7 +106,9 @@ struct onward_window {
     atomic_uint idle_syncs;  /* see ow_poll_now_and_then() */
     atomic_bool unfenced;    /* an access may have stored to memory since the last flush */
     bool dynamic;
-    bool served; /* some member reaches this rank by fragments, so a helper has work */
+    bool fences_in_memory; /* every rank shares its control with every other */
+    bool served;           /* some member reaches this rank by fragments, so a helper has work */
+    uint64_t rounds;       /* of its fences there */
     int lost_count, last_lost;
     uint32_t id;
     uint32_t notices[OW_TAGS]; /* from all members */
@@ -112,8 +116,8 @@ struct onward_window {
     const struct onward_reduction *(*find_operation)(unsigned operation);
     struct onward_list channels;
     struct ow_member **by_job_rank; /* sorted */
-    struct onward_segment segment;  /* the host's controls, and its allocated parts */
-    void *private_memory;           /* the same for this rank alone, without a segment */
+    struct ow_host_memory host;
+    void *private_memory; /* the same for this rank alone, without a segment */
     size_t private_length;
     const struct ow_transport *transport; /* that has exposed this rank's part, */
     void *region;                         /* as this */
@@ -127,6 +131,7 @@ struct ow_rma {
     int waiting;        /* threads that wait for some member */
     uint64_t fragments; /* received so far */
     struct ow_pool transfers;
+    struct ow_host_memory spare; /* of the last small window, for the next among the same ranks */
     struct ow_place {
         onward_window *window;
         uint32_t id; /* of this window, or else of the last */
@@ -194,9 +199,10 @@ bool ow_regions_hold(const struct ow_regions *regions, const struct onward_exten
 int ow_regions_refresh(struct ow_member *member);
 
 /* handoff.c. The first two are called unlocked; ONWARD_AGAIN if the piece is still to do. */
-bool ow_suits_handoff(const struct ow_piece *piece);
+bool ow_suits_fragment(const struct ow_piece *piece);
 int ow_hand_off(onward_window *window, struct ow_member *member, const struct ow_piece *piece,
                 unsigned operation);
+/* These are for the target. The first returns whether the offer is still open, and takes it. */
 bool ow_claim_handoff(onward_window *window, struct ow_member *origin);
 void ow_answer_handoff(const struct ow_member *origin, int status);
 

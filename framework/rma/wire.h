@@ -10,6 +10,7 @@
  * LOCK             its mode
  * GRANT, RING
  * REPLY            bytes answered          those bytes, or none if they were refused
+ * PULL             its offset              struct ow_range, in the origin's memory
  * BATCH                                    several of these: each a struct ow_batched and a payload
  *
  * A request with the flag ANSWER gets replies, in order: its old data if it fetches any, in any
@@ -29,9 +30,10 @@ enum ow_verb {
     OW_LOCK,
     OW_UNLOCK,
     OW_GRANT,
-    OW_RING, /* a lock in shared memory has changed hands */
+    OW_RING, /* a lock or a fence's count has changed in shared memory */
     OW_REPLY,
     OW_BATCH,
+    OW_PULL, /* a long combine that is handed off, and whose data the target reads itself */
 };
 
 enum ow_rma_flags {
@@ -45,8 +47,15 @@ enum ow_rma_flags {
 
 enum { OW_EXTENTS_MAX = 128 }; /* in one fragment, or other piece of an access */
 
+/* Long enough to repay a system call, and short enough to stay in the cache and let others in. */
+enum { OW_PIECE_MAX = 256 << 10 };
+
 /* A window's id is its place in the receiver's table, under a count of that place's uses. */
 enum { OW_WINDOW_PLACE_BITS = 18, OW_WINDOW_ID_BITS = 30, OW_OPERATIONS = 1 << 16 };
+
+struct ow_range {
+    uint64_t offset, length;
+};
 
 struct ow_batched {
     struct onward_header header;

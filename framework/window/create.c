@@ -15,6 +15,8 @@ struct description {
     uint32_t id;
     int32_t leader;
     uint8_t kind, padded;
+    int32_t spare_sharers;
+    struct onward_segment_name spare;
     struct onward_segment_name allocation; /* of onward_alloc(), if its part lies in one, */
     uint64_t offset;                       /* and where */
 };
@@ -32,6 +34,7 @@ struct maker {
     const struct onward_window_spec *spec;
     onward_window *window;
     bool allocates, padded;
+    struct ow_host_memory spare; /* taken from the context, so that no other thread offers it */
     struct description *descriptions;
     struct onward_segment_name *names;
     struct outcome *outcomes;
@@ -112,6 +115,10 @@ static int describe(struct maker *maker)
     own.id = window->id;
     own.leader = choose_leader(maker);
     own.kind = (uint8_t)spec->kind;
+    maker->spare = window->rma->spare;
+    window->rma->spare = (struct ow_host_memory){0};
+    own.spare = maker->spare.segment.name;
+    own.spare_sharers = maker->spare.sharers;
     own.padded = spec->padded || spec->kind != ONWARD_WINDOW_SHARED;
     if (spec->kind == ONWARD_WINDOW_EXPOSED && own.length > 0 &&
         onward_segment_find(spec->base, own.length, &own.allocation, &offset))
@@ -168,13 +175,24 @@ static size_t lay_out(const struct maker *maker, int leader, char *memory)
     return end;
 }
 
-static bool leads_others(const struct maker *maker)
+static int count_sharers(const struct maker *maker, int leader)
 {
-    const onward_window *window = maker->window;
-    for (int rank = window->rank + 1; rank < window->size; rank++)
-        if (maker->descriptions[rank].leader == window->rank)
-            return maker->descriptions[window->rank].leader == window->rank;
-    return false;
+    int count = 0;
+    for (int rank = 0; rank < maker->window->size; rank++)
+        count += has_place(maker, rank, leader);
+    return count;
+}
+
+/* Only if all that ever used it offer it, for then none is still in its last fence. */
+static bool spare_will_do(const struct maker *maker, int leader)
+{
+    const struct description *first = &maker->descriptions[leader];
+    for (int rank = 0; rank < maker->window->size; rank++)
+        if (has_place(maker, rank, leader) &&
+            memcmp(&maker->descriptions[rank].spare, &first->spare, sizeof first->spare) != 0)
+            return false;
+    return first->spare_sharers == count_sharers(maker, leader) &&
+           lay_out(maker, leader, NULL) <= first->spare.length;
 }
 
 static int use_private_memory(const struct maker *maker)
@@ -209,43 +227,43 @@ static void expose_to_network(onward_window *window, struct outcome *outcome)
                                                    &outcome->key, &window->region) == ONWARD_OK;
 }
 
-/* Whether every rank will reach this one without a network. */
-static bool is_within_segment(const struct maker *maker, int leader)
-{
-    for (int rank = 0; rank < maker->window->size; rank++)
-        if (!has_place(maker, rank, leader))
-            return false;
-    return true;
-}
-
 /* Returns the error of a collective. One that is this rank's alone goes to *own. */
 static int place(struct maker *maker, int *own)
 {
     onward_window *window = maker->window;
     struct ow_member *self = window->self;
     int leader = maker->descriptions[window->rank].leader;
-    int shared = leads_others(maker)
-                     ? onward_segment_create(lay_out(maker, leader, NULL), &window->segment)
-                     : ONWARD_OK;
-    int status =
-        onward_allgather(maker->group, &window->segment.name, maker->names, sizeof *maker->names);
+    int shared = ONWARD_OK, sharers = count_sharers(maker, leader);
+    bool reuses = spare_will_do(maker, leader);
+    if (reuses) {
+        window->host = maker->spare;
+        maker->spare = (struct ow_host_memory){0};
+    } else if (leader == window->rank && sharers > 1) {
+        shared = onward_segment_create(lay_out(maker, leader, NULL), &window->host.segment);
+    }
+    window->host.sharers = sharers;
+    int status = onward_allgather(maker->group, &window->host.segment.name, maker->names,
+                                  sizeof *maker->names);
     if (status != ONWARD_OK)
         return status;
-    if (leader != window->rank && maker->names[leader].file)
-        shared = onward_segment_map(&maker->names[leader], &window->segment);
+    if (!reuses && leader != window->rank && maker->names[leader].file &&
+        maker->descriptions[leader].leader == leader)
+        shared = onward_segment_map(&maker->names[leader], &window->host.segment);
 
-    if (window->segment.base)
-        lay_out(maker, leader, window->segment.base);
+    if (window->host.segment.base)
+        lay_out(maker, leader, window->host.segment.base);
     else if (shared == ONWARD_ERR_MEMORY)
         *own = shared;
     else
         *own = use_private_memory(maker);
     if (*own == ONWARD_OK)
-        ow_control_init(self->control);
+        ow_control_init(self->control, window->size);
+    if (reuses && self->mapped)
+        memset((void *)self->mapped, 0, self->length);
     if (maker->spec->kind == ONWARD_WINDOW_EXPOSED)
         self->mapped = (uintptr_t)maker->spec->base;
-    struct outcome outcome = {self->mapped, window->segment.base ? leader : -1};
-    if (*own == ONWARD_OK && !is_within_segment(maker, leader))
+    struct outcome outcome = {self->mapped, window->host.segment.base ? leader : -1};
+    if (*own == ONWARD_OK && window->host.sharers < window->size)
         expose_to_network(window, &outcome);
     return onward_allgather(maker->group, &outcome, maker->outcomes, sizeof outcome);
 }
@@ -300,6 +318,7 @@ static int make(struct maker *maker)
         return status;
     bool served = false;
     status = agree(maker->group, own == ONWARD_OK ? choose_paths(maker, &served) : own, &served);
+    maker->window->fences_in_memory = !served;
     if (served)
         ow_window_set_served(maker->window);
     return status;
@@ -320,6 +339,7 @@ int onward_window_create(onward_group *group, const struct onward_window_spec *s
     else if (maker.window)
         ow_window_destroy(maker.window);
     ow_leave(context);
+    onward_segment_unmap(&maker.spare.segment);
     free(maker.outcomes);
     free(maker.names);
     free(maker.descriptions);

@@ -150,7 +150,8 @@ static void make_window(onward_context *context, char *controls)
         member->job_rank = rank;
         member->length = window->dynamic ? 0 : LENGTH;
         if (rank < 2)
-            ow_control_init(member->control = (void *)(controls + rank * ow_control_size(RANKS)));
+            ow_control_init(member->control = (void *)(controls + rank * ow_control_size(RANKS)),
+                            RANKS);
     }
     window->self->path = OW_BY_MAPPING;
     window->self->mapped = window->dynamic ? 0 : (uintptr_t)exposed;
