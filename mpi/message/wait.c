@@ -228,7 +228,7 @@ static int batch_open(struct batch *batch, enum patience patience, int count,
     size_t active = batch->plain ? batch->count : 0;
     if (batch->plain)
         memcpy(batch->inner, requests, active * sizeof(MPI_Request));
-    for (int i = 0; i < count && !batch->plain; i++) {
+    for (int i = 0; !batch->plain && requests && i < count; i++) {
         if (om_request_is_attended(requests[i])) {
             batch->attended = requests;
             int own =
