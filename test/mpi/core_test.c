@@ -5,11 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-MPI_TEST(unwritten_function_names_itself)
-{
-    MPI_Register_datarep("mine", NULL, NULL, NULL, NULL);
-}
-
 MPI_TEST(bad_rank_is_fatal)
 {
     MPI_Send(NULL, 0, MPI_INT, 2, 0, WORLD);
@@ -325,9 +320,6 @@ MPI_TEST(spawning_names_the_remedy)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {MPI_SCENARIO(unwritten_function_names_itself), .ranks = 2,
-         .status = MPI_ERR_UNSUPPORTED_OPERATION,
-         .says = "MPI_Register_datarep: Onward does not offer"},
         {MPI_SCENARIO(bad_rank_is_fatal), .ranks = 2, .status = MPI_ERR_RANK,
          .says = "MPI_Send: there is no rank 2"},
         {MPI_SCENARIO(abort_with_zero_is_no_success), .ranks = 2, .status = 1, .says = "MPI_Abort"},

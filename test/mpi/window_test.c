@@ -198,6 +198,7 @@ MPI_TEST(mistakes_get_their_class_and_change_nothing)
     assert_mpi_error(PUT(1, other, INT64_MAX / 2), MPI_ERR_RMA_RANGE, "larger");
     assert_mpi_error(PUT(1, other, -1), MPI_ERR_DISP, "negative");
     assert_mpi_error(PUT(1, 2, 0), MPI_ERR_RANK, "no rank 2");
+    assert_int_equal(MPI_Accumulate(data, 0, MPI_BYTE, other, 0, 0, MPI_BYTE, MPI_SUM, win), 0);
     assert_mpi_error(MPI_Put(data, 2, MPI_INT, other, 0, 1, MPI_INT, win), MPI_ERR_TRUNCATE,
                      "8 bytes");
     assert_mpi_error(MPI_Accumulate(data, 1, MPI_FLOAT, other, 0, 1, MPI_FLOAT, MPI_BOR, win),
