@@ -5,12 +5,16 @@
 
 enum {
     RANKS_MAX = 1 << 26,
-    LOCATIONS_SIZE = (sizeof(struct locations) + PAGE - 1) / PAGE * PAGE,
+    /* The slots and the ring start half-way into a page, as far as can be from where large buffers
+     * start. A copy is slow when its two addresses are close within their pages. */
+    LOCATIONS_SIZE = sizeof(struct locations) / PAGE * PAGE + PAGE / 2,
     SMALLEST_RING = 64 << 10,
     LARGEST_RING = 16 << 20,
     /* A rank may touch all its peers' rings, so they shrink until they add up to this. */
     RINGS_TOGETHER = 4 << 20,
 };
+
+_Static_assert(sizeof(struct locations) <= LOCATIONS_SIZE, "the locations fit");
 
 struct sm_params sm_params;
 

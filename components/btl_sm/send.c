@@ -13,8 +13,8 @@ static void prefetch_to_write(const void *line)
 #endif
 }
 
-/* The position after a record. A payload never wraps around the ring's end. A long one starts on a
- * page, which keeps it clear of the distances from a program's buffer that slow a copy down. */
+/* The position after a record. A payload never wraps around the ring's end. A long one starts a
+ * whole number of pages into the ring: see LOCATIONS_SIZE. */
 INLINE uint64_t advance(const struct inbox *inbox, uint64_t position, size_t length)
 {
     if (length <= INLINE_MAX)

@@ -11,7 +11,7 @@
 enum { LOCAL_RANKS_MAX = 8192 };
 
 /* A segment holds the locations, the inbox's slots, its ring, and then this. A rank may map every
- * peer's, so all that is in constant use fits the page in which the segment ends. */
+ * peer's, so all that is in constant use is kept within a page's size. */
 struct control {
     struct counters counters;
     _Atomic uint64_t waiting[LOCAL_RANKS_MAX / 64];

@@ -321,6 +321,16 @@ static void a_stopped_sender_blocks_no_poller(onward_group *world)
     stop_a_sender(world, true);
 }
 
+static long kibibytes_of(const char *field)
+{
+    char line[256];
+    FILE *status = fopen("/proc/self/status", "re");
+    while (fgets(line, sizeof line, status) && strncmp(line, field, strlen(field)) != 0) {
+    }
+    fclose(status);
+    return strtol(line + strlen(field), NULL, 10);
+}
+
 /* Enough rounds of each size for every rank to have been all round every inbox. */
 static void sixty_four_ranks_stay_small(onward_group *world)
 {
@@ -331,22 +341,23 @@ static void sixty_four_ranks_stay_small(onward_group *world)
         size_t length = lengths[round % COUNT(lengths)];
         onward_request *requests[2][64];
         memset(out, rank + (int)round, length);
-        for (int peer = 0; peer < 64; peer++) {
+        for (int peer = 0; peer < 64; peer++)
             assert_ok(onward_irecv(world, in + (size_t)peer * length, length, peer, 0,
                                    &requests[0][peer]));
+        /* How many messages are unexpected would depend on the scheduler. */
+        assert_ok(onward_barrier(world));
+        for (int peer = 0; peer < 64; peer++)
             assert_ok(onward_isend(world, out, length, peer, 0, &requests[1][peer]));
-        }
         assert_ok(onward_wait_all(64, requests[0], ONWARD_FOREVER, NULL));
         assert_ok(onward_wait_all(64, requests[1], ONWARD_FOREVER, NULL));
         for (size_t peer = 0; peer < 64; peer++)
             assert_int_equal(in[peer * length + length - 1], peer + round);
     }
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
+    long resident = kibibytes_of("RssAnon:") + kibibytes_of("RssShmem:");
     if (rank == 0)
-        printf("%ld KiB resident\n", usage.ru_maxrss);
+        printf("%ld KiB resident, besides code\n", resident);
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-    assert_in_range(usage.ru_maxrss, 1, 10 << 10);
+    assert_in_range(resident, 1, 7 << 10);
 #endif
 }
 
