@@ -49,6 +49,9 @@ OM_SHARED _Noreturn void om_out_of_memory(size_t bytes);
  * of 19 elements. MPICH's can, and its binding passes this for them. */
 enum { OM_DARG_19 = -19019 };
 
+/* The handle of MPICH's MPIX_C_FLOAT16, which the standard ABI lacks. */
+enum { OM_FLOAT16 = 586 };
+
 /* A binding's callbacks have signatures of their own. It passes one to the standard call, cast,
  * and then names the function that knows how to call it. */
 typedef void om_callback(void);

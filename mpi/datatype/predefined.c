@@ -6,15 +6,16 @@
 /* The ABI's handles are pointers, which cannot index an initialiser; hence the numbers. */
 #define SLOT(number) [(number)-512]
 
-#define SIZED(mpi, bytes, align) \
+#define NAMED(own, like, text, bytes, align) \
     &(struct om_type) \
     { \
         .magic = OM_TYPE_MAGIC, .committed = true, .dense = true, .plain = true, .size = (bytes), \
-        .extent = (bytes), .true_extent = (bytes), .handle = MPI_##mpi, .basic = MPI_##mpi, \
+        .extent = (bytes), .true_extent = (bytes), .handle = (own), .basic = (like), \
         .elements = 1, .alignment = (align), .shape = {OM_UNIT_RUN, .size = (bytes), .runs = 1}, \
-        .name = "MPI_" #mpi \
+        .name = text \
     }
 
+#define SIZED(mpi, bytes, align) NAMED(MPI_##mpi, MPI_##mpi, "MPI_" #mpi, bytes, align)
 #define BASIC(mpi, c) SIZED(mpi, sizeof(c), _Alignof(c))
 
 /* The struct { first value; second index; } of MPI_MINLOC and MPI_MAXLOC. */
@@ -94,6 +95,7 @@ struct om_type *const om_predefined_types[OM_PREDEFINED_TYPES] = {
     SLOT(583) = BASIC(BYTE, char),
     SLOT(584) = BASIC(INT16_T, int16_t),
     SLOT(585) = BASIC(UINT16_T, uint16_t),
+    SLOT(OM_FLOAT16) = NAMED((MPI_Datatype)OM_FLOAT16, MPI_REAL2, "MPIX_C_FLOAT16", 2, 2),
     SLOT(592) = BASIC(INT32_T, int32_t),
     SLOT(593) = BASIC(UINT32_T, uint32_t),
     SLOT(600) = BASIC(INT64_T, int64_t),

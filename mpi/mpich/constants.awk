@@ -13,8 +13,8 @@ BEGIN { FS = "\t" }
 FILENAME ~ /abi\/constants/ { standard[$1] = $3; next }
 FNR == 1 { next }
 $2 == "handle" {
-    to_standard = to_standard " [HANDLE_SLOT(" $3 ")] = " standard[$1] ","
-    to_mpich = to_mpich " [" standard[$1] "] = (int)" $3 ","
+    to_standard = to_standard (to_standard ? "," : "") " [HANDLE_SLOT(" $3 ")] = " standard[$1]
+    to_mpich = to_mpich (to_mpich ? "," : "") " [" standard[$1] "] = (int)" $3
     next
 }
 !($2 in inward) { group[++groups] = $2 }

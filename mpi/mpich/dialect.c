@@ -1,12 +1,15 @@
 /* The tables and the longer conversions of MPICH's ABI. */
 #include "mpi/mpich/dialect.h"
 
-const uint16_t om_standard_handles[] = {[HANDLE_SLOT(0x4c000010)] = STANDARD_LB,
-                                        [HANDLE_SLOT(0x4c000011)] = STANDARD_UB,
-                                        [HANDLE_SLOT(0x4c000246)] =
-                                            714, /* MPIX_C_FLOAT16 is MPI_REAL2 */
-                                        STANDARD_HANDLES};
-const int om_mpich_handles[] = {MPICH_HANDLES};
+enum { MPICH_LB = 0x4c000010, MPICH_UB = 0x4c000011, MPICH_FLOAT16 = 0x4c000246 };
+
+const uint16_t om_standard_handles[] = {
+    [HANDLE_SLOT(MPICH_LB)] = STANDARD_LB,
+    [HANDLE_SLOT(MPICH_UB)] = STANDARD_UB,
+    [HANDLE_SLOT(MPICH_FLOAT16)] = OM_FLOAT16,
+    STANDARD_HANDLES,
+};
+const int om_mpich_handles[] = {[OM_FLOAT16] = MPICH_FLOAT16, MPICH_HANDLES};
 
 int om_mpich_error(int error)
 {

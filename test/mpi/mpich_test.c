@@ -22,6 +22,7 @@ enum {
     ANY_TAG = -1,
     THREAD_MULTIPLE = 3,
     STREAM_NULL = 0x3c000000,
+    FLOAT16 = 0x4c000246,
     CYCLIC = 122,
     DFLT_DARG = -49767,
     ORDER_FORTRAN = 57,
@@ -247,6 +248,10 @@ MPICH_TEST(constants_in_results)
     assert_true(integers[4] == ORDER_FORTRAN && old == INT);
     MPI_Type_free(&type);
 
+    uint16_t half = 0x3c00;
+    MPI_Allreduce(IN_PLACE, &half, 1, FLOAT16, SUM, WORLD);
+    assert_int_equal(half, 0x4000);
+
     /* In the standard ABI, 19 asks for the default. */
     int size, darray[8];
     for (int darg = 19; darg; darg = darg == 19 ? DFLT_DARG : 0) {
@@ -289,7 +294,7 @@ int main(int argc, char **argv)
         {SCENARIO(any_finds_each_request_once), .ranks = 1, .own_init = true},
         {SCENARIO(errors_have_their_numbers), .ranks = 1, .own_init = true},
         {SCENARIO(callbacks_get_their_own_handles), .ranks = 2, .own_init = true},
-        {SCENARIO(constants_in_results), .ranks = 1, .own_init = true},
+        {SCENARIO(constants_in_results), .ranks = 2, .own_init = true},
         {SCENARIO(fortran_has_its_special_arguments), .ranks = 2, .own_init = true},
     };
     return scenarios_main(argc, argv, scenarios, COUNT(scenarios), NULL);
