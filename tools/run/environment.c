@@ -247,7 +247,10 @@ struct failure become_rank(const struct job *job, const struct rank *rank, struc
     /* Python holds its output back from a pipe, and would lose it when a peer's crash ends it. */
     must(setenv("PYTHONUNBUFFERED", "1", 0), "set a variable");
     keep_the_heap();
-    if (job->params.redirect)
+    struct onward_launch_params params = job->params;
+    if (program->variables.count || program->tune_files.count)
+        onward_launch_params(&params); /* the rank will report any mistake */
+    if (params.redirect)
         redirect_to_onward();
     if (folder_of(job, program) && !enter_folder(folder_of(job, program)))
         return (struct failure){CANNOT_ENTER, position.rank, errno};

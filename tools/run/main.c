@@ -70,11 +70,14 @@ static void list_ranks(struct job *job)
         die(EXIT_USAGE, "a host takes from 1 to %d ranks, not %d", ONWARD_LAUNCH_RANKS_MAX,
             job->size);
     job->ranks = must_have(calloc((size_t)job->size, sizeof *job->ranks));
-    struct position position = {.size = job->size, .local_size = job->size};
-    for (const struct program *program = job->programs; position.rank < job->size; program++)
-        for (int i = 0; i < program->count; i++, position.local_rank = ++position.rank)
-            job->ranks[position.rank] =
+    int index = 0;
+    for (const struct program *program = job->programs; index < job->size; program++) {
+        for (int i = 0; i < program->count; i++, index++) {
+            struct position position = {index, job->size, index, job->size};
+            job->ranks[index] =
                 (struct rank){.program = program, .cpus = cpus_of_rank(job, position), .link = -1};
+        }
+    }
 }
 
 int main(int argc, char **argv)
@@ -93,6 +96,12 @@ int main(int argc, char **argv)
         parse_options(&job, argv + (argc > 0));
     if (job.merge_output)
         dup2(STDOUT_FILENO, STDERR_FILENO);
+    /* Under the names that job scripts use, it fills a batch job's hosts, as they expect. */
+    bool usual_name = strncmp(program_invocation_short_name, "mpi", 3) == 0;
+    if (usual_name && !job.in_place && !job.common.hosts.count)
+        read_allocation(&job.common.hosts);
+    if (!job.in_place)
+        hide_outer_launcher();
     set_variables(&job.common);
     if (onward_cpus_get(&job.allowed) != ONWARD_OK ||
         onward_launch_params(&job.params) != ONWARD_OK)
@@ -100,12 +109,8 @@ int main(int argc, char **argv)
     if (job.in_place)
         run_in_place(&job);
 
-    /* Under the names that job scripts use, it fills a batch job's hosts, as they expect. */
-    if (strncmp(program_invocation_short_name, "mpi", 3) == 0 && !job.common.hosts.count)
-        read_allocation(&job.common.hosts);
     char **hosts = assign_hosts(&job);
     refuse_open_mpi(&job);
-    hide_outer_launcher();
     if (hosts)
         hand_on(&job, hosts, arguments.items);
     list_ranks(&job);

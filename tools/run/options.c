@@ -371,13 +371,16 @@ static char **take_program(struct job *job, struct program *program, char **word
 void parse_options(struct job *job, char **words)
 {
     job->mapping = (struct mapping){.map_level = LEVEL_UNSET, .bind_level = LEVEL_UNSET};
-    const char *limit = getenv("MPIEXEC_TIMEOUT");
-    if (limit && *limit && *limit != '-')
-        set_timeout(&(struct use){job, .name = "MPIEXEC_TIMEOUT", .values = {limit}});
+    job->timeout = -1;
     while (words) {
         size_t count = (size_t)++job->program_count;
         job->programs = must_have(realloc(job->programs, count * sizeof *job->programs));
         job->programs[count - 1] = (struct program){0};
         words = take_program(job, &job->programs[count - 1], words);
     }
+    /* In place, the variable is meant for the other launcher. */
+    const char *limit = job->in_place ? NULL : getenv("MPIEXEC_TIMEOUT");
+    if (job->timeout < 0)
+        set_timeout(&(struct use){job, .name = "MPIEXEC_TIMEOUT",
+                                  .values = {limit && *limit && *limit != '-' ? limit : "0"}});
 }

@@ -250,10 +250,14 @@ void run_in_place(struct job *job)
     if (job->handed_on)
         count_local_ranks(job->handed_on, &position);
     bool known = position.local_rank >= 0 && position.local_rank < position.local_size;
-    if (!job->handed_on && (job->common.hosts.count || job->tag_output || job->timeout))
+    bool hosts = job->common.hosts.count || job->mapping.per_host || job->mapping.by_host;
+    for (int i = 0; i < job->program_count; i++)
+        hosts |= job->programs[i].hosts.count > 0;
+    if (!job->handed_on && (hosts || job->tag_output || job->timeout))
         die(EXIT_USAGE,
             "with --in-place, give hosts, labels and time limits to the other launcher");
-    if (!known && (job->mapping.map_level >= 0 || job->mapping.bind_level >= 0))
+    const struct mapping *mapping = &job->mapping;
+    if (!known && (mapping->map_level >= 0 || mapping->bind_level >= 0 || mapping->cpus_per_rank))
         die(EXIT_USAGE, "this launcher does not say which ranks share a host; have it bind them");
     struct rank rank = {.program = program_at(job, position)};
     if (known)

@@ -44,6 +44,10 @@ static const struct script scripts[] = {
     {"turned off",
      FOR_MPICH("libmpi.so.12", "") "onward-run -n 1 --mca launch_base_redirect false ./job", 9,
      .says = "*status 9*"},
+    {"turned off for one program",
+     "onward-run -l printenv LD_PRELOAD : --mca launch_base_redirect no sh -c 'echo $LD_PRELOAD' | "
+     "grep redirect | cut -c2",
+     0, "0\n"},
     {"in another launcher's place", FOR_MPICH("libmpi.so.12", "") "onward-run --in-place ./job", 0,
      "1\n"},
     {"MPICH linked statically", "onward-run -n 2 bash -c 'echo cmd=init >&$PMI_FD; exec sleep 99'",
