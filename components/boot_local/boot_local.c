@@ -10,8 +10,8 @@
 
 /* Any thread may abort, so writing to the link and closing it take this lock. */
 static pthread_mutex_t sending = PTHREAD_MUTEX_INITIALIZER;
-static int link_fd = -1, door_fd = -1;
-static uint64_t door_secret;
+static int link_fd = -1, contact_fd = -1;
+static uint64_t contact_secret;
 static atomic_bool aborting;
 
 /* Once attached, this belongs to whoever holds the context. */
@@ -52,9 +52,9 @@ static void close_link(void)
 {
     if (link_fd >= 0)
         close(link_fd);
-    if (door_fd >= 0)
-        close(door_fd);
-    link_fd = door_fd = -1;
+    if (contact_fd >= 0)
+        close(contact_fd);
+    link_fd = contact_fd = -1;
 }
 
 /* A child that kept the link would hide its parent's death, and could speak in its name. */
@@ -110,26 +110,26 @@ static int refuse_foreign_launcher(bool under_onward_run)
     return ONWARD_OK;
 }
 
-static bool reach_door(const uint64_t door[ONWARD_DOOR_FIELDS])
+static bool reach_contact(const uint64_t contact[ONWARD_CONTACT_FIELDS])
 {
     struct sockaddr_un address;
     struct stat file;
-    door_secret = door[ONWARD_DOOR_SECRET];
-    door_fd = (int)door[ONWARD_DOOR_DESCRIPTOR];
-    if (fstat(door_fd, &file) == 0 && S_ISSOCK(file.st_mode) &&
-        file.st_ino == door[ONWARD_DOOR_INODE])
-        return fcntl(door_fd, F_SETFD, FD_CLOEXEC) == 0;
-    socklen_t length = onward_launch_address(door[ONWARD_DOOR_NAME], &address);
-    door_fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    return door_fd >= 0 && connect(door_fd, (struct sockaddr *)&address, length) == 0;
+    contact_secret = contact[ONWARD_CONTACT_SECRET];
+    contact_fd = (int)contact[ONWARD_CONTACT_DESCRIPTOR];
+    if (fstat(contact_fd, &file) == 0 && S_ISSOCK(file.st_mode) &&
+        file.st_ino == contact[ONWARD_CONTACT_INODE])
+        return fcntl(contact_fd, F_SETFD, FD_CLOEXEC) == 0;
+    socklen_t length = onward_launch_address(contact[ONWARD_CONTACT_NAME], &address);
+    contact_fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    return contact_fd >= 0 && connect(contact_fd, (struct sockaddr *)&address, length) == 0;
 }
 
 /* Hands the launcher its end of the link. */
-static int knock(const uint64_t door[ONWARD_DOOR_FIELDS], long rank, int far_end)
+static int send_hello(const uint64_t contact[ONWARD_CONTACT_FIELDS], long rank, int far_end)
 {
-    struct onward_launch_hello hello = {door[ONWARD_DOOR_SECRET], (uint64_t)rank};
-    if (reach_door(door) &&
-        onward_descriptor_send(door_fd, (struct onward_blob){0},
+    struct onward_launch_hello hello = {contact[ONWARD_CONTACT_SECRET], (uint64_t)rank};
+    if (reach_contact(contact) &&
+        onward_descriptor_send(contact_fd, (struct onward_blob){0},
                                (struct onward_blob){&hello, sizeof hello}, far_end))
         return ONWARD_OK;
     return onward_fail_errno("cannot reach onward-run (if its job is over, unset %s)",
@@ -138,10 +138,10 @@ static int knock(const uint64_t door[ONWARD_DOOR_FIELDS], long rank, int far_end
 
 static int local_socket(void)
 {
-    struct onward_launch_hello hello = {door_secret, ONWARD_LAUNCH_NO_RANK};
-    if (door_fd < 0)
+    struct onward_launch_hello hello = {contact_secret, ONWARD_LAUNCH_NO_RANK};
+    if (contact_fd < 0)
         return socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    return onward_descriptor_request(door_fd, (struct onward_blob){0},
+    return onward_descriptor_request(contact_fd, (struct onward_blob){0},
                                      (struct onward_blob){&hello, sizeof hello});
 }
 
@@ -179,8 +179,8 @@ static void raise_link(void)
 
 static int join_launcher(const char *variable, struct onward_cpus *allowed)
 {
-    uint64_t door[ONWARD_DOOR_FIELDS];
-    if (!onward_launch_parse_door(variable, door))
+    uint64_t contact[ONWARD_CONTACT_FIELDS];
+    if (!onward_launch_parse_contact(variable, contact))
         return onward_fail(ONWARD_ERR_PROTOCOL,
                            "%s does not come from the onward-run of Onward %s, which this program "
                            "uses: start it with that one, or unset the variable",
@@ -192,7 +192,7 @@ static int join_launcher(const char *variable, struct onward_cpus *allowed)
     link_fd = pair[0];
     raise_link();
     long rank = number_in("ONWARD_RANK", -1);
-    int status = knock(door, rank, pair[1]);
+    int status = send_hello(contact, rank, pair[1]);
     close(pair[1]);
     if (status == ONWARD_OK)
         status = await_welcome(rank, allowed);
@@ -389,7 +389,7 @@ static bool abort_job(int status, const char *message)
     aborting = true;
     if (!tell(ONWARD_LAUNCH_ABORT, status, message, strnlen(message, ONWARD_LAUNCH_BLOB_MAX)))
         return false;
-    /* Stay until the launcher has judged, so that this exit fells no peer before then. */
+    /* Wait for the launcher's answer, so that no peer fails of this exit and gets the blame. */
     pthread_mutex_lock(&sending);
     struct pollfd link = {.fd = link_fd, .events = POLLRDHUP};
     pthread_mutex_unlock(&sending);

@@ -1,5 +1,5 @@
-/* The launcher's side of its protocol. The input is a script for three ranks, which knock at the
- * door of this process's own launcher and may then say anything. */
+/* The launcher's side of its protocol. The input is a script for three ranks, which send a
+ * hello to this process's own launcher and may then say anything. */
 #include "../../tools/run/run.h"
 #include "frames.h"
 
@@ -52,13 +52,13 @@ bool runs_onward_program(pid_t pid)
     return false;
 }
 
-void rank_fell(struct job *job, struct rank *rank)
+void rank_failed(struct job *job, struct rank *rank)
 {
-    rank->fell = 1;
+    rank->failed_at = 1;
     job->broken = true;
 }
 
-static uint64_t door[ONWARD_DOOR_FIELDS];
+static uint64_t contact[ONWARD_CONTACT_FIELDS];
 
 struct caller {
     int fd;
@@ -75,9 +75,9 @@ static void hang_up(struct caller *caller)
 }
 
 /* Mostly with the true hello. */
-static void knock(struct caller *caller, uint64_t rank, struct input *input)
+static void send_hello(struct caller *caller, uint64_t rank, struct input *input)
 {
-    struct onward_launch_hello hello = {door[ONWARD_DOOR_SECRET], rank};
+    struct onward_launch_hello hello = {contact[ONWARD_CONTACT_SECRET], rank};
     size_t length = sizeof hello;
     unsigned flaw = pick(input, 16);
     if (flaw == 1)
@@ -98,7 +98,7 @@ static void knock(struct caller *caller, uint64_t rank, struct input *input)
     memcpy(CMSG_DATA(rights), &pair[1], sizeof *pair);
     if (flaw == 4)
         message.msg_controllen = 0;
-    assert(sendmsg((int)door[ONWARD_DOOR_DESCRIPTOR], &message, 0) >= 0);
+    assert(sendmsg((int)contact[ONWARD_CONTACT_DESCRIPTOR], &message, 0) >= 0);
     close(pair[1]);
     hang_up(caller);
     caller->fd = pair[0];
@@ -139,8 +139,9 @@ static void exchange(struct caller *callers, struct input *input)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    if (!door[ONWARD_DOOR_VERSION])
-        assert(links_open() >= 0 && onward_launch_parse_door(getenv(ONWARD_LAUNCH_VARIABLE), door));
+    if (!contact[ONWARD_CONTACT_VERSION])
+        assert(links_open() >= 0 &&
+               onward_launch_parse_contact(getenv(ONWARD_LAUNCH_VARIABLE), contact));
     struct input input = {data, size};
     struct job job = {.size = RANKS, .ranks = calloc(RANKS, sizeof *job.ranks)};
     struct caller callers[RANKS];
@@ -149,17 +150,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         callers[i] = (struct caller){.fd = -1};
     }
     for (unsigned rank = 0; rank < RANKS && pick(&input, 8) != 1; rank++) {
-        knock(&callers[rank], rank, &input);
+        send_hello(&callers[rank], rank, &input);
         links_serve(&job);
     }
     for (; input.left > 0; links_serve(&job)) {
         unsigned rank = pick(&input, RANKS), action = pick(&input, 8);
         if (action == 0)
-            knock(&callers[rank], rank, &input);
+            send_hello(&callers[rank], rank, &input);
         else if (action == 1)
             hang_up(&callers[rank]);
         else if (action == 2)
-            job.ranks[rank].judged = job.ranks[rank].fell;
+            job.ranks[rank].handled = job.ranks[rank].failed_at;
         else if (action == 3)
             exchange(callers, &input);
         else if (action == 4 && callers[rank].fd >= 0)

@@ -1,5 +1,5 @@
 /* A rank's side of the launcher's protocol, and the wire-up that runs over it. The input plays the
- * launcher, at the far end of a socket pair. The source is included so as to start past the door:
+ * launcher, at the far end of a socket pair. The source is included so as to start past the hello:
  * what the launcher's variable names is only parsed, never opened. */
 #include "../../components/boot_local/boot_local.c" // NOLINT(bugprone-suspicious-include)
 #include "boot/hosts.h"

@@ -17,18 +17,18 @@ enum {
     FOR_EXIT = 5000,      /* for a process that is on its way out */
     FOR_REPORTS = 2000,
     FOR_TERM = 500,
-    FOR_ECHOES = 2000, /* an abort or exit this soon after a death is put down to it */
-    FOR_REPEAT = 20,   /* timeout(1) signals its child and then its group: that counts once */
+    FOR_CONSEQUENCES = 2000, /* an abort or exit this soon after a death is put down to it */
+    FOR_REPEAT = 20,         /* timeout(1) signals its child and then its group: that counts once */
 };
 
-enum phase { RUNNING, REPORTING, SPARING, TERMINATING, KILLING, LINGERING, FLUSHING };
+enum phase { RUNNING, REPORTING, GRACE, TERMINATING, KILLING, LINGERING, FLUSHING };
 
 static struct {
     enum phase phase;
     int64_t deadline; /* of the phase */
     int64_t limit;    /* from --timeout */
     int status;
-    char verdict[4000]; /* said last, below the ranks' own output */
+    char cause[4000]; /* said last, below the ranks' own output */
     int64_t last_death;
     bool asked_to_end; /* by a signal, which the ranks have been given */
     int interrupts;
@@ -59,29 +59,29 @@ static void kill_all(const struct job *job)
 }
 
 /* The first cause gives the job its status. */
-ONWARD_PRINTF(2, 3) static void blame(int status, const char *format, ...)
+ONWARD_PRINTF(2, 3) static void set_cause(int status, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(life.verdict, sizeof life.verdict, format, arguments);
+    vsnprintf(life.cause, sizeof life.cause, format, arguments);
     va_end(arguments);
     if (!life.status)
         life.status = status;
 }
 
-static void announce(void)
+static void say_cause(void)
 {
-    if (*life.verdict)
-        say("%s", life.verdict);
-    *life.verdict = '\0';
+    if (*life.cause)
+        say("%s", life.cause);
+    *life.cause = '\0';
 }
 
-void rank_fell(struct job *job, struct rank *rank)
+void rank_failed(struct job *job, struct rank *rank)
 {
     static int64_t latest; /* keeps the order under a coarse clock */
     int64_t now = onward_now();
-    if (!rank->fell)
-        rank->fell = latest = now > latest ? now : latest + 1;
+    if (!rank->failed_at)
+        rank->failed_at = latest = now > latest ? now : latest + 1;
     job->broken = true;
 }
 
@@ -95,34 +95,36 @@ static bool is_dying(pid_t pid)
 static bool any_dying(const struct job *job)
 {
     for (const struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++)
-        if (rank->stage == STAGE_JOINED && !rank->reaped && !rank->judged && is_dying(rank->member))
+        if (rank->stage == STAGE_JOINED && !rank->reaped && !rank->handled &&
+            is_dying(rank->member))
             return true;
     return false;
 }
 
-/* Among ranks that fall together, the cause is the one that most looks like it, and then the first.
- * A rank that aborts stays alive until it is judged, so it cannot have caused a death. */
-enum suspicion { ABORTED, GAVE_UP, STRUCK };
+/* Among ranks that fail together, the cause is the one that most looks like it, and then the first.
+ * A rank that aborts stays alive until its failure is handled, so it cannot have caused a death. */
+enum failure_kind { ABORTED, EXITED, KILLED };
 
-static enum suspicion suspicion(const struct rank *rank)
+static enum failure_kind failure_kind(const struct rank *rank)
 {
     if (rank->abort_message)
         return ABORTED;
-    bool struck = WIFSIGNALED(rank->wait_status) && WTERMSIG(rank->wait_status) != SIGABRT;
-    return struck ? STRUCK : GAVE_UP;
+    bool killed = WIFSIGNALED(rank->wait_status) && WTERMSIG(rank->wait_status) != SIGABRT;
+    return killed ? KILLED : EXITED;
 }
 
-static struct rank *next_to_judge(struct job *job)
+static struct rank *next_failure(struct job *job)
 {
     struct rank *best = NULL;
     for (struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++) {
         bool absent =
             rank->stage == STAGE_JOINED ? rank->member == rank->pid : job->waiting && !job->broken;
-        if (rank->reaped && (rank->wait_status != 0 || absent || (rank->kept && job->size > 1)))
-            rank_fell(job, rank);
-        if (rank->fell && !rank->judged &&
-            (!best || suspicion(rank) > suspicion(best) ||
-             (suspicion(rank) == suspicion(best) && rank->fell < best->fell)))
+        if (rank->reaped &&
+            (rank->wait_status != 0 || absent || (rank->refused_child && job->size > 1)))
+            rank_failed(job, rank);
+        if (rank->failed_at && !rank->handled &&
+            (!best || failure_kind(rank) > failure_kind(best) ||
+             (failure_kind(rank) == failure_kind(best) && rank->failed_at < best->failed_at)))
             best = rank;
     }
     return best;
@@ -145,7 +147,7 @@ static int describe_death(const struct rank *rank, char *text, size_t size)
         snprintf(text, size, "exited with status %d", status);
     else if (rank->stage == STAGE_JOINED || rank->stage == STAGE_QUIT)
         snprintf(text, size, "left without finalize; call onward_finalize() or MPI_Finalize()");
-    else if (rank->kept)
+    else if (rank->refused_child)
         snprintf(text, size,
                  "exited without joining the job, and a program that it started was a job of one; "
                  "to give that one the rank's place, exec it");
@@ -158,7 +160,7 @@ static bool others_survive(const struct job *job)
 {
     int survivors = 0;
     for (const struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++) {
-        if (rank->judged || (rank->reaped && rank->link < 0 && !rank->fell))
+        if (rank->handled || (rank->reaped && rank->link < 0 && !rank->failed_at))
             continue;
         if (!rank->survives)
             return false;
@@ -167,28 +169,28 @@ static bool others_survive(const struct job *job)
     return survivors > 0;
 }
 
-static void sentence(struct job *job, struct rank *rank)
+static void handle_failure(struct job *job, struct rank *rank)
 {
     int index = (int)(rank - job->ranks);
     char host[HOST_NAME_MAX + 1] = "", how[160], why[200];
     gethostname(host, sizeof host - 1);
-    rank->judged = true;
-    bool echo = life.last_death && suspicion(rank) != STRUCK &&
-                rank->fell < life.last_death + FOR_ECHOES * ONWARD_MILLISECOND;
+    rank->handled = true;
+    bool consequence = life.last_death && failure_kind(rank) != KILLED &&
+                       rank->failed_at < life.last_death + FOR_CONSEQUENCES * ONWARD_MILLISECOND;
     if (rank->abort_message) {
-        if (!echo)
-            blame(rank->abort_status, "rank %d on %s aborted with status %d: %s", index, host,
-                  rank->abort_status, rank->abort_message);
-        enter(SPARING, life.asked_to_end ? FOR_EXIT : FOR_LAST_WORDS);
+        if (!consequence)
+            set_cause(rank->abort_status, "rank %d on %s aborted with status %d: %s", index, host,
+                      rank->abort_status, rank->abort_message);
+        enter(GRACE, life.asked_to_end ? FOR_EXIT : FOR_LAST_WORDS);
         return;
     }
     int status = describe_death(rank, how, sizeof how);
-    if (!echo)
-        blame(status, "rank %d on %s %s", index, host, how);
+    if (!consequence)
+        set_cause(status, "rank %d on %s %s", index, host, how);
     if (status == 128 + SIGPIPE && output_was_closed())
-        *life.verdict = '\0'; /* as quiet as any command before `| head` */
+        *life.cause = '\0'; /* as quiet as any command before `| head` */
     if (others_survive(job)) {
-        announce();
+        say_cause();
         life.last_death = onward_now();
         int length = snprintf(why, sizeof why, "it %s", how);
         /* A rank that had finalized is missed only by a script's later programs. */
@@ -197,11 +199,11 @@ static void sentence(struct job *job, struct rank *rank)
                 link_tell(other, ONWARD_LAUNCH_LOST, index, why, (size_t)length);
         signal_group(index, SIGKILL);
     } else if (life.asked_to_end) {
-        enter(SPARING, FOR_EXIT);
+        enter(GRACE, FOR_EXIT);
     } else if (rank->stage == STAGE_FINALIZED) {
-        enter(SPARING, FOR_RESULTS);
+        enter(GRACE, FOR_RESULTS);
     } else {
-        enter(SPARING, WIFSIGNALED(rank->wait_status) ? 0 : FOR_LAST_WORDS);
+        enter(GRACE, WIFSIGNALED(rank->wait_status) ? 0 : FOR_LAST_WORDS);
     }
 }
 
@@ -211,7 +213,7 @@ static void ask_for_reports(struct job *job)
         rank->owes_report = rank->link >= 0;
         link_tell(rank, ONWARD_LAUNCH_REPORT, 0, NULL, 0);
     }
-    blame(EXIT_TIMEOUT, "the job timed out after %g s", (double)job->timeout / 1e9);
+    set_cause(EXIT_TIMEOUT, "the job timed out after %g s", (double)job->timeout / 1e9);
     enter(REPORTING, FOR_REPORTS);
 }
 
@@ -230,23 +232,23 @@ static void name_silent_ranks(const struct job *job)
     }
 }
 
-static void judge(struct job *job)
+static void check_ranks(struct job *job)
 {
     life.deadline = life.limit;
-    for (struct rank *rank; life.phase == RUNNING && (rank = next_to_judge(job));) {
+    for (struct rank *rank; life.phase == RUNNING && (rank = next_failure(job));) {
         bool wrapped = rank->stage == STAGE_JOINED && rank->member != rank->pid;
-        int64_t due = rank->fell + (wrapped ? FOR_WRAPPER : FOR_EXIT) * ONWARD_MILLISECOND;
+        int64_t due = rank->failed_at + (wrapped ? FOR_WRAPPER : FOR_EXIT) * ONWARD_MILLISECOND;
         if (onward_now() < due && (!(rank->reaped || rank->abort_message) || any_dying(job))) {
             life.deadline = due;
             return;
         }
-        sentence(job, rank);
+        handle_failure(job, rank);
     }
     bool alive = false;
     for (struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++)
         alive |= !rank->reaped || rank->link >= 0;
     if (life.phase == RUNNING && !alive)
-        enter(life.status ? SPARING : LINGERING, FOR_RESULTS);
+        enter(life.status ? GRACE : LINGERING, FOR_RESULTS);
     else if (life.phase == RUNNING && onward_now() >= life.limit)
         ask_for_reports(job);
 }
@@ -256,7 +258,7 @@ static void advance(struct job *job)
 {
     bool left = any_group_left(job), reports_owed = false;
     if (life.phase == RUNNING)
-        judge(job);
+        check_ranks(job);
     for (struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++) {
         left |= rank->link >= 0;
         reports_owed |= rank->owes_report;
@@ -268,13 +270,13 @@ static void advance(struct job *job)
     bool due = onward_now() >= life.deadline;
     if (!left || (due && life.phase >= KILLING)) {
         guard_stop();
-        announce();
+        say_cause();
         output_finish();
         enter(FLUSHING, FOR_RESULTS);
         /* Output waits for its reader, unless the user wanted the job to end. */
         if (!(life.asked_to_end && life.status) && life.deadline < life.limit)
             life.deadline = life.limit;
-    } else if (due && (life.phase == TERMINATING || (life.phase == SPARING && life.asked_to_end))) {
+    } else if (due && (life.phase == TERMINATING || (life.phase == GRACE && life.asked_to_end))) {
         kill_all(job);
     } else if (due || (life.phase == REPORTING && !reports_owed)) {
         if (life.phase == REPORTING)
@@ -334,8 +336,8 @@ static void on_request_to_end(struct job *job, const struct signalfd_siginfo *in
         life.status = life.status ? life.status : 128 + signal;
         life.deadline = 0;
     } else if (signal == SIGINT && ++life.interrupts > 1) {
-        if (!*life.verdict)
-            blame(128 + SIGINT, "killed the job at the second interrupt");
+        if (!*life.cause)
+            set_cause(128 + SIGINT, "killed the job at the second interrupt");
         kill_all(job);
     } else {
         forward(job, signal);
@@ -346,10 +348,11 @@ static void on_other_mpi(void)
 {
     if (life.phase != RUNNING)
         return;
-    blame(EXIT_CANNOT_RUN,
-          "a rank is a program of another MPI, so each would be a job of one; link it dynamically "
-          "and leave launch_base_redirect on, or build it with onward-mpicc");
-    enter(SPARING, 0);
+    set_cause(
+        EXIT_CANNOT_RUN,
+        "a rank is a program of another MPI, so each would be a job of one; link it dynamically "
+        "and leave launch_base_redirect on, or build it with onward-mpicc");
+    enter(GRACE, 0);
 }
 
 static void take_signals(struct job *job, int signals)
@@ -410,7 +413,7 @@ int run_job(struct job *job)
         {output_start(job), POLLIN}, {signals, POLLIN}, {links, POLLIN}, {other_mpi, POLLIN}};
     while (!polled[0].revents && (life.phase != FLUSHING || onward_now() < life.deadline)) {
         poll(polled, sizeof polled / sizeof *polled, milliseconds_until(life.deadline));
-        /* In this order, whatever a reaped rank said has been heard before it is judged. */
+        /* In this order, whatever a reaped rank said has been heard before its end is handled. */
         take_signals(job, signals);
         links_serve(job);
         if (polled[3].revents) {

@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* epoll lists links in the order in which they became ready, and so tells who fell first. */
-static int poller, door;
+/* epoll lists links in the order in which they became ready, and so tells who failed first. */
+static int poller, contact;
 static uint64_t secret;
 
 static void watch(int operation, int fd, uint32_t events, struct rank *rank)
@@ -23,19 +23,19 @@ int links_open(void)
     secret = random[0];
     struct sockaddr_un address;
     socklen_t length = onward_launch_address(random[1], &address);
-    door = must(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "make a socket");
-    must(bind(door, (struct sockaddr *)&address, length), "name a socket");
+    contact = must(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "make a socket");
+    must(bind(contact, (struct sockaddr *)&address, length), "name a socket");
     int inherited = must(socket(AF_UNIX, SOCK_DGRAM, 0), "make a socket");
     must(connect(inherited, (struct sockaddr *)&address, length), "connect a socket");
 
     struct stat file;
-    char text[ONWARD_DOOR_FIELDS * 17 + 1];
+    char text[ONWARD_CONTACT_FIELDS * 17 + 1];
     must(fstat(inherited, &file), "inspect a socket");
     snprintf(text, sizeof text, "%x:%x:%jx:%" PRIx64 ":%" PRIx64 ":", ONWARD_LAUNCH_VERSION,
              inherited, (uintmax_t)file.st_ino, random[1], secret);
     must(setenv(ONWARD_LAUNCH_VARIABLE, text, 1), "set a variable");
     poller = must(epoll_create1(EPOLL_CLOEXEC), "watch sockets");
-    watch(EPOLL_CTL_ADD, door, EPOLLIN, NULL);
+    watch(EPOLL_CTL_ADD, contact, EPOLLIN, NULL);
     return poller;
 }
 
@@ -109,7 +109,7 @@ static bool obey(struct job *job, struct rank *rank, const struct onward_launch_
             rank->abort_message = must_have(strndup(frame->data, frame->length));
             rank->abort_status = frame->value & 0xff ? frame->value & 0xff : EXIT_FAILURE;
         }
-        rank_fell(job, rank);
+        rank_failed(job, rank);
         return true;
     default:
         return false;
@@ -125,7 +125,7 @@ static void close_link(struct job *job, struct rank *rank)
     onward_launch_free(&rank->received);
     onward_launch_free(&rank->unsent);
     if (rank->stage != STAGE_FINALIZED)
-        rank_fell(job, rank);
+        rank_failed(job, rank);
     guard_member((int)(rank - job->ranks), 0);
 }
 
@@ -182,9 +182,9 @@ static bool admit(struct job *job, struct rank *rank, int link)
                  (rank->reaped || kill(rank->member, 0) == 0 || errno == EPERM);
     if (!taken && has_onward_parent(rank, peer.pid)) {
         taken = true;
-        rank->kept = rank->stage == STAGE_OUTSIDE;
+        rank->refused_child = rank->stage == STAGE_OUTSIDE;
     }
-    if (!taken && (rank->reaped || rank->fell || rank->link >= 0))
+    if (!taken && (rank->reaped || rank->failed_at || rank->link >= 0))
         return false;
     struct onward_launch_buffer welcome = {0};
     append_frame(&welcome, ONWARD_LAUNCH_WELCOME, taken ? 0 : job->size, &job->allowed,
@@ -195,7 +195,7 @@ static bool admit(struct job *job, struct rank *rank, int link)
         return false;
     rank->member = peer.pid;
     rank->joins++;
-    rank->kept = false;
+    rank->refused_child = false;
     rank->stage = STAGE_JOINED;
     rank->survives = false;
     rank->link = link;
@@ -203,15 +203,15 @@ static bool admit(struct job *job, struct rank *rank, int link)
     watch(EPOLL_CTL_ADD, link, EPOLLIN, rank);
     /* It would otherwise wait for a rank whose loss the others have been told of. */
     for (int other = 0; other < job->size; other++)
-        if (job->ranks[other].judged)
+        if (job->ranks[other].handled)
             link_tell(rank, ONWARD_LAUNCH_LOST, other, "it has ended", strlen("it has ended"));
     return true;
 }
 
-static void answer_door(struct job *job)
+static void answer_contact(struct job *job)
 {
     struct onward_launch_hello hello;
-    int link = onward_descriptor_receive(door, &hello, sizeof hello);
+    int link = onward_descriptor_receive(contact, &hello, sizeof hello);
     if (link < 0)
         return;
     if (hello.secret == secret && hello.rank == ONWARD_LAUNCH_NO_RANK) {
@@ -232,7 +232,7 @@ void links_serve(struct job *job)
     for (int i = 0; i < count; i++) {
         struct rank *rank = events[i].data.ptr;
         if (!rank) {
-            answer_door(job);
+            answer_contact(job);
             continue;
         }
         if (rank->unsent.length)

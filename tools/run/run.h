@@ -71,16 +71,16 @@ struct rank {
     int wait_status;
     int out, err;
 
-    pid_t member; /* the process that joined: `pid`, or one that it started */
-    int joins;    /* how many programs have joined in its name */
-    bool kept;    /* its place was refused to a child of the program that should take it */
+    pid_t member;       /* the process that joined: `pid`, or one that it started */
+    int joins;          /* how many programs have joined in its name */
+    bool refused_child; /* its place was refused to a child of the program that should take it */
     enum stage stage;
     int link; /* -1 unless the member is connected */
     struct onward_launch_buffer received, unsent, blob;
     bool survives, owes_report;
 
-    int64_t fell; /* when it first showed a sign of failure, or 0 */
-    bool judged;
+    int64_t failed_at; /* when it first showed a sign of failure, or 0 */
+    bool handled;
     char *abort_message;
     int abort_status;
 };
@@ -99,7 +99,7 @@ struct job {
     int size;
     struct rank *ranks;
     int waiting; /* how many ranks are in an exchange */
-    bool broken; /* a rank has fallen, so no exchange can complete */
+    bool broken; /* a rank has failed, so no exchange can complete */
 };
 
 /* main.c. For a failure of the launcher itself; the guard then kills any ranks. */
@@ -185,7 +185,7 @@ bool output_was_closed(void);
 bool output_was_lost(void);
 
 /* job.c. run_job() returns the launcher's exit status. */
-void rank_fell(struct job *job, struct rank *rank);
+void rank_failed(struct job *job, struct rank *rank);
 int run_job(struct job *job);
 
 #endif

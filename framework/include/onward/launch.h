@@ -1,9 +1,9 @@
 /* For a launcher: its parameters, and what onward-run and boot_local say to each other. Both run on
  * one host, in its byte order. The protocol may change in any release, with ONWARD_LAUNCH_VERSION.
  *
- * The launcher has one datagram socket, its door. A process joins by sending a hello there, with
+ * The launcher has one datagram socket, its contact. A process joins by sending a hello there, with
  * one end of a new socket pair: its link, which then carries frames. No wrapper holds the link, so
- * it closes when the process that joined goes. The door is reached by an inherited descriptor,
+ * it closes when the process that joined goes. The contact is reached by an inherited descriptor,
  * which works in another network namespace, or by name, which works behind a wrapper that closes
  * descriptors.
  *
@@ -39,12 +39,12 @@ enum {
 /* The variable holds these numbers in hexadecimal, each followed by a colon. */
 #define ONWARD_LAUNCH_VARIABLE "ONWARD_LAUNCHER"
 enum onward_launch_field {
-    ONWARD_DOOR_VERSION,
-    ONWARD_DOOR_DESCRIPTOR,
-    ONWARD_DOOR_INODE, /* tells whether the descriptor is still the door's */
-    ONWARD_DOOR_NAME,
-    ONWARD_DOOR_SECRET, /* any user can reach the name, but only the job knows this */
-    ONWARD_DOOR_FIELDS
+    ONWARD_CONTACT_VERSION,
+    ONWARD_CONTACT_DESCRIPTOR,
+    ONWARD_CONTACT_INODE, /* tells whether the descriptor is still the contact's */
+    ONWARD_CONTACT_NAME,
+    ONWARD_CONTACT_SECRET, /* any user can reach the name, but only the job knows this */
+    ONWARD_CONTACT_FIELDS
 };
 
 struct onward_launch_hello {
@@ -119,17 +119,18 @@ static inline bool onward_launch_split(const char *bytes, size_t length, struct 
 }
 
 /* Reads the variable; false if it is malformed or of another version. */
-static inline bool onward_launch_parse_door(const char *text, uint64_t door[ONWARD_DOOR_FIELDS])
+static inline bool onward_launch_parse_contact(const char *text,
+                                               uint64_t contact[ONWARD_CONTACT_FIELDS])
 {
-    for (int field = 0; field < ONWARD_DOOR_FIELDS; field++) {
+    for (int field = 0; field < ONWARD_CONTACT_FIELDS; field++) {
         char *end;
-        door[field] = strtoull(text, &end, 16);
+        contact[field] = strtoull(text, &end, 16);
         if (end == text || *end != ':')
             return false;
         text = end + 1;
     }
-    return door[ONWARD_DOOR_VERSION] == ONWARD_LAUNCH_VERSION &&
-           door[ONWARD_DOOR_DESCRIPTOR] <= INT32_MAX;
+    return contact[ONWARD_CONTACT_VERSION] == ONWARD_LAUNCH_VERSION &&
+           contact[ONWARD_CONTACT_DESCRIPTOR] <= INT32_MAX;
 }
 
 /* The name is abstract, so it needs no folder and leaves no file. */

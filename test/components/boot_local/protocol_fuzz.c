@@ -15,10 +15,10 @@ void check_launch_bounds(const uint8_t *data, size_t size)
 {
     const char *at = (const char *)data, *end = at + size;
     char *text = strndup(at, size);
-    uint64_t door[ONWARD_DOOR_FIELDS];
+    uint64_t contact[ONWARD_CONTACT_FIELDS];
     struct sockaddr_un address;
-    if (text && onward_launch_parse_door(text, door) &&
-        onward_launch_address(door[ONWARD_DOOR_NAME], &address) > sizeof address)
+    if (text && onward_launch_parse_contact(text, contact) &&
+        onward_launch_address(contact[ONWARD_CONTACT_NAME], &address) > sizeof address)
         abort();
     free(text);
 

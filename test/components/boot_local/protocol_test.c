@@ -45,13 +45,13 @@ static void bad_headers_are_refused_at_once(void **state)
 static void the_variable(void **state)
 {
     (void)state;
-    uint64_t door[ONWARD_DOOR_FIELDS] = {0};
-    assert_true(onward_launch_parse_door("2:a:2:3:ffffffffffffffff:", door));
-    assert_int_equal(door[ONWARD_DOOR_DESCRIPTOR], 10);
-    assert_int_equal(door[ONWARD_DOOR_SECRET], UINT64_MAX);
+    uint64_t contact[ONWARD_CONTACT_FIELDS] = {0};
+    assert_true(onward_launch_parse_contact("2:a:2:3:ffffffffffffffff:", contact));
+    assert_int_equal(contact[ONWARD_CONTACT_DESCRIPTOR], 10);
+    assert_int_equal(contact[ONWARD_CONTACT_SECRET], UINT64_MAX);
     for (const char *const *bad = WORDS("", "2:a:2:3:", "1:a:2:3:4:", "2:-1:2:3:4:", "2::2:3:4:");
          *bad; bad++)
-        assert_false(onward_launch_parse_door(*bad, door));
+        assert_false(onward_launch_parse_contact(*bad, contact));
 }
 
 static void damaged_frames_stay_in_bounds(void **state)
