@@ -138,9 +138,8 @@ OW_INLINE int check_buffers(const struct onward_access *access, size_t length)
 OW_INLINE int apply(onward_window *window, struct ow_member *member, const struct ow_piece *piece,
                     unsigned operation)
 {
-    int status =
-        member->path == OW_BY_KERNEL ? ow_hand_off(window, member, piece, operation) : ONWARD_AGAIN;
-    return status == ONWARD_AGAIN ? ow_apply(member, piece) : status;
+    return member->path == OW_BY_KERNEL ? ow_apply_or_hand_off(window, member, piece, operation)
+                                        : ow_apply(member, piece);
 }
 
 static OW_NOINLINE int apply_in_pieces(onward_window *window, struct ow_member *member,
@@ -187,7 +186,7 @@ OW_INLINE int apply_access(onward_window *window, struct ow_member *member,
         access->verb == ONWARD_COMPARE_SWAP || access->in.data == access->out.data ||
         (length > OW_PIECE_MAX && access->verb > ONWARD_GET))
         return apply_in_pieces(window, member, access, piece);
-    piece.in = access->in.data;
+    piece.in = access->in.length ? access->in.data : NULL;
     piece.out = access->out.length ? access->out.data : NULL;
     return apply(window, member, &piece, access->operation);
 }

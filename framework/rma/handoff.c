@@ -12,6 +12,7 @@
 
 /* Nanoseconds that the origin waits: about as long as it would take to do the piece itself. */
 enum { PATIENCE = 3000, PATIENCE_PER_RUN = 400, PATIENCE_PER_KIB = 100 };
+enum { MIDDLING_MAX = 64 << 10, TRIAL_PERIOD = 256, TRIALS = 4 };
 enum { BACKOFF_MAX = 4096, PASSES_PER_CLOCK = 8 };
 
 /* Handing over this many bytes takes about as long as a kernel copy's call, and as each run in it.
@@ -75,7 +76,7 @@ static bool send_offer(onward_window *window, struct ow_member *target,
     struct ow_channel *channel = ow_channel_to(window, target);
     size_t length = piece->count * sizeof *piece->extents +
                     piece->length * (piece->verb == ONWARD_COMPARE_SWAP ? 2 : 1);
-    if (channel && !fits_fragment(piece)) {
+    if (channel && suits_pull(piece) && !fits_fragment(piece)) {
         struct ow_range data = {(uintptr_t)piece->in, piece->length};
         struct ow_rma_header pull = {OW_PULL, 0, operation, .word = piece->extents->offset};
         return ow_channel_send(channel, pull, &data, sizeof data, false);
@@ -118,13 +119,12 @@ static int await_answer(onward_window *window, struct offer *offer, const struct
     return ONWARD_OK;
 }
 
-int ow_hand_off(onward_window *window, struct ow_member *member, const struct ow_piece *piece,
-                unsigned operation)
+/* ONWARD_AGAIN if the piece is still to do. */
+static int hand_off(onward_window *window, struct ow_member *member, const struct ow_piece *piece,
+                    unsigned operation)
 {
     onward_context *context = window->context;
     int status = ONWARD_AGAIN;
-    if (window->rma->oversubscribed || !(fits_fragment(piece) || suits_pull(piece)))
-        return status;
     ow_enter(context);
     if (!ow_in_callback(context)) {
         const struct ow_control *own = window->self->control;
@@ -136,6 +136,60 @@ int ow_hand_off(onward_window *window, struct ow_member *member, const struct ow
     }
     ow_leave(context);
     return status;
+}
+
+static int hand_off_or_apply(onward_window *window, struct ow_member *member,
+                             const struct ow_piece *piece, unsigned operation)
+{
+    int status = hand_off(window, member, piece, operation);
+    return status == ONWARD_AGAIN ? ow_apply(member, piece) : status;
+}
+
+static int copy_in_fragments(onward_window *window, struct ow_member *member,
+                             const struct ow_piece *whole)
+{
+    int status = ONWARD_OK;
+    for (size_t at = 0; at < whole->length && status == ONWARD_OK; at += OW_HANDOFF_MAX) {
+        struct onward_extent extent = {whole->extents->offset + at,
+                                       OW_MIN(OW_HANDOFF_MAX, whole->length - at), 1};
+        struct ow_piece piece = {whole->verb,
+                                 NULL,
+                                 &extent,
+                                 1,
+                                 extent.length,
+                                 whole->in ? whole->in + at : NULL,
+                                 whole->out ? whole->out + at : NULL};
+        status = hand_off_or_apply(window, member, &piece, 0);
+    }
+    return status;
+}
+
+/* Which way is faster for a copy of middling length depends on how far apart the two cores are. So
+ * each is timed, and the slower gets a few turns now and then. Threads may spoil a sample. */
+static int copy_the_faster_way(onward_window *window, struct ow_member *member,
+                               const struct ow_piece *piece)
+{
+    _Atomic uint32_t *costs = member->handoff.costs;
+    bool trial = member->handoff.copies++ % TRIAL_PERIOD < TRIALS;
+    bool in_fragments = (costs[true] < costs[false]) != trial;
+    int64_t start = onward_now();
+    int status = in_fragments ? copy_in_fragments(window, member, piece) : ow_apply(member, piece);
+    uint64_t cost = (uint64_t)(onward_now() - start) * 1024 / piece->length,
+             before = costs[in_fragments];
+    costs[in_fragments] = (uint32_t)(before ? OW_MIN(cost, before + before / 8 + 1) : cost);
+    return status;
+}
+
+int ow_apply_or_hand_off(onward_window *window, struct ow_member *member,
+                         const struct ow_piece *piece, unsigned operation)
+{
+    if (window->rma->oversubscribed)
+        return ow_apply(member, piece);
+    if (fits_fragment(piece) || suits_pull(piece))
+        return hand_off_or_apply(window, member, piece, operation);
+    return piece->verb <= ONWARD_GET && ow_is_one_run(piece) && piece->length <= MIDDLING_MAX
+               ? copy_the_faster_way(window, member, piece)
+               : ow_apply(member, piece);
 }
 
 bool ow_claim_handoff(onward_window *window, struct ow_member *origin)

@@ -52,10 +52,12 @@ struct ow_member {
     uint32_t notices[OW_TAGS];
     enum ow_hold hold;
     struct {
-        uint16_t claim;   /* the value that its slot for this rank will have at the next offer */
-        bool withdrawn;   /* the last offer was, and the member may not have seen that */
-        unsigned backoff; /* chances to pass up after a withdrawal, */
-        unsigned skip;    /* and how many of those are left */
+        uint16_t claim;     /* the value that its slot for this rank will have at the next offer */
+        bool withdrawn;     /* the last offer was, and the member may not have seen that */
+        unsigned backoff;   /* chances to pass up after a withdrawal, */
+        unsigned skip;      /* and how many of those are left */
+        atomic_uint copies; /* of middling length, so far */
+        _Atomic uint32_t costs[2]; /* their nanoseconds a KiB, by the kernel and in fragments */
     } handoff;
 };
 
@@ -198,10 +200,10 @@ int ow_combine_mapped(const struct ow_member *member, const struct onward_reduct
 bool ow_regions_hold(const struct ow_regions *regions, const struct onward_extent *extent);
 int ow_regions_refresh(struct ow_member *member);
 
-/* handoff.c. The first two are called unlocked; ONWARD_AGAIN if the piece is still to do. */
+/* handoff.c. The first two are called unlocked, for a member that is reached by the kernel. */
 bool ow_suits_fragment(const struct ow_piece *piece);
-int ow_hand_off(onward_window *window, struct ow_member *member, const struct ow_piece *piece,
-                unsigned operation);
+int ow_apply_or_hand_off(onward_window *window, struct ow_member *member,
+                         const struct ow_piece *piece, unsigned operation);
 /* These are for the target. The first returns whether the offer is still open, and takes it. */
 bool ow_claim_handoff(onward_window *window, struct ow_member *origin);
 void ow_answer_handoff(const struct ow_member *origin, int status);

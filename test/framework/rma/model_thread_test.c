@@ -12,7 +12,7 @@
 
 enum { RANKS = 4, THREADS = 2, PATCH = 40000, SUMS = 9000, RUN = 3, GAP = 2 };
 
-static int steps = 100;
+static int ranks, steps = 100;
 
 struct part {
     uint32_t patches[RANKS * THREADS][PATCH];
@@ -123,7 +123,8 @@ struct addition {
 static struct addition addition_at(int id, int step)
 {
     uint64_t seed = 1 + (uint64_t)(id * steps + step) * 0x9e3779b97f4a7c15;
-    struct addition addition = {(int)(random_next(&seed) % RANKS), 0, some_count(&seed, SUMS)};
+    struct addition addition = {(int)(random_next(&seed) % (unsigned)ranks), 0,
+                                some_count(&seed, SUMS)};
     addition.first = random_next(&seed) % 2 ? 0 : random_next(&seed) % (SUMS - addition.count + 1);
     return addition;
 }
@@ -174,10 +175,10 @@ static void *work(void *argument)
 {
     struct worker *worker = argument;
     for (int step = 0; step < steps; step++) {
-        use_patch(worker, (int)(random_next(&worker->seed) % RANKS));
+        use_patch(worker, (int)(random_next(&worker->seed) % (unsigned)ranks));
         add(worker, addition_at(worker->id, step));
-        take_ticket(worker, step % RANKS);
-        use_lock(worker, (step / 2 * THREADS + worker->id % THREADS) % RANKS, step % 2);
+        take_ticket(worker, step % ranks);
+        use_lock(worker, (step / 2 * THREADS + worker->id % THREADS) % ranks, step % 2);
     }
     return NULL;
 }
@@ -187,16 +188,16 @@ static void check_part(const struct part *part, int rank, uint64_t ticket_sum)
     static uint32_t sums[SUMS];
     uint64_t tickets = 0, writes = 0, squares = 0;
     memset(sums, 0, sizeof sums);
-    for (int id = 0; id < RANKS * THREADS; id++) {
+    for (int id = 0; id < ranks * THREADS; id++) {
         for (int step = 0; step < steps; step++) {
             struct addition addition = addition_at(id, step);
             for (size_t i = 0; addition.rank == rank && i < addition.count; i++)
                 sums[addition.first + i]++;
-            if (step % RANKS == rank) {
+            if (step % ranks == rank) {
                 squares += 2 * tickets * tickets;
                 tickets++;
             }
-            writes += step % 2 && (step / 2 * THREADS + id % THREADS) % RANKS == rank;
+            writes += step % 2 && (step / 2 * THREADS + id % THREADS) % ranks == rank;
         }
     }
     assert_memory_equal(part->sums, sums, sizeof sums);
@@ -209,6 +210,7 @@ static void check_part(const struct part *part, int rank, uint64_t ticket_sum)
 static void run_model(onward_group *world, enum onward_window_kind kind)
 {
     int rank = onward_group_rank(world);
+    ranks = onward_group_size(world);
     struct part *own = calloc(1, sizeof *own);
     struct worker *workers = calloc(THREADS, sizeof *workers);
     uint64_t base = kind == ONWARD_WINDOW_DYNAMIC ? (uintptr_t)own : 0, bases[RANKS];
@@ -233,14 +235,15 @@ static void run_model(onward_group *world, enum onward_window_kind kind)
     uint64_t ticket_sums[RANKS] = {0};
     for (int i = 0; i < THREADS; i++) {
         pthread_join(threads[i], NULL);
-        for (int target = 0; target < RANKS; target++)
+        for (int target = 0; target < ranks; target++)
             ticket_sums[target] += workers[i].ticket_sums[target];
     }
     assert_ok(onward_window_fence(window));
-    assert_ok(onward_allreduce(world, ticket_sums, ticket_sums, RANKS, ONWARD_UINT64, ONWARD_SUM));
+    assert_ok(onward_allreduce(world, ticket_sums, ticket_sums, (size_t)ranks, ONWARD_UINT64,
+                               ONWARD_SUM));
     check_part(base ? own : part.address, rank, ticket_sums[rank]);
     for (struct worker *worker = workers; worker < workers + THREADS; worker++) {
-        for (int target = 0; target < RANKS; target++) {
+        for (int target = 0; target < ranks; target++) {
             assert_ok(onward_get(window, worker->out, sizeof worker->out, target,
                                  bases[target] + (size_t)worker->id * sizeof worker->out));
             assert_ok(onward_flush(window, target));
@@ -290,6 +293,8 @@ static void over_a_fabric(onward_group *world)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
+        /* Only ranks that have CPUs of their own hand accesses off. */
+        {SCENARIO(each_kind), .ranks = 2, .flags = ONWARD_INIT_THREADS, .mca = "btl=self,sm"},
         {SCENARIO(each_kind), .ranks = RANKS, .flags = ONWARD_INIT_THREADS, .mca = "btl=self,sm"},
         {SCENARIO(across_hosts), .ranks = RANKS, .own_init = true,
          .mca = "btl=self,sm,tcp " SEVERAL_HOSTS},

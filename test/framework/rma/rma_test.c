@@ -216,6 +216,55 @@ static void attached_memory_comes_and_goes(onward_group *world)
     assert_ok(onward_window_free(window));
 }
 
+/* Both ranks poll, so they do much of each other's work. */
+static void present_targets_do_it_once(onward_group *world)
+{
+    static uint32_t own[80000], ones[COUNT(own) / 2], got[COUNT(ones)];
+    static const size_t counts[] = {1, 1000, 3500, 9001, COUNT(ones)};
+    enum { ROUNDS = 20 };
+    int other = 1 - onward_group_rank(world);
+    onward_window *window;
+    for (size_t i = 0; i < COUNT(ones); i++)
+        ones[i] = 1;
+    assert_ok(onward_window_expose(world, own, sizeof own, &window));
+    for (size_t i = 0; i < ROUNDS * COUNT(counts); i++) {
+        size_t count = counts[i / ROUNDS];
+        paint(got, 4 * count, i);
+        assert_ok(onward_accumulate(window, ones, count, ONWARD_UINT32, ONWARD_SUM, other, 0));
+        assert_ok(onward_put(window, got, 4 * count, other, sizeof ones));
+        assert_ok(onward_window_fence(window));
+        memset(got, 0, 4 * count);
+        assert_ok(onward_get(window, got, 4 * count, other, sizeof ones));
+        assert_ok(onward_window_fence(window));
+        assert_painted(got, 4 * count, i);
+    }
+    assert_ok(onward_window_free(window));
+    for (size_t i = 0, passed = 0; i < COUNT(ones); i++) {
+        passed += i == counts[passed];
+        assert_int_equal(own[i], ROUNDS * (COUNT(counts) - passed));
+    }
+}
+
+/* One window's memory may serve the next, but only among the same ranks. */
+static void each_window_starts_afresh(onward_group *world)
+{
+    int rank = onward_group_rank(world);
+    onward_group *pair;
+    assert_ok(onward_group_split(world, rank / 2, 0, &pair));
+    for (size_t round = 0; round < 12; round++) {
+        size_t length = 9000 - 3000 * ((round + (size_t)rank) % 3);
+        onward_window *window;
+        void *base;
+        assert_ok(onward_window_allocate(round % 4 ? world : pair, length, &base, &window));
+        for (size_t i = 0; i < length; i++)
+            assert_int_equal(((char *)base)[i], 0);
+        memset(base, 1, length);
+        assert_ok(onward_window_fence(window));
+        assert_ok(onward_window_free(window));
+    }
+    onward_group_free(pair);
+}
+
 /* More than a channel holds, and than a target keeps replies for. */
 static void a_flood_keeps_its_order(onward_group *world)
 {
@@ -306,6 +355,8 @@ int main(int argc, char **argv)
         {SCENARIO(outside_the_window_nothing_changes), .ranks = 2},
         {SCENARIO(mistakes_are_named), .ranks = 2},
         {SCENARIO(attached_memory_comes_and_goes), .ranks = 2},
+        {SCENARIO(present_targets_do_it_once), .ranks = 2},
+        {SCENARIO(each_window_starts_afresh), .ranks = 3},
         {SCENARIO(a_flood_keeps_its_order), .ranks = 2},
         {SCENARIO(waiting_for_a_lock_sleeps), .ranks = 2},
         {SCENARIO(a_dead_holder_hangs_nobody), .ranks = 3, .flags = ONWARD_INIT_SURVIVE,
