@@ -111,45 +111,42 @@ int sm_deliver(struct endpoint *endpoint, const struct inbox *inbox, uint32_t sl
     return deliver(endpoint, inbox, slot_at(inbox, slot), label);
 }
 
+static int add_events(int events, int more_or_error)
+{
+    return more_or_error < 0 ? more_or_error : events + more_or_error;
+}
+
 /* Returns how many records it took, or an error. */
 INLINE int take_records(struct endpoint *endpoint)
 {
     const struct inbox *inbox = &endpoint->inbox;
-    uint32_t first_byte = bytes_of(endpoint->position);
-    int taken = 0, more = true;
-    for (uint64_t label; more && (label = label_at(inbox, slots_of(endpoint->position)));) {
-        /* Whatever this record's sender wrote to an earlier inbox is visible by now. */
-        if (UNLIKELY(!onward_list_empty(&endpoint->stragglers))) {
-            int stragglers = sm_poll_stragglers(endpoint);
-            if (stragglers < 0)
-                return stragglers;
-            taken += stragglers;
-        }
-        uint32_t index = slots_of(endpoint->position) & (inbox->slot_count - 1);
+    const uint64_t first = endpoint->position;
+    uint64_t position = first;
+    int more = true, stragglers = 0;
+    for (uint64_t label; more > 0 && (label = label_at(inbox, slots_of(position)));) {
+        uint32_t index = slots_of(position) & (inbox->slot_count - 1);
         const struct slot *slot = &inbox->slots[index];
+        /* Whatever this record's sender wrote to an earlier inbox is visible by now. */
+        if (UNLIKELY(!onward_list_empty(&endpoint->stragglers)) &&
+            (stragglers = add_events(stragglers, sm_poll_stragglers(endpoint))) < 0)
+            return stragglers;
         endpoint->last_labels[index] = label;
-        if (UNLIKELY((more = deliver(endpoint, inbox, slot, label)) < 0))
-            return more;
-        taken++;
-        uint64_t position = endpoint->position + 1;
-        bool quarter_ends = (position & (inbox->slot_count / 4 - 1)) == 0;
+        bool quarter_ends = (++position & (inbox->slot_count / 4 - 1)) == 0;
         if (length_of(label) > INLINE_MAX) {
             position = (uint64_t)slot->ring_end << 32 | slots_of(position);
             quarter_ends |=
                 bytes_of(position) - bytes_of(endpoint->published) >= inbox->ring_size / 4;
         }
+        more = deliver(endpoint, inbox, slot, label);
         endpoint->position = position;
         if (UNLIKELY(quarter_ends)) {
             publish_tail(endpoint);
-            more &= taken < POLL_SLOTS && bytes_of(position) - first_byte < POLL_BYTES;
+            if (slots_of(position) - slots_of(first) >= POLL_SLOTS ||
+                bytes_of(position) - bytes_of(first) >= POLL_BYTES)
+                break;
         }
     }
-    return taken;
-}
-
-static int add_events(int events, int more_or_error)
-{
-    return more_or_error < 0 ? more_or_error : events + more_or_error;
+    return more < 0 ? more : stragglers + (int)(slots_of(position) - slots_of(first));
 }
 
 static int poll_transfers(struct endpoint *endpoint)

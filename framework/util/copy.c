@@ -31,7 +31,7 @@ enum { SHORTEST = 1024, LONGEST = 1 << 20 };
 
 /* Of every so many copies that are long enough to time, a few take turns. The first trial waits
  * until fresh pages have been faulted in. */
-enum { TIMED_LENGTH = 4096, PERIOD = 4096, TRIAL_START = 256, TRIAL_COPIES = 16 };
+enum { TIMED_LENGTH = 12 << 10, PERIOD = 4096, TRIAL_START = 256, TRIAL_COPIES = 16 };
 
 enum way { BY_VECTORS, BY_MOVSB, BY_MEMCPY };
 static _Atomic enum way best = BY_MEMCPY;
