@@ -205,6 +205,7 @@ int sm_arm(void *state)
         sm_arm_receives(endpoint) != ONWARD_OK)
         return ONWARD_AGAIN;
     int longest = sm_arm_stragglers(endpoint);
-    return endpoint->sleepers.some_left && longest != ONWARD_AGAIN ? WAKE_GAP / ONWARD_MICROSECOND
-                                                                   : longest;
+    return endpoint->sleepers.some_left && longest != ONWARD_AGAIN
+               ? (int)(WAKE_GAP / ONWARD_MICROSECOND)
+               : longest;
 }

@@ -48,36 +48,44 @@ static int introduce(struct introduction *self)
 {
     gethostname(self->host.name, sizeof self->host.name - 1);
     int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    bool known = fd >= 0 && read(fd, self->host.boot_id, sizeof self->host.boot_id) > 0;
-    int status = known ? ONWARD_OK
-                       : onward_fail_errno("cannot read this host's boot id (is /proc mounted?)");
+    if (fd >= 0 && read(fd, self->host.boot_id, sizeof self->host.boot_id) <= 0)
+        self->host.boot_id[0] = '\0';
     if (fd >= 0)
         close(fd);
-    if (status == ONWARD_OK && getentropy(self->secret, sizeof self->secret) != 0)
-        status = onward_fail_errno("cannot make the job's secret");
-    return status == ONWARD_OK ? onward_cpus_get(&self->cpus) : status;
+    if (getentropy(self->secret, sizeof self->secret) != 0)
+        return onward_fail_errno("cannot make the job's secret");
+    return onward_cpus_get(&self->cpus);
 }
 
-static int compare_hosts(const struct onward_blob *all, int a, int b)
+struct comparison {
+    const struct onward_blob *all;
+    size_t length; /* of a struct host: the name alone if some rank has no /proc */
+};
+
+static int compare_hosts(const struct comparison *by, int a, int b)
 {
     const size_t at = offsetof(struct introduction, host);
-    return memcmp((const char *)all[a].data + at, (const char *)all[b].data + at,
-                  sizeof(struct host));
+    return memcmp((const char *)by->all[a].data + at, (const char *)by->all[b].data + at,
+                  by->length);
 }
 
-static int by_host_then_rank(const void *first, const void *second, void *all)
+static int by_host_then_rank(const void *first, const void *second, void *by)
 {
-    int a = *(const int *)first, b = *(const int *)second, order = compare_hosts(all, a, b);
+    int a = *(const int *)first, b = *(const int *)second, order = compare_hosts(by, a, b);
     return order ? order : a - b;
 }
 
-static void find_leaders(struct ow_hosts *hosts, struct onward_blob *all, int *sorted)
+static void find_leaders(struct ow_hosts *hosts, const struct onward_blob *all, int *sorted)
 {
-    for (int rank = 0; rank < hosts->size; rank++)
+    struct comparison by = {all, sizeof(struct host)};
+    for (int rank = 0; rank < hosts->size; rank++) {
         sorted[rank] = rank;
-    qsort_r(sorted, (size_t)hosts->size, sizeof *sorted, by_host_then_rank, all);
+        if (!((const char *)all[rank].data)[offsetof(struct introduction, host.boot_id)])
+            by.length = offsetof(struct host, boot_id);
+    }
+    qsort_r(sorted, (size_t)hosts->size, sizeof *sorted, by_host_then_rank, &by);
     for (int i = 0, leader = sorted[0]; i < hosts->size; i++) {
-        if (compare_hosts(all, leader, sorted[i]) != 0)
+        if (compare_hosts(&by, leader, sorted[i]) != 0)
             leader = sorted[i];
         hosts->leaders[sorted[i]] = leader;
     }

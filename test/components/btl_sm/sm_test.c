@@ -9,11 +9,18 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#if defined __SANITIZE_ADDRESS__ || defined __SANITIZE_THREAD__
+enum { SANITIZED = true };
+#else
+enum { SANITIZED = false };
+#endif
 
 static void senders_sleep_until_there_is_room(onward_group *world)
 {
@@ -175,8 +182,11 @@ static void all_pairs_talk(onward_group *world)
 static void ranks_in_namespaces_of_their_own_share_memory(onward_group *world)
 {
     int status;
-    if (unshare(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC) != 0)
+    const char *rank = getenv("ONWARD_RANK");
+    if (unshare(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWNS) != 0)
         perror("no namespaces here, so the ranks stay as they are");
+    else if (rank && *rank == '1' && !SANITIZED && mount("none", "/proc", "tmpfs", 0, NULL) != 0)
+        perror("rank 1 keeps its /proc");
     if (fork() != 0)
         _exit(wait(&status) < 0 || status != 0);
     assert_ok(onward_init(0, &world));
@@ -270,7 +280,7 @@ static void stop_then_allow(int signal_number)
 {
     (void)signal_number;
     raise(SIGSTOP);
-    mprotect(trap, 1 << 16, PROT_READ);
+    mprotect(trap, 1 << 16, PROT_READ); // NOLINT(bugprone-signal-handler): a plain system call
 }
 
 /* Rank 1's payload ends in a page that cannot be read yet, so it stops while it holds a slot. */
@@ -356,9 +366,8 @@ static void sixty_four_ranks_stay_small(onward_group *world)
     long resident = kibibytes_of("RssAnon:") + kibibytes_of("RssShmem:");
     if (rank == 0)
         printf("%ld KiB resident, besides code\n", resident);
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-    assert_in_range(resident, 1, 7 << 10);
-#endif
+    if (!SANITIZED)
+        assert_in_range(resident, 1, 7 << 10);
 }
 
 int main(int argc, char **argv)
