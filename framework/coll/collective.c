@@ -47,7 +47,8 @@ static OW_NOINLINE int plan_and_run(struct ow_group *group,
     plan.tag = tag;
     ow_write_plan(group->selection, &plan);
     int status = ow_plan_run(&plan);
-    ow_plan_free_parts(&plan);
+    if (OW_UNLIKELY(plan.nests || plan.allocated || plan.actions != plan.inline_actions))
+        ow_plan_free_parts(&plan);
     return status;
 }
 

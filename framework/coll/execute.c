@@ -58,15 +58,30 @@ void onward_coll_combine_now(onward_coll_plan *plan, struct onward_position left
         ow_set_float_mode(&own);
 }
 
+/* With the starting thread's rounding, unless this is that thread in its blocking call. */
+OW_INLINE void combine_locked(struct ow_plan *plan, struct onward_position left,
+                              struct onward_position right, struct onward_position to,
+                              size_t length)
+{
+    if (plan->has_float_mode)
+        onward_coll_combine_now(&plan->head, left, right, to, length);
+    else
+        combine(plan, left, right, to, length);
+}
+
+/* For the part of a merge that starts at `offset`. */
+OW_INLINE void merge(struct ow_plan *plan, const struct ow_action *action,
+                     struct onward_position theirs, size_t offset, size_t length)
+{
+    struct onward_position mine = onward_after(action->operand, offset);
+    bool mine_first = plan->head.rank < action->peer;
+    combine_locked(plan, mine_first ? mine : theirs, mine_first ? theirs : mine,
+                   onward_after(action->to, offset), length);
+}
+
 static void absorb(const struct onward_buffer *to, size_t offset, const void *piece, size_t length)
 {
-    struct ow_plan *plan = to->state;
-    const struct ow_action *action = to->data;
-    struct onward_position mine = onward_after(action->operand, offset);
-    struct onward_position theirs = onward_position_at(piece);
-    bool mine_first = plan->head.rank < action->peer;
-    onward_coll_combine_now(&plan->head, mine_first ? mine : theirs, mine_first ? theirs : mine,
-                            onward_after(action->to, offset), length);
+    merge(to->state, to->data, onward_position_at(piece), offset, length);
 }
 
 /* Rounds */
@@ -119,6 +134,23 @@ OW_INLINE void drop_request(struct ow_action *action)
     ow_request_release(request);
 }
 
+/* Starts an action, which joins the round unless it has simply finished. */
+OW_INLINE void launch(struct ow_plan *plan, struct ow_action *action)
+{
+    int status = start_action(plan, action);
+    if (OW_UNLIKELY(status != ONWARD_OK)) {
+        plan->status = status;
+        if (action->verb != ONWARD_COLL_STEP)
+            ow_action_give_up(plan, action);
+    }
+    if (OW_UNLIKELY(!action->request))
+        return;
+    if (action->request->flags & OW_DONE && !action->merges && succeeded(action))
+        drop_request(action);
+    else if (!plan->round)
+        plan->round = plan->pending = action;
+}
+
 enum pause {
     OVER,
     ROUND,   /* requests are pending */
@@ -129,42 +161,28 @@ enum pause {
 OW_INLINE enum pause proceed(struct ow_plan *plan)
 {
     while (plan->next < plan->count && OW_LIKELY(plan->status == ONWARD_OK)) {
-        bool none_pending = plan->round == plan->next;
         struct ow_action *action = &plan->actions[plan->next++];
         if (action->verb <= ONWARD_COLL_STEP) {
-            int status = start_action(plan, action);
-            if (OW_UNLIKELY(status != ONWARD_OK)) {
-                plan->status = status;
-                if (action->verb != ONWARD_COLL_STEP)
-                    ow_action_give_up(plan, action);
-            } else if (action->request && action->request->flags & OW_DONE && succeeded(action)) {
-                drop_request(action);
-            }
-        }
-        if (none_pending && !action->request)
-            plan->round = plan->pending = plan->next;
-        if (action->verb == ONWARD_COLL_WAIT && !none_pending)
-            break;
-        if (action->verb == ONWARD_COLL_COPY)
+            launch(plan, action);
+        } else if (action->verb == ONWARD_COLL_WAIT) {
+            if (plan->round)
+                break;
+        } else if (action->verb == ONWARD_COLL_COPY) {
             onward_position_copy(action->data, action->to, action->length);
-        if (action->verb != ONWARD_COLL_COMBINE)
-            continue;
-        if (plan->head.unlocked && !ow_is_unshared(context_of(plan)))
+        } else if (plan->head.unlocked && !ow_is_unshared(context_of(plan))) {
             return COMBINE;
-        if (plan->has_float_mode)
-            onward_coll_combine_now(&plan->head, action->data, action->operand, action->to,
-                                    action->length);
-        else
-            combine_as_is(plan, action);
+        } else {
+            combine_locked(plan, action->data, action->operand, action->to, action->length);
+        }
     }
-    return plan->round < plan->next ? ROUND : OVER;
+    return plan->round ? ROUND : OVER;
 }
 
 /* The first request of the round that is not complete, or NULL. */
 OW_INLINE onward_request *first_pending(struct ow_plan *plan)
 {
-    for (; plan->pending < plan->next; plan->pending++) {
-        onward_request *request = plan->actions[plan->pending].request;
+    for (; plan->pending < plan->actions + plan->next; plan->pending++) {
+        onward_request *request = plan->pending->request;
         if (request && !(request->flags & OW_DONE))
             return request;
     }
@@ -196,8 +214,9 @@ static int judge(struct ow_plan *plan, const struct ow_action *action)
 
 OW_INLINE void end_round(struct ow_plan *plan)
 {
-    for (; plan->round < plan->next; plan->round++) {
-        struct ow_action *action = &plan->actions[plan->round];
+    struct ow_action *action = plan->round;
+    plan->round = plan->pending = NULL;
+    for (; action < plan->actions + plan->next; action++) {
         if (!action->request)
             continue;
         if (OW_UNLIKELY(!succeeded(action))) {
@@ -206,6 +225,8 @@ OW_INLINE void end_round(struct ow_plan *plan)
                 ow_action_give_up(plan, action);
             if (plan->status == ONWARD_OK)
                 plan->status = judge(plan, action);
+        } else if (action->merges && plan->status == ONWARD_OK) {
+            merge(plan, action, action->data, 0, action->length);
         }
         drop_request(action);
     }
@@ -215,7 +236,8 @@ OW_INLINE void rewind_plan(struct ow_plan *plan)
 {
     plan->status = plan->flaw;
     plan->lost_rank = ONWARD_ANY_SOURCE;
-    plan->round = plan->pending = plan->next = plan->flaw == ONWARD_OK ? 0 : plan->count;
+    plan->round = plan->pending = NULL;
+    plan->next = plan->flaw == ONWARD_OK ? 0 : plan->count;
 }
 
 /* Giving up */
@@ -392,9 +414,10 @@ static void cancel_run(onward_request *request)
         plan->status = ONWARD_ERR_CANCELLED;
         run->error_text = strdup("it was cancelled");
     }
-    for (size_t i = plan->pending; i < plan->next; i++)
-        if (plan->actions[i].request)
-            ow_request_cancel(plan->actions[i].request);
+    for (struct ow_action *action = plan->round; action && action < plan->actions + plan->next;
+         action++)
+        if (action->request)
+            ow_request_cancel(action->request);
     if (is_held(plan)) {
         ow_plan_give_up(plan);
         end_run(plan);
@@ -423,7 +446,7 @@ static void describe_run(const onward_request *request, const char *prefix)
     const struct ow_plan *plan = ((const struct ow_run *)request)->plan;
     if (is_held(plan))
         onward_log("%sthe set-up of its group, for which every rank must get this far", prefix);
-    for (size_t i = plan->pending, lines = 0; i < plan->next && lines < OW_REPORT_LINES; i++) {
+    for (size_t i = 0, lines = 0; i < plan->next && lines < OW_REPORT_LINES; i++) {
         const onward_request *part = plan->actions[i].request;
         if (!part || part->flags & OW_DONE)
             continue;
@@ -461,7 +484,7 @@ int ow_plan_start(struct ow_plan *plan, const struct ow_plan *outer, onward_requ
     plan->has_float_mode = true;
     if (outer)
         plan->float_mode = outer->float_mode;
-    else if (plan->head.collective->reduction)
+    else if (plan->head.collective->reduction || plan->nests || is_held(plan))
         get_float_mode(&plan->float_mode);
     bool nested = ow_dispatch_begin(context);
     begin_run(plan);

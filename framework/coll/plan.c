@@ -9,40 +9,10 @@ struct ow_scratch {
     max_align_t bytes[];
 };
 
-void ow_plan_init(struct ow_plan *plan, struct ow_group *group,
-                  const struct onward_collective *collective, bool unlocked, int flaw)
+void ow_plan_add_workspace(struct ow_plan *plan)
 {
-    plan->head.group = &group->base;
-    plan->head.collective = collective;
-    plan->head.rank = group->base.rank;
-    plan->head.size = group->size;
-    plan->head.remote_size = group->whole.peer_count - group->size;
-    plan->head.oversubscribed = ow_collectives_of(group)->oversubscribed;
-    plan->head.persistent = false;
-    plan->head.unlocked = unlocked;
-    plan->name = NULL;
-    plan->writer = 0;
-    plan->flaw = flaw;
-    plan->actions = plan->inline_actions;
-    plan->capacity = flaw == ONWARD_OK ? OW_INLINE_ACTIONS : 0;
-    plan->count = plan->merges = plan->scratch_used = 0;
-    plan->nests = plan->has_float_mode = false;
-    plan->workspace = NULL;
-    plan->allocated = NULL;
-}
-
-static bool has_layout(const struct onward_collective *collective)
-{
-    return collective->in.layout || collective->out.layout;
-}
-
-/* A writer of the program's own may combine in buffers that the description does not name. */
-void ow_plan_begin_writing(struct ow_plan *plan)
-{
-    const struct onward_collective *collective = plan->head.collective;
-    if (collective->reduction && (has_layout(collective) || collective->kind == ONWARD_BARRIER))
-        plan->workspace =
-            (char *)onward_coll_scratch(&plan->head, ow_workspace_size(collective->reduction)).at;
+    size_t size = ow_workspace_size(plan->head.collective->reduction);
+    plan->workspace = (char *)onward_coll_scratch(&plan->head, size).at;
 }
 
 void ow_plan_free_parts(struct ow_plan *plan)
@@ -53,9 +23,9 @@ void ow_plan_free_parts(struct ow_plan *plan)
     if (plan->actions != plan->inline_actions)
         free(plan->actions);
     while (plan->allocated) {
-        struct ow_scratch *scratch = plan->allocated;
-        plan->allocated = scratch->next;
-        free(scratch);
+        struct ow_scratch *block = plan->allocated;
+        plan->allocated = block->next;
+        free(block);
     }
 }
 
@@ -77,27 +47,48 @@ static void run_out_of_memory(struct ow_plan *plan, size_t length)
                                               onward_collective_name(plan->head.collective->kind)));
 }
 
+OW_INLINE bool fits_inline(const struct ow_plan *plan, size_t length)
+{
+    return length <= OW_INLINE_SCRATCH - plan->scratch_used;
+}
+
+OW_INLINE void *take_inline(struct ow_plan *plan, size_t length)
+{
+    char *bytes = plan->inline_scratch + plan->scratch_used;
+    plan->scratch_used += length + -length % alignof(max_align_t);
+    return bytes;
+}
+
 void *ow_plan_allocate(struct ow_plan *plan, size_t length)
 {
-    if (length <= OW_INLINE_SCRATCH - plan->scratch_used) {
-        char *bytes = plan->inline_scratch + plan->scratch_used;
-        plan->scratch_used += length + -length % alignof(max_align_t);
-        return bytes;
-    }
-    struct ow_scratch *scratch = malloc(sizeof *scratch + length);
-    if (!scratch)
+    if (fits_inline(plan, length))
+        return take_inline(plan, length);
+    struct ow_scratch *block = malloc(sizeof *block + length);
+    if (!block)
         return NULL;
-    scratch->next = plan->allocated;
-    plan->allocated = scratch;
-    return scratch->bytes;
+    block->next = plan->allocated;
+    plan->allocated = block;
+    return block->bytes;
+}
+
+static OW_NOINLINE void *allocate_or_spoil(struct ow_plan *plan, size_t length)
+{
+    void *bytes = ow_plan_allocate(plan, length);
+    if (!bytes)
+        run_out_of_memory(plan, length);
+    return bytes;
+}
+
+OW_INLINE struct onward_position scratch(struct ow_plan *plan, size_t length)
+{
+    return onward_position_at(OW_LIKELY(fits_inline(plan, length))
+                                  ? take_inline(plan, length)
+                                  : allocate_or_spoil(plan, length));
 }
 
 struct onward_position onward_coll_scratch(onward_coll_plan *plan, size_t length)
 {
-    void *bytes = ow_plan_allocate(ow_plan_of(plan), length);
-    if (OW_UNLIKELY(!bytes))
-        run_out_of_memory(ow_plan_of(plan), length);
-    return onward_position_at(bytes);
+    return scratch(ow_plan_of(plan), length);
 }
 
 static OW_NOINLINE bool grow(struct ow_plan *plan)
@@ -201,9 +192,9 @@ struct onward_position onward_coll_spare(onward_coll_plan *plan, size_t length)
 {
     const struct onward_reduction *reduction = plan->collective->reduction;
     if (length > OW_INLINE_SCRATCH && reduction->unaligned && !plan->unlocked &&
-        ONWARD_PIECE_ALIGNMENT % reduction->element == 0 && !has_layout(plan->collective))
+        ONWARD_PIECE_ALIGNMENT % reduction->element == 0 && !ow_has_layout(plan->collective))
         return (struct onward_position){.buffer = &no_spare};
-    return onward_coll_scratch(plan, length);
+    return scratch(ow_plan_of(plan), length);
 }
 
 void onward_coll_merge(onward_coll_plan *plan, int peer, struct onward_position spare,
@@ -217,25 +208,32 @@ void onward_coll_merge(onward_coll_plan *plan, int peer, struct onward_position 
     set(&action->operand, mine);
     set(&action->to, to);
     action->merges = !absorbs;
-    ow_plan_of(plan)->merges += !absorbs;
+    ow_plan_of(plan)->merges += plan->unlocked;
     ow_plan_of(plan)->has_float_mode |= absorbs;
+}
+
+/* Ending a round cannot pause, as an unlocked sum must. So the merges of the round that has just
+ * been written become receives, and sums of their own follow. */
+static OW_NOINLINE void add_sums_of_merges(struct ow_plan *plan)
+{
+    size_t end = plan->count, first = end;
+    while (plan->merges > 0)
+        plan->merges -= plan->actions[--first].merges;
+    for (size_t i = first; i < end; i++) {
+        struct ow_action merge = plan->actions[i];
+        bool mine_first = plan->head.rank < merge.peer;
+        plan->actions[i].merges = false;
+        if (merge.merges)
+            onward_coll_combine(&plan->head, mine_first ? merge.operand : merge.data,
+                                mine_first ? merge.data : merge.operand, merge.to, merge.length);
+    }
 }
 
 void onward_coll_wait(onward_coll_plan *plan)
 {
-    struct ow_plan *self = ow_plan_of(plan);
-    size_t end = self->count, first = end;
-    add(self, ONWARD_COLL_WAIT, 0, 0);
-    while (self->merges > 0)
-        self->merges -= self->actions[--first].merges;
-    for (size_t i = first; i < end; i++) {
-        const struct ow_action *merge = &self->actions[i];
-        const struct onward_position *left =
-            plan->rank < merge->peer ? &merge->operand : &merge->data;
-        const struct onward_position *right = left == &merge->data ? &merge->operand : &merge->data;
-        if (merge->merges)
-            add_local(plan, ONWARD_COLL_COMBINE, *left, *right, merge->to, merge->length);
-    }
+    add(ow_plan_of(plan), ONWARD_COLL_WAIT, 0, 0);
+    if (OW_UNLIKELY(ow_plan_of(plan)->merges > 0))
+        add_sums_of_merges(ow_plan_of(plan));
 }
 
 void onward_coll_add_step(onward_coll_plan *plan, const struct onward_coll_step *step,

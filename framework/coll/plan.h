@@ -73,11 +73,13 @@ struct ow_plan {
 
     struct ow_action *actions;
     size_t count, capacity;
-    size_t merges; /* in the round that is being written */
+    size_t merges; /* in the round that is being written, if the plan is unlocked */
     bool nests;
 
-    /* The run. Actions from `round` up to `next` may have requests; before `pending`, complete. */
-    size_t round, pending, next;
+    /* The run. */
+    size_t next;               /* the first action that has not started */
+    struct ow_action *round;   /* the first that has a request, or NULL */
+    struct ow_action *pending; /* the requests before this one are complete */
     int status, lost_rank;
     bool has_float_mode; /* other threads may combine, so that of the starting one is kept */
     ow_float_mode float_mode;
@@ -117,15 +119,42 @@ static inline struct ow_group *ow_plan_group(const struct ow_plan *plan)
 /* plan.c */
 
 /* Begins an empty plan. `collective` has no flags, and outlives it. */
-void ow_plan_init(struct ow_plan *plan, struct ow_group *group,
-                  const struct onward_collective *collective, bool unlocked, int flaw);
-/* Bracket its writer's work. */
-void ow_plan_begin_writing(struct ow_plan *plan);
+OW_INLINE void ow_plan_init(struct ow_plan *plan, struct ow_group *group,
+                            const struct onward_collective *collective, bool unlocked, int flaw)
+{
+    plan->head.group = &group->base;
+    plan->head.collective = collective;
+    plan->head.rank = group->base.rank;
+    plan->head.size = group->size;
+    plan->head.remote_size = group->whole.peer_count - group->size;
+    plan->head.oversubscribed = ow_collectives_of(group)->oversubscribed;
+    plan->head.persistent = false;
+    plan->head.unlocked = unlocked;
+    plan->name = NULL;
+    plan->writer = 0;
+    plan->flaw = flaw;
+    plan->actions = plan->inline_actions;
+    plan->capacity = flaw == ONWARD_OK ? OW_INLINE_ACTIONS : 0;
+    plan->count = plan->merges = plan->scratch_used = 0;
+    plan->nests = plan->has_float_mode = false;
+    plan->workspace = NULL;
+    plan->allocated = NULL;
+}
+
+static inline bool ow_has_layout(const struct onward_collective *collective)
+{
+    return collective->in.layout || collective->out.layout;
+}
+
+/* Before a plan is written that may combine data with a layout. */
+void ow_plan_add_workspace(struct ow_plan *plan);
+
 static inline void ow_plan_end_writing(struct ow_plan *plan)
 {
     if (plan->merges > 0)
         onward_coll_wait(&plan->head);
 }
+
 /* Memory that lasts as long as the plan. NULL sets errno, and leaves the plan as it is. */
 void *ow_plan_allocate(struct ow_plan *plan, size_t length);
 /* Gives up what has been written and what is still to come. The error text is set. */

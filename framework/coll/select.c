@@ -89,24 +89,12 @@ int ow_select(struct ow_group *group)
 
 /* Writing */
 
-void ow_write_plan(const struct ow_selection *selection, struct ow_plan *plan)
+void ow_plan_share_failure(const struct ow_selection *selection, struct ow_plan *plan)
 {
-    enum onward_collective_kind kind = plan->head.collective->kind;
-    if (OW_UNLIKELY(selection->failure != ONWARD_OK) && plan->flaw == ONWARD_OK)
+    if (plan->flaw == ONWARD_OK)
         ow_plan_spoil(plan, onward_fail(selection->failure,
                                         "the group's collectives could not be set up: %s",
                                         onward_status_text(selection->failure)));
-    ow_plan_begin_writing(plan);
-    for (; plan->writer < selection->count; plan->writer++) {
-        const struct ow_coll_module *module = &selection->modules[plan->writer];
-        if (module->module.kinds >> kind & 1 &&
-            module->ops.plan(module->module.state, &plan->head)) {
-            ow_plan_end_writing(plan);
-            return;
-        }
-    }
-    ow_plan_spoil(plan, onward_fail(ONWARD_ERR_UNSUPPORTED, "no coll component takes this %s",
-                                    onward_collective_name(kind)));
 }
 
 /* onward_reserve_tag() has the lowest 2^30 tags, and serves calls in the order in which the program
@@ -126,7 +114,8 @@ void ow_write_kept_plan(struct ow_plan *plan)
         plan->tag = take_tag(selection, plan->head.persistent);
     bool nested = ow_dispatch_begin(plan->head.group->context);
     if (plan->write) {
-        ow_plan_begin_writing(plan);
+        if (plan->collective.reduction)
+            ow_plan_add_workspace(plan);
         plan->write(plan->argument, &plan->head);
         ow_plan_end_writing(plan);
     } else {

@@ -41,8 +41,27 @@ OW_INLINE bool ow_admit(struct ow_selection *selection, bool persistent)
     return true;
 }
 
+void ow_plan_share_failure(const struct ow_selection *selection, struct ow_plan *plan);
+
 /* Has the modules write a plan that has its tag, from `plan->writer` on. */
-void ow_write_plan(const struct ow_selection *selection, struct ow_plan *plan);
+OW_INLINE void ow_write_plan(const struct ow_selection *selection, struct ow_plan *plan)
+{
+    const struct onward_collective *collective = plan->head.collective;
+    if (OW_UNLIKELY(selection->failure != ONWARD_OK))
+        ow_plan_share_failure(selection, plan);
+    if (OW_UNLIKELY(ow_has_layout(collective)) && collective->reduction)
+        ow_plan_add_workspace(plan);
+    for (; plan->writer < selection->count; plan->writer++) {
+        const struct ow_coll_module *module = &selection->modules[plan->writer];
+        if (module->module.kinds >> collective->kind & 1 &&
+            module->ops.plan(module->module.state, &plan->head)) {
+            ow_plan_end_writing(plan);
+            return;
+        }
+    }
+    ow_plan_spoil(plan, onward_fail(ONWARD_ERR_UNSUPPORTED, "no coll component takes this %s",
+                                    onward_collective_name(collective->kind)));
+}
 
 /* Writes a kept plan, at once or when its turn comes. */
 void ow_submit_plan(struct ow_plan *plan);

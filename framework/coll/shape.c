@@ -209,14 +209,15 @@ static int check_reduce_scatter(const struct onward_collective *collective, int 
     return ONWARD_OK;
 }
 
-int ow_collective_check(const struct ow_group *group, const struct onward_collective *collective)
+OW_INLINE int check(const struct ow_group *group, const struct onward_collective *collective,
+                    enum onward_collective_kind kind)
 {
     struct onward_collective_shape shape = {0};
-    int status = find_shape(group, collective->kind, collective->root, &shape);
+    int status = find_shape(group, kind, collective->root, &shape);
     if (OW_UNLIKELY(status != ONWARD_OK))
         return status;
-    const struct kind *row = row_of(collective->kind);
-    bool across = collective->kind & ONWARD_ACROSS;
+    const struct kind *row = row_of(kind);
+    bool across = kind & ONWARD_ACROSS;
     bool has_own_block = !across && row->pattern != NEIGHBOURS;
     int rank = across ? group->base.rank : group->whole.rank;
     if (collective->in_place && row->in != NONE) {
@@ -247,4 +248,21 @@ int ow_collective_check(const struct ow_group *group, const struct onward_collec
                            "every rank lengths that agree",
                            row->name, in, out);
     return status;
+}
+
+/* For the kinds that programs call most, the compiler folds the table into the checks. */
+int ow_collective_check(const struct ow_group *group, const struct onward_collective *collective)
+{
+    switch (collective->kind) {
+    case ONWARD_BARRIER:
+        return check(group, collective, ONWARD_BARRIER);
+    case ONWARD_BROADCAST:
+        return check(group, collective, ONWARD_BROADCAST);
+    case ONWARD_REDUCE:
+        return check(group, collective, ONWARD_REDUCE);
+    case ONWARD_ALLREDUCE:
+        return check(group, collective, ONWARD_ALLREDUCE);
+    default:
+        return check(group, collective, collective->kind);
+    }
 }

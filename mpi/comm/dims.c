@@ -47,21 +47,22 @@ static bool is_better(const struct search *search)
     return search->trial[i] > search->best[i];
 }
 
-/* Tries each way to factor `rest` into the places from `place` on, with no factor above `limit`. */
-static void try_factors(struct search *search, int place, int rest, int limit)
+/* Tries each way to factor `rest` into the dimensions from `dimension` on, with no factor above
+ * `limit`. */
+static void try_factors(struct search *search, int dimension, int rest, int limit)
 {
-    int later = search->wanted - place - 1;
+    int later = search->wanted - dimension - 1;
     for (int i = 0; i < search->divisor_count && search->divisors[i] <= limit; i++) {
         int factor = search->divisors[i];
         if (rest % factor != 0 || power(factor, later + 1) < rest)
             continue;
-        search->trial[place] = factor;
+        search->trial[dimension] = factor;
         /* What every factor must be to do as well. The first factor only grows from try to try. */
         int least = search->trial[0] - search->spread;
         if (least > 0 && (factor < least || power(least, later) > rest / factor))
             return;
         if (later > 0) {
-            try_factors(search, place + 1, rest / factor, factor);
+            try_factors(search, dimension + 1, rest / factor, factor);
         } else if (is_better(search)) {
             search->spread = search->trial[0] - factor;
             memcpy(search->best, search->trial, sizeof search->best);

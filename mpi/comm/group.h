@@ -17,10 +17,10 @@ int om_ranks_get(MPI_Group handle, const struct om_ranks **ranks);
 /* The ranks of a communicator, or of its remote side. free() it. NULL if memory ran out. */
 struct om_ranks *om_ranks_of(const struct om_comm *comm, bool remote);
 
-/* For each rank of the job, its place in the list or MPI_UNDEFINED. free() it. NULL likewise. */
+/* For each rank of the job, its index in the list or MPI_UNDEFINED. free() it. NULL likewise. */
 int *om_ranks_index(const struct om_ranks *ranks);
 
-/* This process's place in the list, or MPI_UNDEFINED. */
+/* This process's index in the list, or MPI_UNDEFINED. */
 int om_ranks_own(const struct om_ranks *ranks);
 
 /* MPI_IDENT, MPI_SIMILAR or MPI_UNEQUAL. MPI_ERR_NO_MEM. */

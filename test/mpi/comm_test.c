@@ -285,13 +285,14 @@ MPI_TEST(grids)
 MPI_TEST(balanced_dimensions)
 {
     static const struct {
-        int cells, count, given[4], wanted[4];
+        int cells, count, given[5], wanted[5];
     } cases[] = {
         {1, 2, {0}, {1, 1}},
         {7, 2, {0}, {7, 1}},
         {72, 2, {0}, {9, 8}},
         {6, 3, {0, 3, 0}, {2, 3, 1}},
         {360, 3, {0}, {10, 6, 6}},
+        {98784, 5, {0}, {14, 14, 9, 8, 7}},
         {INT_MAX, 3, {0}, {INT_MAX, 1, 1}},
         {1 << 30, 4, {0}, {256, 256, 128, 128}},
     };

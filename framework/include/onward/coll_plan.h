@@ -100,7 +100,8 @@ ONWARD_API struct onward_position onward_coll_spare(onward_coll_plan *plan, size
 
 /* Runs another collective as part of the round, planned by the components of `group`: a subgroup,
  * or the plan's own group, for which only those of lower priority are asked. All ranks of `group`
- * nest it, in the same order. The description is copied, and nothing in it is released. */
+ * nest it, in the same order. The description is copied, and nothing in it is released. In an
+ * `unlocked` plan a round nests one reduction at most, or two threads might run its function. */
 ONWARD_API void onward_coll_nest(onward_coll_plan *plan, onward_group *group,
                                  const struct onward_collective *collective);
 
@@ -197,7 +198,7 @@ ONWARD_API int onward_coll_simulate(onward_context *context, int rank, int size,
 enum onward_coll_verb {
     ONWARD_COLL_SEND,
     ONWARD_COLL_RECEIVE,
-    ONWARD_COLL_ABSORB, /* a merge without spare memory; any other is a receive and a combine */
+    ONWARD_COLL_ABSORB, /* a merge without spare memory; any other reads as a receive */
     ONWARD_COLL_NEST,
     ONWARD_COLL_STEP,
     ONWARD_COLL_COMBINE,

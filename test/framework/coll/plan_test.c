@@ -1,6 +1,7 @@
 /* Plans of a program's own, and what happens while a component sets up. */
 #include "support/support.h"
 
+#include <fenv.h>
 #include <onward/coll_plan.h>
 #include <stdlib.h>
 
@@ -82,6 +83,27 @@ static void a_failed_run_tells_the_others_and_the_next_works(onward_group *world
     assert_int_equal(sum, 3);
 }
 
+static void write_nested_sum(void *sum, onward_coll_plan *plan)
+{
+    onward_coll_nest(plan, plan->group,
+                     &(struct onward_collective){
+                         ONWARD_ALLREDUCE, .in_place = true, .out = {sum, sizeof(double)},
+                         .reduction = onward_reduction_of(ONWARD_DOUBLE, ONWARD_SUM)});
+}
+
+static void a_nested_sum_rounds_as_its_starter_does(onward_group *world)
+{
+    onward_coll_plan *plan;
+    onward_request *request;
+    double sum = onward_group_rank(world) ? 1e-30 : 1;
+    assert_ok(onward_coll_plan_create(world, NULL, write_nested_sum, &sum, &plan));
+    fesetround(FE_UPWARD);
+    assert_ok(onward_coll_plan_start(plan, &request));
+    fesetround(FE_TONEAREST);
+    assert_ok(onward_wait(&request, NULL));
+    assert_true(sum > 1 && fegetround() == FE_TONEAREST);
+}
+
 /* The component sets up after two collectives, and cannot finish that until rank 0 has come. */
 static void a_held_collective_can_be_cancelled(onward_group *world)
 {
@@ -150,6 +172,7 @@ int main(int argc, char **argv)
     static const struct scenario scenarios[] = {
         {SCENARIO(a_round_has_no_limit), .ranks = 2},
         {SCENARIO(a_failed_run_tells_the_others_and_the_next_works), .ranks = 3},
+        {SCENARIO(a_nested_sum_rounds_as_its_starter_does), .ranks = 2},
         {SCENARIO(a_held_collective_can_be_cancelled), .ranks = 3, .mca = LATE},
         {SCENARIO(finalize_ends_a_set_up_that_some_never_reach), .ranks = 3,
          .mca = LATE " coll_base_verbose=1",

@@ -54,6 +54,8 @@ static const struct fault {
     {"coll", "flat", "layouts", "of a buffer is wrong"},
     {"coll", "blocking-only", "forms", "stuck while in a barrier", true},
     {"coll", "stale", "restart", "of a buffer is wrong"},
+    {"coll", "shared", "at-once", "among others than alone"},
+    {"coll", "shared", "any-order", "among others than alone"},
     {"coll", "hasty", "barrier", "another rank had not entered"},
     {"coll", "hasty", "lost-peer", "succeeded although rank 1 had died"},
     {"coll", "fickle", "same-bits", "other bits than it had before"},

@@ -16,6 +16,7 @@ enum fault {
     FLAT,
     BLOCKING_ONLY,
     STALE,
+    SHARED,
     HASTY,
     FICKLE,
     LOCKED,
@@ -28,8 +29,8 @@ static int fault;
 
 static const struct onward_param params[] = {
     {"fault", ONWARD_PARAM_CHOICE, &fault, "none",
-     .choices = "none,even,overwrites,unordered,flat,blocking-only,stale,hasty,fickle,locked,"
-                "silent,leak,crash",
+     .choices = "none,even,overwrites,unordered,flat,blocking-only,stale,shared,hasty,fickle,"
+                "locked,silent,leak,crash",
      .level = 9, .help = "What to get wrong"},
     {0},
 };
@@ -128,7 +129,8 @@ static void plan_allreduce(struct state *state, onward_coll_plan *plan)
     const struct onward_collective *collective = plan->collective;
     const struct onward_buffer *out = &collective->out;
     struct onward_position in = onward_position_of(collective->in_place ? out : &collective->in);
-    struct onward_position sum = onward_coll_scratch(plan, out->length);
+    struct onward_position sum =
+        fault == SHARED ? onward_position_at(zeros) : onward_coll_scratch(plan, out->length);
     struct onward_collective part = {ONWARD_REDUCE, .in_place = onward_group_rank(state->pair) == 0,
                                      .reduction = collective->reduction};
     *(part.in_place ? &part.out : &part.in) = onward_buffer_at(sum, out->length);
