@@ -4,7 +4,8 @@
 
 #include <stdlib.h>
 
-enum { STARTED, FINISHED, ROLE }; /* a transfer's scratch: two counts of bytes, and its pieces' */
+/* A transfer's scratch: two counts of bytes, its pieces' role, and its buffer's region. */
+enum { STARTED, FINISHED, ROLE, REGION };
 
 enum {
     WINDOW = 2,       /* full pieces in flight to a peer; a fragment waits behind no more */
@@ -15,6 +16,25 @@ static size_t weight(const struct op *piece)
 {
     size_t least = (size_t)settings.piece_size / SMALL_PIECES;
     return piece->length > least ? piece->length : least;
+}
+
+static struct region *region_of(const struct onward_bulk *bulk)
+{
+    return (struct region *)(uintptr_t)bulk->scratch[REGION];
+}
+
+/* False if the buffer cannot be registered. The transfer holds the region only until its last piece
+ * does, since a piece can outlive a transfer whose peer is lost. */
+static bool prepare(struct engine *engine, struct onward_bulk *bulk, enum op_role role)
+{
+    struct region *region;
+    bool sink = role == PIECE_RECEIVE || role == PIECE_GET;
+    int status =
+        region_add(engine, bulk->data, bulk->length, sink ? NIC_SINK : NIC_SOURCE, &region);
+    bulk->scratch[STARTED] = bulk->scratch[FINISHED] = 0;
+    bulk->scratch[ROLE] = role;
+    bulk->scratch[REGION] = (uintptr_t)region;
+    return status == ONWARD_OK;
 }
 
 /* Gives an operation the transfer's next piece. */
@@ -30,14 +50,17 @@ static void aim(struct op *piece)
     bulk->scratch[STARTED] += piece->length;
 }
 
-static struct op *take_piece(struct link *link, struct onward_bulk *bulk, enum op_role role)
+static struct op *take_piece(struct link *link, struct onward_bulk *bulk)
 {
+    enum op_role role = (enum op_role)bulk->scratch[ROLE];
     struct onward_list *free_pieces = &link->engine->free_pieces;
     struct op *piece = onward_list_empty(free_pieces) ? malloc(sizeof *piece)
                                                       : op_owned(onward_list_pop(free_pieces));
     if (!piece)
         return NULL;
     *piece = (struct op){.role = role, .link = link, .bulk = bulk};
+    piece->region = region_hold(region_of(bulk));
+    piece->nic.region = piece->region ? &piece->region->nic : NULL;
     onward_list_init(&piece->turn);
     onward_list_append(&link->pieces, &piece->owner);
     aim(piece);
@@ -55,6 +78,7 @@ static void free_piece(struct op *piece)
         link->load -= weight(piece);
     else
         link->engine->incoming_pieces--;
+    region_release(link->engine, piece->region);
     onward_list_remove(&piece->turn);
     onward_list_remove(&piece->owner);
     onward_list_append(&link->engine->free_pieces, &piece->owner);
@@ -70,12 +94,12 @@ int bulk_receive(void *state, struct onward_bulk *bulk)
         return onward_fail(ONWARD_ERR_PEER_LOST, "the link to rank %d is closed", link->peer);
     bulk->key = engine->next_piece;
     engine->next_piece += bulk->length / (size_t)settings.piece_size + 1;
-    bulk->scratch[STARTED] = bulk->scratch[FINISHED] = 0;
+    if (!prepare(engine, bulk, PIECE_RECEIVE))
+        return ONWARD_AGAIN;
 
     size_t room = engine->nic->max_receives - (size_t)settings.receives;
     for (int i = 0; i < WINDOW && bulk->scratch[STARTED] < bulk->length; i++) {
-        struct op *piece =
-            engine->incoming_pieces < room ? take_piece(link, bulk, PIECE_RECEIVE) : NULL;
+        struct op *piece = engine->incoming_pieces < room ? take_piece(link, bulk) : NULL;
         if (!piece)
             break;
         if (post_receive(engine, piece) != ONWARD_OK) {
@@ -85,6 +109,7 @@ int bulk_receive(void *state, struct onward_bulk *bulk)
         }
         liveness_watch(link);
     }
+    region_release(engine, region_of(bulk));
     return bulk->scratch[STARTED] ? ONWARD_OK : ONWARD_AGAIN;
 }
 
@@ -93,13 +118,15 @@ static int send_pieces(struct link *link)
     while (!onward_list_empty(&link->outgoing) &&
            link->load < WINDOW * (size_t)settings.piece_size) {
         struct onward_bulk *bulk = ONWARD_CONTAINER(link->outgoing.next, struct onward_bulk, node);
-        struct op *piece = take_piece(link, bulk, (enum op_role)bulk->scratch[ROLE]);
+        struct op *piece = take_piece(link, bulk);
         if (!piece)
             return onward_fail_errno("starting a large send");
         /* Transfers take turns, so that a huge one does not hold up the others. */
         onward_list_remove(&bulk->node);
         if (bulk->scratch[STARTED] < bulk->length)
             onward_list_append(&link->outgoing, &bulk->node);
+        else
+            region_release(link->engine, region_of(bulk));
         int status = post_send(piece);
         if (status != ONWARD_OK)
             return status;
@@ -111,8 +138,8 @@ int bulk_start(struct link *link, struct onward_bulk *bulk, enum op_role role)
 {
     if (link->lost || !link->engine->nic)
         return onward_fail(ONWARD_ERR_PEER_LOST, "the link to rank %d is closed", link->peer);
-    bulk->scratch[STARTED] = bulk->scratch[FINISHED] = 0;
-    bulk->scratch[ROLE] = role;
+    if (!prepare(link->engine, bulk, role) && role != PIECE_SEND)
+        return ONWARD_AGAIN;
     onward_list_append(&link->outgoing, &bulk->node);
     liveness_watch(link);
     return send_pieces(link);
@@ -156,7 +183,10 @@ bool bulk_drop(struct link *link)
 {
     struct engine *engine = link->engine;
     bool exposed = false;
-    onward_list_init(&link->outgoing);
+    while (!onward_list_empty(&link->outgoing)) {
+        struct onward_list *node = onward_list_pop(&link->outgoing);
+        region_release(engine, region_of(ONWARD_CONTAINER(node, struct onward_bulk, node)));
+    }
     ONWARD_LIST_EACH (node, &link->pieces) {
         struct op *piece = op_owned(node);
         bool receive = piece->role == PIECE_RECEIVE;

@@ -15,8 +15,9 @@ int cells_create(struct engine *engine, struct nic_request *request)
 {
     size_t count = (size_t)(settings.cells + settings.receives), size = (size_t)settings.cell_size;
     size_t page = (size_t)getpagesize();
-    request->cells_length = (count * size + page - 1) / page * page;
-    request->cells = engine->memory = aligned_alloc(page, request->cells_length);
+    size_t length = (count * size + page - 1) / page * page;
+    request->own_length = length + (size_t)settings.piece_size;
+    engine->memory = aligned_alloc(page, length);
     engine->ops = calloc(count, sizeof *engine->ops);
     if (!engine->memory || !engine->ops)
         return onward_fail_errno("allocating %zu cells of %zu bytes", count, size);
@@ -35,6 +36,17 @@ int cells_create(struct engine *engine, struct nic_request *request)
     return ONWARD_OK;
 }
 
+int cells_register(struct engine *engine)
+{
+    size_t count = (size_t)(settings.cells + settings.receives);
+    struct region *region;
+    int status =
+        region_add(engine, engine->memory, count * (size_t)settings.cell_size, NIC_OWN, &region);
+    for (size_t i = 0; region && i < count; i++)
+        engine->ops[i].nic.region = &region->nic;
+    return status;
+}
+
 static void meet(struct link *link)
 {
     struct engine *engine = link->engine;
@@ -49,6 +61,8 @@ static int try_send(struct op *op)
 {
     struct engine *engine = op->link->engine;
     const struct nic_driver *driver = engine->driver;
+    if (!op->nic.region && engine->bounce && !region_bounce(engine, op))
+        return ONWARD_AGAIN;
     int status = (op->role == PIECE_PUT   ? driver->write
                   : op->role == PIECE_GET ? driver->read
                                           : driver->send)(engine->nic, op->link->peer, &op->nic);
@@ -195,9 +209,12 @@ int post_receive(struct engine *engine, struct op *op)
 
 int post_spent(struct engine *engine)
 {
-    while (!onward_list_empty(&engine->spent)) {
-        struct op *op = op_in_turn(engine->spent.next);
+    ONWARD_LIST_EACH (node, &engine->spent) {
+        struct op *op = op_in_turn(node);
         int status = post_receive(engine, op);
+        /* Unexpected cells may be what leaves no room for a piece, so their receives pass it. */
+        if (status == ONWARD_AGAIN && op->role == PIECE_RECEIVE)
+            continue;
         if (status == ONWARD_AGAIN)
             break;
         if (status != ONWARD_OK && op->role == CELL_RECEIVE)

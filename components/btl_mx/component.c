@@ -19,7 +19,7 @@ static const struct nic_driver *const drivers[2] = {
 static const struct onward_param params[] = {
     {"driver", ONWARD_PARAM_CHOICE, &settings.driver, "any", .choices = "any,myrinet,libfabric",
      .level = 3, .help = "The library that drives the network; any tries each that was built"},
-    {"provider", ONWARD_PARAM_LIST, &settings.providers, "cxi,efa,opx,psm2,gni,verbs,net,tcp",
+    {"provider", ONWARD_PARAM_LIST, &settings.providers, "cxi,efa,opx,psm2,gni,verbs,psm3,net,tcp",
      .level = 2,
      .help = "The libfabric providers to try, in order; software ones only if btl names mx"},
     {"domain", ONWARD_PARAM_STRING, &settings.domain, "", .level = 2,
@@ -70,7 +70,7 @@ static void close_endpoint(void *state)
         free(engine->links[rank]);
     }
     bulk_free(&engine->free_pieces);
-    bulk_free(&engine->regions);
+    regions_free(engine);
     free(engine->ops);
     free(engine->memory);
     free(engine);
@@ -138,6 +138,10 @@ static int start(struct engine *engine, bool named)
         status = open_nic(engine, &request);
     if (status == ONWARD_OK)
         status = check_limits(engine->nic);
+    if (status == ONWARD_OK)
+        status = cells_register(engine);
+    if (status == ONWARD_OK)
+        status = regions_start(engine);
     if (status == ONWARD_OK)
         status = post_spent(engine);
     if (status == ONWARD_OK)

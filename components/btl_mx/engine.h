@@ -2,6 +2,7 @@
  *
  *     cells.c      fragments, and the poll
  *     bulk.c       large transfers between users' buffers
+ *     regions.c    registered memory, and copies of what cannot be registered
  *     remote.c     puts and gets
  *     liveness.c   finding that a peer is lost, and letting go of it
  *     component.c  parameters, opening and closing */
@@ -11,9 +12,18 @@
 #include "nic.h"
 #include "wire.h"
 
+_Static_assert(WIRE_BULK == NIC_TAG_EXACT, "only pieces are received by their exact tags");
+
 enum op_role { CELL_SEND, CELL_RECEIVE, PIECE_SEND, PIECE_RECEIVE, PIECE_PUT, PIECE_GET };
 
-/* A cell, a piece of a bulk transfer, or an exposed region. */
+struct region {
+    struct nic_region nic;
+    int users;
+    bool owns_data;
+    struct onward_list node; /* in the engine's list */
+};
+
+/* A cell, or a piece of a bulk transfer. */
 struct op {
     struct nic_op nic;
     enum op_role role;
@@ -24,6 +34,7 @@ struct op {
     struct link *link;
     struct onward_bulk *bulk; /* of a piece, with the bytes that it should move */
     size_t length;
+    struct region *region; /* that a piece holds, or NULL */
 };
 
 struct link {
@@ -70,6 +81,7 @@ struct engine {
 
     struct onward_list free_pieces;
     struct onward_list regions;
+    struct region *bounce; /* one piece long, if the NIC needs regions */
     size_t incoming_pieces;
     uint64_t next_piece; /* the number in the next tag */
 
@@ -94,6 +106,7 @@ static inline struct op *op_owned(struct onward_list *node)
 }
 
 int cells_create(struct engine *engine, struct nic_request *request);
+int cells_register(struct engine *engine);
 int cells_send(void *state, struct onward_header header, const void *payload, size_t length,
                unsigned flags);
 int cells_poll(void *state, enum onward_direction direction);
@@ -117,6 +130,19 @@ void bulk_piece_done(struct op *piece);
 /* Forgets a lost link's transfers. Returns whether the NIC might still touch their buffers. */
 bool bulk_drop(struct link *link);
 void bulk_free(struct onward_list *pieces);
+
+/* Registers memory, with the caller as its first user. The result is NULL if the NIC needs none. */
+int region_add(struct engine *engine, void *data, size_t length, enum nic_access access,
+               struct region **result);
+/* Both take NULL. The last user's release removes the region. */
+struct region *region_hold(struct region *region);
+void region_release(struct engine *engine, struct region *region);
+/* Sets the bounce buffer aside. */
+int regions_start(struct engine *engine);
+/* Moves a piece to be sent into registered memory. False if there is none to be had for now. */
+bool region_bounce(struct engine *engine, struct op *piece);
+/* After the NIC is shut. */
+void regions_free(struct engine *engine);
 
 int remote_expose(void *state, void *base, size_t length, uint64_t *remote, uint64_t *key,
                   void **result);

@@ -1,5 +1,6 @@
 /* The libfabric driver: one reliable, unconnected endpoint, with one completion queue. */
 #include "inherit.h"
+#include "memlock.h"
 #include "provider.h"
 
 #include <pthread.h>
@@ -12,10 +13,19 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
+#include <unistd.h>
 
 _Static_assert(sizeof((struct nic_op *)0)->context >= sizeof(struct fi_context2), "FI_CONTEXT2");
 
 enum { BATCH = 32 };
+
+/* What ofi_rxm registers for itself, with its default sizes: a pool for each direction, and more
+ * receive buffers for each connection. */
+enum {
+    RXM_BUFFER = 17 << 10,
+    RXM_POOLS = 2 * 1024 * RXM_BUFFER,
+    RXM_CONNECTION = 128 * RXM_BUFFER
+};
 
 struct fabric {
     struct nic nic;
@@ -28,11 +38,12 @@ struct fabric {
     struct fid_ep *endpoint;
     fi_addr_t *peers;
     bool complained;
-    /* Under FI_MR_LOCAL: */
-    struct fid_mr *cells_region;
-    uintptr_t cells;
-    size_t cells_length;
-    struct onward_list registered; /* operations with a region of their own */
+    /* In libfabric 1.17, `shm` matches an unexpected message under the mask of some earlier
+     * receive. So there no receive has a mask, and a tag that would need one travels as completion
+     * data. */
+    bool tags_as_data;
+    struct onward_list regions;
+    size_t lock_limit, lock_reserved;
     uint64_t next_key; /* starts at random, so that no stranger can name an exposed region */
 };
 
@@ -51,112 +62,103 @@ static bool asks_for(const struct fabric *self, int mr_mode)
 
 /* Memory registration */
 
-static int register_memory(struct fabric *self, void *data, size_t length, uint64_t access,
-                           struct fid_mr **result)
+/* What a region counts against the share of users' buffers. */
+static size_t charge(const struct nic_region *region)
 {
-    struct fid_mr *region = NULL;
+    return region->access == NIC_OWN ? 0 : region->length + 2 * (size_t)getpagesize();
+}
+
+static int fabric_add_region(struct nic *nic, struct nic_region *region)
+{
+    static const uint64_t flags[] = {[NIC_OWN] = FI_SEND | FI_RECV,
+                                     [NIC_SOURCE] = FI_SEND | FI_WRITE,
+                                     [NIC_SINK] = FI_RECV | FI_READ,
+                                     [NIC_REMOTE] = FI_REMOTE_READ | FI_REMOTE_WRITE};
+    struct fabric *self = (struct fabric *)nic;
+    int status = memlock_take(self->lock_limit, MEMLOCK_BUFFERS, charge(region));
+    if (status != ONWARD_OK)
+        return status;
+    struct fid_mr *handle = NULL;
     size_t key_size = self->info->domain_attr->mr_key_size;
     uint64_t key =
         self->next_key++ & (key_size < 8 ? (UINT64_C(1) << 8 * key_size) - 1 : UINT64_MAX);
-    int code = fi_mr_reg(self->domain, data, length, access, 0, key, 0, &region, NULL);
+    int code = fi_mr_reg(self->domain, region->data, region->length, flags[region->access], 0, key,
+                         0, &handle, NULL);
     if (code == 0 && asks_for(self, FI_MR_ENDPOINT)) {
-        code = fi_mr_bind(region, &self->endpoint->fid, 0);
+        code = fi_mr_bind(handle, &self->endpoint->fid, 0);
         if (code == 0)
-            code = fi_mr_enable(region);
+            code = fi_mr_enable(handle);
         if (code != 0)
-            fi_close(&region->fid);
+            fi_close(&handle->fid);
     }
-    if (code != 0)
+    if (code != 0) {
+        memlock_return(MEMLOCK_BUFFERS, charge(region));
         return fail(self, "registering memory (see `ulimit -l`)", code);
-    *result = region;
-    return ONWARD_OK;
-}
-
-/* A user's buffer is registered for one operation; providers that need this keep a cache. */
-static int describe(struct fabric *self, struct nic_op *op, uint64_t access, void **descriptor)
-{
-    struct fid_mr *region = self->cells_region;
-    if (region && (uintptr_t)op->data - self->cells >= self->cells_length) {
-        int status = register_memory(self, op->data, op->length, access, &region);
-        if (status != ONWARD_OK)
-            return status;
-        op->region = region;
-        onward_list_append(&self->registered, &op->registered);
     }
-    *descriptor = region ? fi_mr_desc(region) : NULL;
+    region->handle = handle;
+    region->remote = asks_for(self, FI_MR_VIRT_ADDR) ? (uintptr_t)region->data : 0;
+    region->key = fi_mr_key(handle);
+    onward_list_append(&self->regions, &region->node);
     return ONWARD_OK;
 }
 
-static void release(struct nic_op *op)
+static void fabric_remove_region(struct nic *nic, struct nic_region *region)
 {
-    if (!op->region)
-        return;
-    fi_close(&((struct fid_mr *)op->region)->fid);
-    op->region = NULL;
-    onward_list_remove(&op->registered);
+    (void)nic;
+    fi_close(region->handle);
+    memlock_return(MEMLOCK_BUFFERS, charge(region));
+    onward_list_remove(&region->node);
+}
+
+static void *descriptor_of(const struct nic_op *op)
+{
+    return op->region ? fi_mr_desc(op->region->handle) : NULL;
+}
+
+static int reserve_locked_memory(struct fabric *self, const struct nic_request *request)
+{
+    self->lock_limit = SIZE_MAX;
+    if (!self->nic.needs_regions || self->info->ep_attr->protocol != FI_PROTO_RXM)
+        return ONWARD_OK;
+    self->lock_limit = memlock_limit();
+    size_t length = request->own_length + RXM_POOLS + (size_t)request->size * RXM_CONNECTION;
+    int status = memlock_take(self->lock_limit, MEMLOCK_ENDPOINTS, length);
+    self->lock_reserved = status == ONWARD_OK ? length : 0;
+    return status;
 }
 
 /* Operations */
 
-static int posted(struct fabric *self, struct nic_op *op, const char *call, ssize_t code)
+static int posted(struct fabric *self, const char *call, ssize_t code)
 {
-    if (code == 0)
-        return ONWARD_OK;
-    release(op);
-    return code == -FI_EAGAIN ? ONWARD_AGAIN : fail(self, call, code);
+    return code == 0 ? ONWARD_OK : code == -FI_EAGAIN ? ONWARD_AGAIN : fail(self, call, code);
 }
 
 static int fabric_send(struct nic *nic, int peer, struct nic_op *op)
 {
     struct fabric *self = (struct fabric *)nic;
-    void *descriptor;
-    int status = describe(self, op, FI_SEND, &descriptor);
-    if (status != ONWARD_OK)
-        return status;
+    void *descriptor = descriptor_of(op);
+    fi_addr_t to = self->peers[peer];
     return posted(
-        self, op, "sending",
-        fi_tsend(self->endpoint, op->data, op->length, descriptor, self->peers[peer], op->tag, op));
+        self, "sending",
+        self->tags_as_data && !(op->tag & NIC_TAG_EXACT)
+            ? fi_tsenddata(self->endpoint, op->data, op->length, descriptor, op->tag, to, 0, op)
+            : fi_tsend(self->endpoint, op->data, op->length, descriptor, to, op->tag, op));
 }
 
 static int fabric_receive(struct nic *nic, struct nic_op *op, uint64_t mask)
 {
     struct fabric *self = (struct fabric *)nic;
-    void *descriptor;
-    int status = describe(self, op, FI_RECV, &descriptor);
-    if (status != ONWARD_OK)
-        return status;
-    return posted(self, op, "receiving",
-                  fi_trecv(self->endpoint, op->data, op->length, descriptor, FI_ADDR_UNSPEC,
-                           op->tag, ~mask & NIC_TAG_BITS, op));
-}
-
-static int fabric_expose(struct nic *nic, struct nic_op *op)
-{
-    struct fabric *self = (struct fabric *)nic;
-    struct fid_mr *region = NULL;
-    int status =
-        register_memory(self, op->data, op->length, FI_REMOTE_READ | FI_REMOTE_WRITE, &region);
-    if (!region)
-        return status;
-    op->region = region;
-    onward_list_append(&self->registered, &op->registered);
-    op->remote = asks_for(self, FI_MR_VIRT_ADDR) ? (uintptr_t)op->data : 0;
-    op->key = fi_mr_key(region);
-    return ONWARD_OK;
-}
-
-static void fabric_withdraw(struct nic *nic, struct nic_op *op)
-{
-    (void)nic;
-    release(op);
+    ssize_t code = fi_trecv(self->endpoint, op->data, op->length, descriptor_of(op), FI_ADDR_UNSPEC,
+                            op->tag, self->tags_as_data ? 0 : ~mask & NIC_TAG_BITS, op);
+    /* That is how `shm` says that unexpected messages fill its queue. */
+    return self->tags_as_data && code == -FI_ENOMEM ? ONWARD_AGAIN
+                                                    : posted(self, "receiving", code);
 }
 
 static int access_remote(struct fabric *self, int peer, struct nic_op *op, bool write)
 {
-    void *descriptor;
-    int status = describe(self, op, write ? FI_WRITE : FI_READ, &descriptor);
-    if (status != ONWARD_OK)
-        return status;
+    void *descriptor = descriptor_of(op);
     struct fi_msg_rma message = {.msg_iov = &(struct iovec){op->data, op->length},
                                  .desc = &descriptor,
                                  .iov_count = 1,
@@ -164,7 +166,7 @@ static int access_remote(struct fabric *self, int peer, struct nic_op *op, bool 
                                  .rma_iov = &(struct fi_rma_iov){op->remote, op->length, op->key},
                                  .rma_iov_count = 1,
                                  .context = op};
-    return posted(self, op, write ? "writing" : "reading",
+    return posted(self, write ? "writing" : "reading",
                   write
                       ? fi_writemsg(self->endpoint, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE)
                       : fi_readmsg(self->endpoint, &message, FI_COMPLETION));
@@ -195,7 +197,6 @@ static int read_failure(struct fabric *self, struct nic_op **done)
         self->complained = true;
         return 0;
     }
-    release(op);
     op->failure = failure;
     op->tag = entry.tag;
     *done = op;
@@ -215,11 +216,10 @@ static int fabric_test(struct nic *nic, struct nic_op **done, int most)
         return fail(self, "reading completions", count);
     for (ssize_t i = 0; i < count; i++) {
         struct nic_op *op = done[i] = entries[i].op_context;
-        release(op);
         op->failure = NULL;
         if (entries[i].flags & FI_RECV) {
             op->length = entries[i].len;
-            op->tag = entries[i].tag;
+            op->tag = self->tags_as_data && !entries[i].tag ? entries[i].data : entries[i].tag;
         }
     }
     return (int)count;
@@ -286,9 +286,8 @@ static void fabric_close(struct nic *nic)
     /* Regions outlive the operations that use them, but not an endpoint that they are bound to. */
     bool bound = self->info && asks_for(self, FI_MR_ENDPOINT);
     close_object(bound ? NULL : self->endpoint);
-    ONWARD_LIST_EACH (node, &self->registered)
-        release(ONWARD_CONTAINER(node, struct nic_op, registered));
-    close_object(self->cells_region);
+    ONWARD_LIST_EACH (node, &self->regions)
+        fabric_remove_region(nic, ONWARD_CONTAINER(node, struct nic_region, node));
     close_object(bound ? self->endpoint : NULL);
     close_object(self->vector);
     close_object(self->queue);
@@ -297,6 +296,7 @@ static void fabric_close(struct nic *nic)
     close_object(self->fabric);
     if (self->info)
         libfabric.freeinfo(self->info);
+    memlock_return(MEMLOCK_ENDPOINTS, self->lock_reserved);
     free(self->peers);
     free(self);
 }
@@ -344,12 +344,7 @@ static int open_endpoint(struct fabric *self, const struct nic_request *request)
         (code = fi_enable(self->endpoint)) ||
         (code = fi_getname(&self->endpoint->fid, nic->address, &nic->address_length)))
         return fail(self, "opening an endpoint", code);
-    if (!asks_for(self, FI_MR_LOCAL))
-        return ONWARD_OK;
-    self->cells = (uintptr_t)request->cells;
-    self->cells_length = request->cells_length;
-    return register_memory(self, request->cells, request->cells_length, FI_SEND | FI_RECV,
-                           &self->cells_region);
+    return ONWARD_OK;
 }
 
 static int start(struct fabric *self, const struct nic_request *request)
@@ -363,6 +358,7 @@ static int start(struct fabric *self, const struct nic_request *request)
     const struct fi_info *info = self->info;
     self->nic = (struct nic){.max_message = info->ep_attr->max_msg_size,
                              .max_receives = info->rx_attr->size,
+                             .needs_regions = asks_for(self, FI_MR_LOCAL),
                              .fd = -1,
                              .ip = provider_ip(info, request->one_host),
                              .address_length = NIC_ADDRESS_MAX};
@@ -370,6 +366,10 @@ static int start(struct fabric *self, const struct nic_request *request)
                                                          0) == sizeof self->next_key;
     snprintf(self->nic.name, NIC_NAME_MAX, "%s", info->fabric_attr->prov_name);
     snprintf(self->nic.device, NIC_NAME_MAX, "%s", info->domain_attr->name);
+    self->tags_as_data = strcmp(self->nic.name, "shm") == 0;
+    status = reserve_locked_memory(self, request);
+    if (status != ONWARD_OK)
+        return status;
     struct inheritable before = inherit_note();
     status = open_endpoint(self, request);
     inherit_none_since(before);
@@ -381,7 +381,7 @@ static int fabric_open(const struct nic_request *request, struct nic **nic)
     struct fabric *self = calloc(1, sizeof *self);
     if (!self)
         return onward_fail_errno("allocating an endpoint");
-    onward_list_init(&self->registered);
+    onward_list_init(&self->regions);
     /* Threads that a provider starts inherit this mask, and so take none of the program's signals.
      */
     sigset_t all, before;
@@ -407,8 +407,8 @@ const struct nic_driver fabric_driver = {
     .forget = fabric_forget,
     .arm = fabric_arm,
     .close = fabric_close,
-    .expose = fabric_expose,
-    .withdraw = fabric_withdraw,
+    .add_region = fabric_add_region,
+    .remove_region = fabric_remove_region,
     .write = fabric_write,
     .read = fabric_read,
 };

@@ -73,6 +73,8 @@ void link_disconnect(void *state)
         if (count < 0 || (count == 0 && late)) {
             shut_nic(engine);
             onward_timer_set(engine->tick, 0);
+        } else if (count == 0) {
+            usleep(NIC_NAP);
         }
     }
 }

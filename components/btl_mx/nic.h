@@ -15,6 +15,8 @@ enum {
 
 /* Tags keep to these, since providers reserve some of the 64 bits. */
 #define NIC_TAG_BITS ((UINT64_C(1) << 47) - 1)
+/* A tag with this bit is received by its exact value. All others go to the same receives. */
+#define NIC_TAG_EXACT (UINT64_C(1) << 46)
 
 union ip_address {
     struct sockaddr any;
@@ -22,11 +24,27 @@ union ip_address {
     struct sockaddr_in6 v6;
 };
 
+enum nic_access {
+    NIC_OWN,    /* the engine's memory, of which the request told */
+    NIC_SOURCE, /* of sends and writes */
+    NIC_SINK,   /* of receives and reads */
+    NIC_REMOTE, /* for peers to write and read */
+};
+
+/* Registered memory. The engine fills in the first three fields. */
+struct nic_region {
+    void *data;
+    size_t length;
+    enum nic_access access;
+    uint64_t remote, key; /* how peers name its first byte */
+    void *handle;         /* the driver's, as is the node */
+    struct onward_list node;
+};
+
 /* One send or receive. From posting until test() returns it, it is the driver's. */
 struct nic_op {
-    void *context[8]; /* first, and as large as libfabric's FI_CONTEXT2 */
-    void *region;     /* the driver's registration of `data`, and its place among those */
-    struct onward_list registered;
+    void *context[8];                /* first, and as large as libfabric's FI_CONTEXT2 */
+    const struct nic_region *region; /* around `data`, if the NIC needs one */
     void *data;
     size_t length;        /* a completed receive has that of the message */
     uint64_t tag;         /* likewise; after a failure, 0 if the NIC does not say */
@@ -35,12 +53,11 @@ struct nic_op {
 };
 
 struct nic_request {
-    int size;      /* of the job */
-    bool named;    /* software will do in place of hardware */
-    bool one_host; /* listen on loopback only */
-    uint32_t key;  /* the same on all ranks */
-    void *cells;   /* the memory that most operations use, to be registered once */
-    size_t cells_length;
+    int size;          /* of the job */
+    bool named;        /* software will do in place of hardware */
+    bool one_host;     /* listen on loopback only */
+    uint32_t key;      /* the same on all ranks */
+    size_t own_length; /* how much will be registered as NIC_OWN */
 };
 
 /* The start of a driver's state, which its open() fills in. */
@@ -48,7 +65,8 @@ struct nic {
     char name[NIC_NAME_MAX]; /* only NICs of one name understand each other */
     char device[NIC_NAME_MAX];
     size_t max_message, max_receives;
-    bool has_rma;        /* the driver's last four operations work */
+    bool needs_regions;  /* around the buffers of all operations */
+    bool has_rma;        /* the driver's write() and read() work */
     int fd;              /* readable when there is work, after arm(); or -1 */
     union ip_address ip; /* set if the "NIC" is software on top of the kernel's sockets */
     size_t address_length;
@@ -73,12 +91,13 @@ struct nic_driver {
     bool (*forget)(struct nic *nic, int peer);
     /* Optional, and only with a descriptor: ONWARD_OK if it is safe to sleep, or ONWARD_AGAIN. */
     int (*arm)(struct nic *nic);
-    /* Drops whatever is still posted. */
+    /* Drops whatever is still posted or registered. */
     void (*close)(struct nic *nic);
-    /* Optional: opens the operation's memory to peers, and sets its `remote` and `key`. */
-    int (*expose)(struct nic *nic, struct nic_op *op);
-    void (*withdraw)(struct nic *nic, struct nic_op *op);
-    /* As send(). A write completes once its data is in the peer's memory. */
+    /* Only with `needs_regions` or `has_rma`. Any registration may fail, as for memory that is
+     * read-only, or more than the process may lock. */
+    int (*add_region)(struct nic *nic, struct nic_region *region);
+    void (*remove_region)(struct nic *nic, struct nic_region *region);
+    /* Optional, and as send(). A write completes once its data is in the peer's memory. */
     int (*write)(struct nic *nic, int peer, struct nic_op *op);
     int (*read)(struct nic *nic, int peer, struct nic_op *op);
 };

@@ -1,4 +1,5 @@
 #include "provider.h"
+#include "memlock.h"
 
 #include <dlfcn.h>
 #include <glob.h>
@@ -8,10 +9,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
 struct libfabric libfabric;
+
+static char cache_size[24]; /* empty while locked memory has no limit */
 
 /* What libfabric can be told only through the environment, which it reads as it starts. A user's
  * own values stand, and ours are taken out again. */
@@ -24,6 +28,8 @@ static const char *const tuning[][2] = {
     {"FI_NET_STAGING_SBUF_SIZE", "0"},
     /* Forgetting a peer would leave its connection, and transfers on it, alive. */
     {"FI_AV_REMOVE_CLEANUP", "1"},
+    /* Cached registrations would take all that may be locked: see memlock.h. */
+    {"FI_MR_CACHE_MAX_SIZE", cache_size},
 };
 
 static uint32_t api_version(void)
@@ -61,8 +67,11 @@ static int load_leaving_no_trace(void)
     int status = ONWARD_OK;
     for (size_t i = 0; i < COUNT(taken); i++)
         sigaction(taken[i], NULL, &actions[i]);
+    size_t lock_limit = memlock_limit();
+    if (lock_limit != SIZE_MAX)
+        snprintf(cache_size, sizeof cache_size, "%zu", lock_limit / 4);
     for (size_t i = 0; i < COUNT(tuning); i++) {
-        ours[i] = !getenv(tuning[i][0]);
+        ours[i] = *tuning[i][1] && !getenv(tuning[i][0]);
         if (ours[i] && setenv(tuning[i][0], tuning[i][1], 1) != 0)
             status = onward_fail_errno("preparing for libfabric");
     }
@@ -140,13 +149,23 @@ union ip_address provider_ip(const struct fi_info *info, bool one_host)
     return ip;
 }
 
+/* psm3 also offers every plain interface, over sockets, where it would only be a slower TCP. Its
+ * domain is the name of a device, or several with semicolons between. */
+static bool is_psm3_without_rdma(const struct fi_info *info)
+{
+    const char *domain = info->domain_attr->name;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "/sys/class/infiniband/%.*s", (int)strcspn(domain, ";"), domain);
+    return strcmp(info->fabric_attr->prov_name, "psm3") == 0 && access(path, F_OK) != 0;
+}
+
 static bool suits(const struct fi_info *info, const struct nic_request *request)
 {
     static const char *const host_bridges[] = {"docker", "virbr", "podman", "br-", NULL};
     if (*settings.domain && strcmp(settings.domain, info->domain_attr->name) != 0)
         return false;
     if (!is_software(info))
-        return true;
+        return *settings.domain || !is_psm3_without_rdma(info);
     if (!request->named)
         return false;
     if (is_host_only(info))
@@ -174,15 +193,19 @@ static const struct fi_info *best_of(const struct fi_info *offers,
 }
 
 /* What we need, and in the modes, the duties that we will take on for a provider that asks. */
-static void state_terms(struct fi_info *hints)
+static void state_terms(struct fi_info *hints, const char *provider)
 {
+    hints->fabric_attr->prov_name = (char *)provider;
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
     hints->ep_attr->type = FI_EP_RDM;
     hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
     hints->domain_attr->mr_mode =
-        FI_MR_LOCAL | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR | FI_MR_ENDPOINT;
+        FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR | FI_MR_ENDPOINT;
+    /* EFA caches registrations only for those who leave them to it. */
+    if (strcmp(provider, "efa") != 0)
+        hints->domain_attr->mr_mode |= FI_MR_LOCAL;
 }
 
 static bool ask_for(struct fi_info *hints, uint64_t caps, struct fi_info **offers)
@@ -202,14 +225,13 @@ int provider_choose(const struct nic_request *request, struct fi_info **choice)
     struct fi_info *hints = libfabric.dupinfo(NULL);
     if (!hints)
         return onward_fail(ONWARD_ERR_MEMORY, "asking libfabric: out of memory");
-    state_terms(hints);
 
     /* Asking by name keeps the others still; `sockets` would look the host up in DNS. */
     char tried[256] = "";
     const struct fi_info *best = NULL;
     for (const char *const *name = settings.providers; *name && !best; name++) {
         struct fi_info *offers = NULL;
-        hints->fabric_attr->prov_name = (char *)*name;
+        state_terms(hints, *name);
         if (ask_for(hints, FI_TAGGED | FI_RMA, &offers) || ask_for(hints, FI_TAGGED, &offers))
             best = best_of(offers, request);
         if (best && !(*choice = libfabric.dupinfo(best)))

@@ -2,8 +2,6 @@
  */
 #include "engine.h"
 
-#include <stdlib.h>
-
 static bool has_rma(const struct engine *engine)
 {
     return engine->nic && engine->nic->has_rma;
@@ -15,16 +13,10 @@ int remote_expose(void *state, void *base, size_t length, uint64_t *remote, uint
     struct engine *engine = state;
     if (!has_rma(engine))
         return onward_fail(ONWARD_ERR_UNSUPPORTED, "the NIC has no remote reads and writes");
-    struct op *region = malloc(sizeof *region);
+    struct region *region;
+    int status = region_add(engine, base, length, NIC_REMOTE, &region);
     if (!region)
-        return onward_fail_errno("exposing memory");
-    *region = (struct op){.nic = {.data = base, .length = length}};
-    int status = engine->driver->expose(engine->nic, &region->nic);
-    if (status != ONWARD_OK) {
-        free(region);
         return status;
-    }
-    onward_list_append(&engine->regions, &region->owner);
     *remote = region->nic.remote;
     *key = region->nic.key;
     *result = region;
@@ -33,12 +25,7 @@ int remote_expose(void *state, void *base, size_t length, uint64_t *remote, uint
 
 void remote_withdraw(void *state, void *exposed)
 {
-    struct engine *engine = state;
-    struct op *region = exposed;
-    if (engine->nic)
-        engine->driver->withdraw(engine->nic, &region->nic);
-    onward_list_remove(&region->owner);
-    free(region);
+    region_release(state, exposed);
 }
 
 int remote_put(void *state, struct onward_bulk *bulk)

@@ -4,6 +4,7 @@
 #include "standin/standin.h"
 
 #include <stdlib.h>
+#include <time.h>
 
 #define MYRINET "driver=myrinet "
 
@@ -284,7 +285,9 @@ static void a_receive_that_cannot_be_taken_back_closes_the_endpoint(void **state
     transfer_send(&transfer, 0, 1);
     standin.stalled = true;
     drive();
+    clock_t before = clock();
     btl->disconnect(ranks[1].links[0]);
+    assert_true(clock() - before < CLOCKS_PER_SEC / 10); /* it waits twice as long, asleep */
     standin.stalled = false;
     DRIVE_UNTIL(ranks[1].losses && ranks[0].losses);
     assert_contains(ranks[1].lost[2], "endpoint had to be closed");

@@ -216,16 +216,21 @@ static void drops_messages_from_another_job(void **state)
 static void memory_that_cannot_be_registered(void **state)
 {
     start_on(state, 2, "");
-    struct transfer refused, failed;
-    assert_ok(transfer_expect(&failed, 0, 1, 100000));
-    setenv("STRICT_REGION_LIMIT", "99999", 1);
+    /* Each send is of several pieces, and all of them share the one bounce buffer. */
+    struct transfer refused, bounced[3];
+    for (size_t i = 0; i < COUNT(bounced); i++)
+        assert_ok(transfer_expect(&bounced[i], 0, 1, (3 << 20) + 1000 + i));
+    setenv("STRICT_REGION_LIMIT", "0", 1);
     assert_int_equal(transfer_expect(&refused, 0, 1, 100000), ONWARD_AGAIN);
-    assert_int_equal(btl->bulk_send(ranks[0].links[1], &failed.out), ONWARD_ERR_MEMORY);
-    assert_contains(onward_last_error(), "ulimit -l");
+    for (size_t i = 0; i < COUNT(bounced); i++)
+        transfer_send(&bounced[i], 0, 1);
+    stream(0, 1, 20);
+    DRIVE_UNTIL(ranks[0].bulks_done == COUNT(bounced) && ranks[1].bulks_done == COUNT(bounced));
     assert_int_equal(rig_open(2, true), ONWARD_ERR_MEMORY);
-    rig_teardown(state);
+    assert_contains(onward_last_error(), "ulimit -l");
     transfer_free(&refused);
-    transfer_free(&failed);
+    for (size_t i = 0; i < COUNT(bounced); i++)
+        transfer_free(&bounced[i]);
 }
 
 static void too_many_transfers_go_as_fragments(void **state)

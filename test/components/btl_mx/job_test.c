@@ -3,6 +3,8 @@
 #include "support/support.h"
 
 #include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
 
 static const size_t lengths[] = {0, 8, 16352, 16353, 40000, (3 << 20) + 1};
 
@@ -42,6 +44,50 @@ static void a_burst_keeps_its_order(onward_group *world)
         }
     }
 }
+
+#ifdef WITH_FABRIC
+/* They pile up in the provider, with the pieces of a large message among them. */
+static void a_burst_waits_for_a_late_receiver(onward_group *world)
+{
+    enum { LARGE = 9 << 20 };
+    static char large[LARGE];
+    bool sends = onward_group_rank(world) == 0;
+    onward_request *request;
+    if (sends)
+        paint(large, LARGE, 1);
+    assert_ok(sends ? onward_isend(world, large, LARGE, 1, 1, &request)
+                    : onward_irecv(world, large, LARGE, 0, 1, &request));
+    assert_ok(onward_barrier(world));
+    if (!sends)
+        pause_for(50 * ONWARD_MILLISECOND);
+    for (int i = 0, got = 0; i < 5000; i++) {
+        assert_ok(sends ? onward_send(world, &i, sizeof i, 1, 0)
+                        : onward_recv(world, &got, sizeof got, 0, 0, NULL));
+        assert_true(sends || got == i);
+    }
+    assert_ok(onward_wait(&request, NULL));
+    assert_painted(large, LARGE, 1);
+}
+
+static void sends_from_read_only_memory(onward_group *world)
+{
+    int peer = !onward_group_rank(world);
+    size_t most = lengths[COUNT(lengths) - 1];
+    char *out = mmap(NULL, most, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *in = malloc(most);
+    paint(out, most, 7);
+    assert_int_equal(mprotect(out, most, PROT_READ), 0);
+    for (size_t i = 0; i < COUNT(lengths); i++) {
+        onward_request *send;
+        memset(in, 0, lengths[i]);
+        assert_ok(onward_isend(world, out, lengths[i], peer, 0, &send));
+        assert_ok(onward_recv(world, in, lengths[i], peer, 0, NULL));
+        assert_ok(onward_wait(&send, NULL));
+        assert_int_equal(memcmp(in, out, lengths[i]), 0);
+    }
+    free(in);
+}
+#endif
 
 static void a_failed_completion_ends_the_job(onward_group *world)
 {
@@ -87,6 +133,8 @@ static const struct scenario scenarios[] = {
     {SCENARIO(every_pair_exchanges), .ranks = 3, .mca = FABRIC "shm"},
     {SCENARIO(every_pair_exchanges), .ranks = 3, .mca = FABRIC "udp;ofi_rxd"},
     {SCENARIO(every_pair_exchanges), .ranks = 3, .mca = FABRIC "strict"},
+    {SCENARIO(sends_from_read_only_memory), .ranks = 2, .mca = FABRIC "strict"},
+    {SCENARIO(a_burst_waits_for_a_late_receiver), .ranks = 2, .mca = FABRIC "shm"},
 #endif
 };
 

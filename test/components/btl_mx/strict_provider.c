@@ -2,13 +2,20 @@
  * it does not get it: room in each context, registered memory, regions bound to the endpoint and
  * enabled, keys that differ. The data moves by tcp;ofi_rxm, on loopback.
  *
- * With STRICT_REGION_LIMIT set, it registers no more bytes than that in one region. */
+ * Like the cache of `verbs`, it registers only memory that can be written.
+ *
+ * In the environment:
+ *     STRICT_REGION_LIMIT  it registers no more bytes than this in one region;
+ *     STRICT_RXM           it owns to being ofi_rxm, and so to needing locked memory. */
+#include <errno.h>
 #include <rdma/fi_tagged.h>
 #include <rdma/providers/fi_prov.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 #define INNER "tcp;ofi_rxm"
 #define MODES (FI_CONTEXT | FI_CONTEXT2)
@@ -70,6 +77,9 @@ static int region_open(struct fid *domain, const void *data, size_t length, uint
     static uint64_t last_key;
     demand(!offset && !flags, "no offset and no flags");
     demand(!regions || domain != last_domain || key != last_key, "a new key");
+    struct iovec first = {(void *)data, 1};
+    if (process_vm_writev(getpid(), &first, 1, &first, 1, 0) < 0 && errno == EFAULT)
+        return -FI_EFAULT;
     const char *limit = getenv("STRICT_REGION_LIMIT");
     struct region *region =
         limit && length > strtoul(limit, NULL, 10) ? NULL : malloc(sizeof *region);
@@ -213,6 +223,8 @@ static int offer(uint32_t version, const char *node, const char *service, uint64
         return -FI_ENODATA;
     struct fi_info *info = *result = ask_inner(version);
     info->mode = MODES;
+    if (!getenv("STRICT_RXM"))
+        info->ep_attr->protocol = FI_PROTO_UNSPEC;
     info->domain_attr->mr_mode = MR_MODES;
     free(info->fabric_attr->prov_name); /* libfabric puts ours there */
     info->fabric_attr->prov_name = NULL;
