@@ -221,6 +221,23 @@ MPI_TEST(every_length_is_copied_exactly)
         }
 }
 
+/* More dimensions than a shape has loops for. Each digit of a run's number is one coordinate. */
+MPI_TEST(many_dimensions_are_packed)
+{
+    enum { DIMENSIONS = 8, RUNS = 1 << (DIMENSIONS - 1) };
+    int sizes[DIMENSIONS], parts[DIMENSIONS], starts[DIMENSIONS], lengths[RUNS], places[RUNS];
+    MPI_Datatype type;
+    for (int d = 0; d < DIMENSIONS; d++)
+        sizes[d] = 3, parts[d] = 2, starts[d] = 1;
+    for (int i = 0; i < RUNS; i++) {
+        lengths[i] = 2, places[i] = 1;
+        for (int digit = 0, stride = 3; digit < DIMENSIONS - 1; digit++, stride *= 3)
+            places[i] += (1 + (i >> digit & 1)) * stride;
+    }
+    MPI_Type_create_subarray(DIMENSIONS, sizes, parts, starts, MPI_ORDER_C, MPI_CHAR, &type);
+    check_runs(type, RUNS, lengths, places);
+}
+
 MPI_TEST(columns_are_transposed)
 {
     enum { ROWS = 70, COLUMNS = 131 };
@@ -460,6 +477,7 @@ int main(int argc, char **argv)
         {MPI_SCENARIO(random_types_match_the_model), .ranks = 2, .mca = "progress=async"},
         {MPI_SCENARIO(every_length_is_copied_exactly), .ranks = 1},
         {MPI_SCENARIO(fortran_kinds_are_predefined), .ranks = 1},
+        {MPI_SCENARIO(many_dimensions_are_packed), .ranks = 1},
         {MPI_SCENARIO(columns_are_transposed), .ranks = 2},
         {MPI_SCENARIO(bounds_follow_the_standard), .ranks = 1},
         {MPI_SCENARIO(huge_types_take_no_memory), .ranks = 1},

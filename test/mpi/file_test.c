@@ -244,7 +244,7 @@ MPI_TEST(pointers_follow_the_view)
     MPI_Offset offset;
     MPI_Status status;
     char datarep[MPI_MAX_DATAREP_STRING];
-    int numbers[8] = {1, 2, 3, 4, 5};
+    int numbers[25] = {1, 2, 3, 4, 5};
     MPI_Type_vector(2, 2, 3, MPI_INT, &type);
     MPI_Type_commit(&type);
     MPI_File_set_view(file, 6, MPI_INT, type, "internal", MPI_INFO_NULL);
@@ -259,6 +259,8 @@ MPI_TEST(pointers_follow_the_view)
     MPI_File_read(file, numbers, 8, MPI_INT, &status);
     assert_count(&status, MPI_INT, 3);
     assert_memory_equal(numbers, ((int[]){3, 4, 5, 4}), 4 * sizeof(int));
+    MPI_File_set_errhandler(file, MPI_ERRORS_RETURN);
+    assert_mpi_error(MPI_File_write(file, numbers, 3, MPI_CHAR, IGNORE), MPI_ERR_TYPE, "etypes");
     MPI_File_get_position(file, &offset);
     assert_int_equal(offset, 5);
     MPI_File_get_view(file, &offset, &etype, &filetype, datarep);
@@ -268,6 +270,8 @@ MPI_TEST(pointers_follow_the_view)
     MPI_File other;
     MPI_File_preallocate(file, 100);
     MPI_File_open(WORLD, path, MPI_MODE_WRONLY | MPI_MODE_APPEND, MPI_INFO_NULL, &other);
+    assert_mpi_error(MPI_File_read(other, numbers, 100, MPI_CHAR, IGNORE), MPI_ERR_ACCESS,
+                     "WRONLY");
     MPI_File_get_position(other, &offset);
     assert_int_equal(offset, 100);
     MPI_File_close(&other);
