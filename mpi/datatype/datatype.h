@@ -10,8 +10,8 @@
 
 enum { OM_TYPE_MAGIC = 0x54797065, OM_PREDEFINED_TYPES = 256 };
 
-/* How deeply types may nest, which bounds every recursion over one. */
-enum { OM_TYPE_DEPTH = 1000 };
+/* How deeply types may nest. It keeps every recursion over one within 100 KiB of stack. */
+enum { OM_TYPE_DEPTH = 500 };
 
 static inline size_t om_smaller(size_t a, size_t b)
 {

@@ -5,7 +5,7 @@
 #include "mpi/datatype/runs.h"
 
 /* Many copies of a body of at most FEW_RUNS runs are copied one run at a time, as strided loops,
- * in tiles of TILE copies, which stay in the first-level cache meanwhile. */
+ * in tiles of at least TILE copies, which stay in the first-level cache meanwhile. */
 enum { FEW_RUNS = 16, MANY_COPIES = 8, TILE = 64, CACHE_LINE = 64 };
 
 struct cursor {
@@ -162,9 +162,10 @@ __attribute__((noinline)) static void copy_tiles(struct cursor *cursor,
     struct om_strided list[FEW_RUNS];
     struct cursor lister = {LIST, .list = list, .room = FEW_RUNS};
     walk_body(&lister, shape, level, size, (struct range){0, 0, size});
+    size_t most = stride <= CACHE_LINE ? 4 * TILE : TILE;
     for (size_t tile; count; count -= tile, memory += tile * stride) {
         uintptr_t stream = cursor->stream;
-        tile = om_smaller(count, TILE);
+        tile = om_smaller(count, most);
         for (const struct om_strided *runs = list; runs < lister.list; runs++)
             for (size_t i = 0; i < runs->count; i++, stream += runs->length)
                 copy(cursor, stream, size,

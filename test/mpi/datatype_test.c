@@ -309,7 +309,7 @@ MPI_TEST(huge_types_take_no_memory)
 /* Each level adds a byte before the last one's, at a distance that makes no pattern. */
 MPI_TEST(nesting_has_a_limit)
 {
-    enum { DEEPEST = 1000 };
+    enum { DEEPEST = 500 };
     static char memory[4 * DEEPEST + 1], packed[DEEPEST + 1];
     MPI_Datatype type = MPI_CHAR, outer;
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
@@ -321,8 +321,8 @@ MPI_TEST(nesting_has_a_limit)
         if (depth > 1)
             MPI_Type_free(&type);
     }
-    assert_mpi_error(MPI_Type_dup(type, &outer), MPI_ERR_TYPE, "nest 1000 deep");
-    assert_mpi_error(MPI_Type_indexed(0, NULL, NULL, type, &outer), MPI_ERR_TYPE, "nest 1000 deep");
+    assert_mpi_error(MPI_Type_dup(type, &outer), MPI_ERR_TYPE, "nest 500 deep");
+    assert_mpi_error(MPI_Type_indexed(0, NULL, NULL, type, &outer), MPI_ERR_TYPE, "nest 500 deep");
     MPI_Type_commit(&type);
     MPI_Pack(memory, 1, type, packed, sizeof packed, &(int){0}, WORLD);
     for (int i = 0, at = 0; i <= DEEPEST; at += 2 + (DEEPEST - i++) % 3)
