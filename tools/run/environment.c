@@ -99,7 +99,7 @@ static void keep_the_heap(void)
     static const char *const own_settings[] = {"MALLOC_TRIM_THRESHOLD_=*", "MALLOC_TOP_PAD_=*",
                                                "MALLOC_MMAP_*", "GLIBC_TUNABLES=*glibc.malloc.*",
                                                NULL};
-    for (char **entry = environ; *entry; entry++)
+    for (char **entry = environ; entry && *entry; entry++)
         if (matches_any(*entry, own_settings))
             return;
     set_number("MALLOC_MMAP_THRESHOLD_", 32 << 20);

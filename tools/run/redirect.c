@@ -54,7 +54,7 @@ static bool mentions_dlopen(const struct dl_phdr_info *object)
     if (names < object->dlpi_addr) /* not every dynamic linker relocates the entry */
         names += object->dlpi_addr;
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    return size && memmem((void *)names, size, "dlopen", sizeof "dlopen");
+    return names && memmem((void *)names, size, "dlopen", sizeof "dlopen");
 }
 
 static int count_object(struct dl_phdr_info *object, size_t size, void *argument)

@@ -166,9 +166,19 @@ static void ask_open_mpi(struct words *command, const struct job *job, const cha
     }
 }
 
+/* The launchers' own limits differ in their units and in the status that they give. */
+static struct words with_timeout(const struct words *command, int64_t limit)
+{
+    struct words timed = {0};
+    add_word(&timed, "timeout");
+    ADD_WORDS(&timed, "--foreground", "--kill-after=10", format_text("%.9f", (double)limit / 1e9));
+    add_words(&timed, (const char *const *)command->items);
+    return timed;
+}
+
 void hand_on(const struct job *job, char **hosts, char **arguments)
 {
-    struct words command = find_launcher(job, hosts[job->size - 1]), timed = {0};
+    struct words command = find_launcher(job, hosts[job->size - 1]);
     int period = find_period(hosts, job->size);
     if (resolves_to(command.items[0], "srun*"))
         ask_srun(&command, job, write_host_file(hosts, job->size));
@@ -186,11 +196,9 @@ void hand_on(const struct job *job, char **hosts, char **arguments)
     unsetenv(ONWARD_LAUNCH_VARIABLE);
     unsetenv("MPIEXEC_TIMEOUT");
     if (job->timeout)
-        ADD_WORDS(&timed, "timeout", "--foreground", "--kill-after=10",
-                  format_text("%.3f", (double)job->timeout / 1e9));
-    add_words(&timed, (const char *const *)command.items);
-    execvp(timed.items[0], timed.items);
-    die(EXIT_CANNOT_RUN, "cannot run '%s': %s", timed.items[0], strerror(errno));
+        command = with_timeout(&command, job->timeout);
+    execvp(command.items[0], command.items);
+    die(EXIT_CANNOT_RUN, "cannot run '%s': %s", command.items[0], strerror(errno));
 }
 
 void parse_handed_on(struct job *job, char **words)
