@@ -173,7 +173,8 @@ static void pack_nothing(const struct onward_buffer *from, size_t offset, void *
 }
 
 /* These tell the sanitizers to let malloc() fail. */
-__attribute__((visibility("default"))) const char *__asan_default_options(void)
+ONWARD_API const char *__asan_default_options(void);
+const char *__asan_default_options(void)
 {
     return "allocator_may_return_null=1";
 }
