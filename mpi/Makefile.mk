@@ -20,7 +20,7 @@ mpi_libmpi_abi_la_SHORTNAME = mpi
 mpi_libmpi_abi_la_CPPFLAGS = $(AM_CPPFLAGS) -iquote $(srcdir) -iquote . \
     -include $(@D)/$(<F:.c=.weak.h)
 mpi_libmpi_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,-Bsymbolic-functions
-mpi_libmpi_abi_la_LIBADD = libonward.la
+mpi_libmpi_abi_la_LIBADD = libonward.la -lm
 AM_CPPFLAGS += -Impi/include
 LINT_FLAGS += -isystem $(abs_builddir)/mpi/include -iquote $(abs_srcdir) -iquote $(abs_builddir)
 
