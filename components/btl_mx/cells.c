@@ -143,11 +143,12 @@ int cells_send(void *state, struct onward_header header, const void *payload, si
     return ONWARD_BTL_QUEUED;
 }
 
-void cells_signal(struct link *link, enum wire_kind kind)
+bool cells_signal(struct link *link, enum wire_kind kind)
 {
     int status = send_cell(link, kind, (struct onward_header){0}, NULL, 0);
     if (status != ONWARD_OK && status != ONWARD_AGAIN)
         link_lose(link, "%s", onward_last_error());
+    return status != ONWARD_AGAIN;
 }
 
 static void free_cell(struct op *cell)

@@ -23,7 +23,10 @@ static const struct onward_param params[] = {
      .level = 2,
      .help = "The libfabric providers to try, in order; software ones only if btl names mx"},
     {"domain", ONWARD_PARAM_STRING, &settings.domain, "", .level = 2,
-     .help = "The libfabric domain (device or interface); if empty, the first that suits"},
+     .help = "The libfabric domain (device or interface); if empty, the nearest that suits"},
+    {"proof_timeout", ONWARD_PARAM_DURATION, &settings.proof_timeout, "10s",
+     .min = ONWARD_MILLISECOND, .max = 86400 * ONWARD_SECOND, .level = 3,
+     .help = "How long peers have to answer at the start, before the job gives the fabric up"},
     {"timeout", ONWARD_PARAM_DURATION, &settings.timeout, "60s", .max = 86400 * ONWARD_SECOND,
      .level = 3,
      .help = "Over a software provider, how long a peer's host may be unreachable; 0 is for ever"},
@@ -121,9 +124,13 @@ static int woken(onward_event *watch, unsigned ready, void *argument)
 static int start(struct engine *engine, bool named)
 {
     const struct onward_btl_setup *setup = engine->setup;
-    struct nic_request request = {.size = setup->size, .named = named, .one_host = true};
+    struct nic_request request = {
+        .size = setup->size, .named = named, .one_host = true, .cautious = setup->cautious};
     for (int rank = 0; rank < setup->size; rank++)
         request.one_host &= setup->hosts[rank] == setup->hosts[0];
+    for (int rank = 0; rank < setup->rank; rank++)
+        request.local_rank += setup->hosts[rank] == setup->hosts[setup->rank];
+    engine->local_rank = request.local_rank;
 
     uint64_t secret[2];
     memcpy(secret, setup->secret, sizeof secret);
@@ -182,6 +189,7 @@ static int open_endpoint(const struct onward_btl_setup *setup, bool named,
     memcpy(address.nic_name, nic->name, sizeof nic->name);
     memcpy(address.nic_address, nic->address, nic->address_length);
     endpoint->state = engine;
+    endpoint->guessed = nic->guessed;
     endpoint->max_payload = (size_t)settings.cell_size - sizeof(struct wire_head);
     endpoint->address_length = offsetof(struct address, nic_address) + nic->address_length;
     memcpy(endpoint->address, &address, endpoint->address_length);
@@ -261,6 +269,7 @@ static const struct onward_btl operations = {
     .withdraw = remote_withdraw,
     .put = remote_put,
     .get = remote_get,
+    .prove = proof_step,
 };
 
 ONWARD_COMPONENT(btl, mx) = {

@@ -4,6 +4,7 @@
  *     bulk.c       large transfers between users' buffers
  *     regions.c    registered memory, and copies of what cannot be registered
  *     remote.c     puts and gets
+ *     proof.c      finding, at the start, whether the NIC reaches the peers at all
  *     liveness.c   finding that a peer is lost, and letting go of it
  *     component.c  parameters, opening and closing */
 #ifndef MX_ENGINE_H
@@ -63,12 +64,24 @@ struct link {
     int call; /* a socket to the witness, or -1 */
 };
 
+enum { PROOF_PEERS = 5 };
+
+struct proof {
+    bool running; /* in prove(), where the framework is not to hear of losses */
+    int count;
+    struct link *links[PROOF_PEERS];
+    bool probed[PROOF_PEERS];
+    int64_t waited, last_call;
+    char failure[512];
+};
+
 struct engine {
     const struct onward_btl_setup *setup;
     const struct nic_driver *driver;
     struct nic *nic; /* NULL once it has been shut down */
     struct wire_job job;
     int losses; /* reported so far */
+    int local_rank;
 
     void *memory;   /* of the cells */
     struct op *ops; /* one for each of them */
@@ -92,6 +105,9 @@ struct engine {
     int witness;                 /* a listening socket, or -1 */
     const char *unclaimed_fault; /* why a receive from an unknown sender failed */
 
+    bool warned; /* of a peer that takes nothing */
+    struct proof proof;
+
     struct link *links[]; /* by rank */
 };
 
@@ -111,8 +127,8 @@ int cells_send(void *state, struct onward_header header, const void *payload, si
                unsigned flags);
 int cells_poll(void *state, enum onward_direction direction);
 int cells_arm(void *state);
-/* Sends a probe or an answer, if there is room. It may lose the link. */
-void cells_signal(struct link *link, enum wire_kind kind);
+/* Sends a probe or an answer, and returns whether there was room. It may lose the link. */
+bool cells_signal(struct link *link, enum wire_kind kind);
 /* Returns a lost link's cells, but for those that the NIC still has. */
 void cells_drop(struct link *link);
 /* Posts a send now or later, behind the link's earlier ones. */
@@ -149,6 +165,8 @@ int remote_expose(void *state, void *base, size_t length, uint64_t *remote, uint
 void remote_withdraw(void *state, void *exposed);
 int remote_put(void *state, struct onward_bulk *bulk);
 int remote_get(void *state, struct onward_bulk *bulk);
+
+int proof_step(void *state);
 
 int liveness_start(struct engine *engine);
 void liveness_stop(struct engine *engine);

@@ -352,12 +352,14 @@ static int start(struct fabric *self, const struct nic_request *request)
     self->peers = calloc((size_t)request->size, sizeof *self->peers);
     if (!self->peers)
         return onward_fail_errno("allocating addresses");
-    int status = provider_choose(request, &self->info);
+    bool guessed = false;
+    int status = provider_choose(request, &self->info, &guessed);
     if (status != ONWARD_OK)
         return status;
     const struct fi_info *info = self->info;
     self->nic = (struct nic){.max_message = info->ep_attr->max_msg_size,
                              .max_receives = info->rx_attr->size,
+                             .guessed = guessed,
                              .needs_regions = asks_for(self, FI_MR_LOCAL),
                              .fd = -1,
                              .ip = provider_ip(info, request->one_host),

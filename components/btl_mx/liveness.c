@@ -44,7 +44,11 @@ void link_lose(struct link *link, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(why, sizeof why, format, arguments);
     va_end(arguments);
-    link->engine->setup->lost(link->engine->setup->owner, link->peer, why);
+    struct proof *proof = &link->engine->proof;
+    if (proof->running)
+        snprintf(proof->failure, sizeof proof->failure, "rank %d: %.400s", link->peer, why);
+    else
+        link->engine->setup->lost(link->engine->setup->owner, link->peer, why);
 }
 
 void shut_nic(struct engine *engine)
@@ -128,10 +132,25 @@ static void ask_witness(struct link *link)
         give_up_on(link, "its host does not answer; check the network, or raise btl_mx_timeout");
 }
 
+/* Without a witness, a connection that is never made looks the same as a peer that computes. */
+static void warn_if_stuck(struct link *link)
+{
+    struct engine *engine = link->engine;
+    if (engine->warned || link->witness.any.sa_family || onward_list_empty(&link->unposted) ||
+        !settings.timeout || link->quiet_ticks * TICK < settings.timeout)
+        return;
+    engine->warned = true;
+    onward_log(
+        "mx: rank %d has taken nothing from %s for %d s. Unless it computes, the fabric does "
+        "not reach it: --mca btl ^mx avoids the fabric, and btl_mx_silence_limit ends such waits",
+        link->peer, engine->nic->device, (int)(settings.timeout / ONWARD_SECOND));
+}
+
 static void check(struct link *link)
 {
     const char *fault = link->engine->unclaimed_fault;
     int64_t quiet = ++link->quiet_ticks;
+    warn_if_stuck(link);
     if (quiet == 1) {
         end_call(link);
         link->vouched_at = 0;

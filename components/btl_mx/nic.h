@@ -56,6 +56,8 @@ struct nic_request {
     int size;          /* of the job */
     bool named;        /* software will do in place of hardware */
     bool one_host;     /* listen on loopback only */
+    bool cautious;     /* take the first NIC, not the nearest */
+    int local_rank;    /* how many ranks of this host come before this one */
     uint32_t key;      /* the same on all ranks */
     size_t own_length; /* how much will be registered as NIC_OWN */
 };
@@ -65,6 +67,7 @@ struct nic {
     char name[NIC_NAME_MAX]; /* only NICs of one name understand each other */
     char device[NIC_NAME_MAX];
     size_t max_message, max_receives;
+    bool guessed;        /* it is not the one that a cautious request gets */
     bool needs_regions;  /* around the buffers of all operations */
     bool has_rma;        /* the driver's write() and read() work */
     int fd;              /* readable when there is work, after arm(); or -1 */
@@ -109,7 +112,7 @@ extern struct settings {
     int driver;
     const char *const *providers;
     const char *domain, *devices;
-    int64_t timeout, silence_limit;
+    int64_t proof_timeout, timeout, silence_limit;
     int64_t cell_size, cells, peer_cells, receives, piece_size;
 } settings;
 

@@ -214,7 +214,7 @@ static bool ask_for(struct fi_info *hints, uint64_t caps, struct fi_info **offer
     return libfabric.getinfo(api_version(), NULL, NULL, 0, hints, offers) == 0;
 }
 
-int provider_choose(const struct nic_request *request, struct fi_info **choice)
+int provider_choose(const struct nic_request *request, struct fi_info **choice, bool *guessed)
 {
     if (!request->named && !any_file_matches(settings.devices))
         return onward_fail(ONWARD_ERR_UNSUPPORTED, "no fabric hardware: nothing matches %s",
@@ -234,6 +234,11 @@ int provider_choose(const struct nic_request *request, struct fi_info **choice)
         state_terms(hints, *name);
         if (ask_for(hints, FI_TAGGED | FI_RMA, &offers) || ask_for(hints, FI_TAGGED, &offers))
             best = best_of(offers, request);
+        if (best && !is_software(best) && !*settings.domain && !request->cautious) {
+            const struct fi_info *nearest = provider_nearest(best, request->local_rank);
+            *guessed = nearest != best;
+            best = nearest;
+        }
         if (best && !(*choice = libfabric.dupinfo(best)))
             status = onward_fail(ONWARD_ERR_MEMORY, "asking libfabric: out of memory");
         libfabric.freeinfo(offers);

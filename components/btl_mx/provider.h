@@ -17,8 +17,13 @@ extern struct libfabric {
     __typeof__(fi_strerror) *strerror;
 } libfabric;
 
-/* Loads the library if need be. The choice is the caller's to free, with libfabric.freeinfo. */
-int provider_choose(const struct nic_request *request, struct fi_info **choice);
+/* Loads the library if need be. The choice is the caller's to free, with libfabric.freeinfo. It is
+ * `guessed` unless it is the one that a cautious request gets. */
+int provider_choose(const struct nic_request *request, struct fi_info **choice, bool *guessed);
+
+/* Among `first` and the offers after it that are its equals, the one nearest the calling thread.
+ * Ranks of a host take turns among those that are equally near. */
+const struct fi_info *provider_nearest(const struct fi_info *first, int local_rank);
 
 /* The IP address of a software provider, or one of no family. */
 union ip_address provider_ip(const struct fi_info *info, bool one_host);

@@ -1,6 +1,7 @@
 /* Wire-up. The ranks exchange what they offer, and so both ends of each pair rank the same
  * transports in the same order. Then they exchange addresses and refusals, and each pair that
- * either end refused moves down its list, until a round has no refusal. */
+ * either end refused moves down its list, until a round has no refusal. A transport that then
+ * fails its proof (proof.c) is refused in the next round. */
 #include "btl/routes.h"
 #include "progress/context.h"
 
@@ -38,6 +39,8 @@ struct address {
 /* Followed by `count` ranks, and then by the text of a fatal error, if any. */
 struct refusals {
     uint32_t count;
+    uint16_t needs_proof; /* it has a route whose transport has prove() */
+    uint16_t has_notice;
 };
 
 struct choice {
@@ -52,6 +55,10 @@ struct wireup {
     struct onward_blob *all;
     char *out; /* this rank's blob */
     char last_refusal[OW_ERROR_MAX / 2];
+    /* Why this rank cannot use a fabric that it has. The lowest rank with a notice gives it. */
+    char notice[OW_ERROR_MAX / 2];
+    int notifier;     /* or -1 */
+    bool needs_proof; /* by any rank's account */
 };
 
 static const char *name_of(const struct ow_transport *transport)
@@ -144,6 +151,7 @@ static void open_transport(struct ow_transport *transport)
         status = onward_fail(ONWARD_ERR_STATE, "its max_payload or address_length is out of range");
     }
     transport->state = status == ONWARD_OK ? OW_OPEN : OW_FAILED;
+    transport->absent = status == ONWARD_ERR_UNSUPPORTED;
     if (status != ONWARD_OK)
         transport->failure = strdup(onward_last_error());
 }
@@ -199,6 +207,8 @@ static bool try_route(struct wireup *wireup, struct ow_transport *transport, int
     if (failure) {
         snprintf(wireup->last_refusal, sizeof wireup->last_refusal, "%s: %.900s",
                  name_of(transport), failure);
+        if (transport->ops.prove && !transport->absent && !*wireup->notice)
+            memcpy(wireup->notice, wireup->last_refusal, sizeof wireup->notice);
         if (wireup->routes->setup.verbose)
             onward_log("btl: not %s to rank %d: %s", name_of(transport), peer, failure);
         return false;
@@ -255,6 +265,11 @@ static int exchange_refusals(struct wireup *wireup)
             fatal_length = describe_dead_end(wireup, peer, wireup->last_refusal, fatal);
         memcpy(wireup->out + sizeof refusals + refusals.count++ * sizeof peer, &peer, sizeof peer);
     }
+    for (int peer = 0; peer < wireup->routes->setup.size; peer++) {
+        const struct ow_transport *transport = wireup->routes->to[peer].transport;
+        refusals.needs_proof |= transport && transport->ops.prove;
+    }
+    refusals.has_notice = *wireup->notice != '\0';
     size_t length = sizeof refusals + refusals.count * sizeof(int32_t);
     memcpy(wireup->out, &refusals, sizeof refusals);
     memcpy(wireup->out + length, fatal, fatal_length);
@@ -276,6 +291,8 @@ static int apply_refusals(struct wireup *wireup)
 {
     struct ow_routes *routes = wireup->routes;
     int rank = routes->setup.rank, status = ONWARD_OK;
+    wireup->notifier = -1;
+    wireup->needs_proof = false;
     for (int peer = 0; peer < routes->setup.size; peer++) {
         struct onward_blob blob = wireup->all[peer];
         struct refusals refusals = {0};
@@ -287,6 +304,9 @@ static int apply_refusals(struct wireup *wireup)
                                (const char *)blob.data + end);
         if (refusals.count > 0)
             status = ONWARD_AGAIN;
+        wireup->needs_proof |= refusals.needs_proof;
+        if (refusals.has_notice && wireup->notifier < 0)
+            wireup->notifier = peer;
     }
     for (int peer = 0; status == ONWARD_AGAIN && peer < routes->setup.size; peer++) {
         struct ow_route *route = &routes->to[peer];
@@ -352,6 +372,8 @@ static int start_polling(struct wireup *wireup)
             onward_log("btl: not %s to rank %d: its priority is lower",
                        wireup->offers[choice->order[i]].name, peer);
     }
+    if (wireup->notifier == routes->setup.rank && routes->setup.context_id == 0)
+        onward_log("using a slower transport in place of %s", wireup->notice);
     int status = ONWARD_OK;
     for (size_t i = 0; i < routes->count && status == ONWARD_OK; i++) {
         struct ow_transport *transport = &routes->transports[i];
@@ -379,6 +401,8 @@ static int agree(struct wireup *wireup)
             status = exchange_refusals(wireup);
         if (status == ONWARD_OK)
             status = apply_refusals(wireup);
+        if (status == ONWARD_OK && wireup->needs_proof)
+            status = ow_routes_prove(wireup->routes, wireup->boot, wireup->all);
         if (status == ONWARD_OK)
             return start_polling(wireup);
         if (status == ONWARD_AGAIN)

@@ -12,6 +12,7 @@ struct ow_transport {
     const struct onward_candidate *candidate;
     enum { OW_CLOSED, OW_OPEN, OW_FAILED } state;
     char *failure;
+    bool absent; /* it failed for lack of its network, which is worth no notice */
     onward_callback *poller;
     struct onward_btl_endpoint endpoint;
 };
@@ -31,6 +32,11 @@ struct ow_routes {
     size_t count;
     struct ow_transport *transports;
 };
+
+/* Has every open transport prove itself, if it can. Collective, and `all` is room for an exchange.
+ * ONWARD_AGAIN if one failed: every rank has then closed it, and its peers have no route. */
+int ow_routes_prove(struct ow_routes *routes, const struct onward_boot *boot,
+                    struct onward_blob *all);
 
 /* Agrees with every peer on a transport. Collective; the caller has filled in routes->setup. After
  * an error too, the routes need closing and freeing. */

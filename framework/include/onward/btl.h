@@ -56,6 +56,7 @@ struct onward_btl_setup {
     void (*bulk_done)(void *owner, struct onward_bulk *bulk);
     /* The peer is gone. The framework answers with disconnect(), from a later callback. */
     void (*lost)(void *owner, int peer, const char *why);
+    bool cautious; /* a guess has failed its proof: open() is to take the safest choice */
 };
 
 /* What open() tells the framework. */
@@ -65,6 +66,7 @@ struct onward_btl_endpoint {
     const struct onward_gate *gate; /* optional: poll() is skipped while it is shut */
     size_t address_length;
     uint8_t address[ONWARD_BTL_ADDRESS_MAX];
+    bool guessed; /* a `cautious` open() would have chosen otherwise, as among several NICs */
 };
 
 enum onward_distance { ONWARD_SAME_PROCESS, ONWARD_SAME_HOST, ONWARD_OTHER_HOST };
@@ -135,6 +137,12 @@ struct onward_btl {
      * the fragment. The length is not 0. */
     int (*send_packed)(void *link, struct onward_header header, const struct onward_buffer *buffer,
                        size_t offset, size_t length, unsigned flags);
+    /* Optional, for a network that may open and yet carry nothing. After connect() and before any
+     * send(), every rank calls it over and over, until all get ONWARD_OK. It tries the way to some
+     * peers, serves their tries, and makes none of the setup's calls. ONWARD_AGAIN while it cannot
+     * tell, for a bounded time. On an error at any rank, all close the transport: they open it once
+     * more if any had `guessed`, and otherwise act as if open() had failed. */
+    int (*prove)(void *state);
 };
 
 ONWARD_API const struct onward_framework_spec onward_btl_framework;

@@ -22,13 +22,13 @@ check_PROGRAMS += test/components/btl_mx/engine_test test/components/btl_mx/job_
 TESTS += test/components/btl_mx/engine_test test/components/btl_mx/job_test
 test_components_btl_mx_engine_test_SOURCES = test/components/btl_mx/engine_test.c $(MX_RIG)
 test_components_btl_mx_engine_test_LDADD = $(MX_TEST_LDADD)
-test_components_btl_mx_job_test_CPPFLAGS = $(AM_CPPFLAGS)
-test_components_btl_mx_job_test_LDADD = $(MX_TEST_LDADD)
+test_components_btl_mx_job_test_CPPFLAGS = $(AM_CPPFLAGS) $(HWLOC_CFLAGS)
+test_components_btl_mx_job_test_LDADD = $(MX_TEST_LDADD) $(HWLOC_LIBS)
 
 if HAVE_FABRIC
 test_components_btl_mx_mca_btl_mx_la_SOURCES += $(MX_FABRIC)
-test_components_btl_mx_mca_btl_mx_la_CPPFLAGS += -DWITH_FABRIC $(FABRIC_CFLAGS)
-test_components_btl_mx_mca_btl_mx_la_LIBADD += -ldl
+test_components_btl_mx_mca_btl_mx_la_CPPFLAGS += -DWITH_FABRIC $(FABRIC_CFLAGS) $(HWLOC_CFLAGS)
+test_components_btl_mx_mca_btl_mx_la_LIBADD += -ldl $(HWLOC_LIBS)
 test_components_btl_mx_job_test_CPPFLAGS += -DWITH_FABRIC
 
 check_LTLIBRARIES += test/components/btl_mx/libstrict-fi.la

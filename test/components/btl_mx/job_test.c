@@ -1,10 +1,16 @@
 /* Real jobs over each driver: the stand-in for Myrinet Express, and libfabric's providers. */
+#include "framework/rma/setting.h"
 #include "standin/standin.h"
 #include "support/support.h"
 
+#include <hwloc.h>
+#include <linux/capability.h>
+#include <onward/topology.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 static const size_t lengths[] = {0, 8, 16352, 16353, 40000, (3 << 20) + 1};
 
@@ -104,18 +110,141 @@ static void fails_to_start_without_mx(onward_group *world)
     onward_abort(1, "%s", onward_last_error());
 }
 
+/* Joins as one of two hosts, and uses the route. Returns what the two ranks wrote meanwhile. */
+static const char *join_by(const char *route)
+{
+    static char said[2][8192], both[sizeof said];
+    onward_group *world;
+    int log = memfd_create("log", 0), original = dup(STDERR_FILENO);
+    ranks_per_host = 1;
+    dup2(log, STDERR_FILENO);
+    int status = onward_init(0, &world);
+    dup2(original, STDERR_FILENO);
+    if (status != ONWARD_OK)
+        onward_abort(1, "%s", onward_last_error());
+    int me = onward_group_rank(world);
+    assert_string_equal(onward_route_name(onward_group_context(world), !me), route);
+    assert_true(pread(log, said[me], sizeof *said - 1, 0) >= 0);
+    assert_ok(onward_send(world, said[me], strlen(said[me]), !me, 0));
+    assert_ok(onward_recv(world, said[!me], sizeof *said - 1, !me, 0, NULL));
+    assert_ok(onward_finalize());
+    stpcpy(stpcpy(both, said[0]), said[1]);
+    return both;
+}
+
+static void falls_back_with_one_notice(const char *cause)
+{
+    const char *said = join_by("tcp");
+    assert_contains(said, "using a slower transport in place of mx");
+    assert_contains(said, cause);
+    assert_string_equal(strchr(said, '\n'), "\n");
+}
+
+static bool is_last_rank(void)
+{
+    const char *rank = getenv("ONWARD_RANK");
+    return rank && strcmp(rank, "1") == 0;
+}
+
 static void leaves_its_peers_to_the_next_transport(onward_group *world)
 {
+    (void)world;
     standin.init_fails = MX_NO_DEV;
-    assert_ok(onward_init(0, &world));
+    assert_string_equal(join_by("tcp"), "");
     assert_int_equal(standin.inits, 1);
-    assert_string_equal(onward_route_name(onward_group_context(world), !onward_group_rank(world)),
-                        "sm");
-    assert_ok(onward_finalize());
 }
+
+static void a_failed_probe_leaves_the_job_to_tcp(onward_group *world)
+{
+    (void)world;
+    standin.fail_send = is_last_rank();
+    falls_back_with_one_notice("a send failed");
+}
+
+#ifdef WITH_FABRIC
+static void a_port_that_leads_nowhere(onward_group *world)
+{
+    (void)world;
+    if (is_last_rank())
+        setenv("STRICT_UNPLUGGED", "lo", 1);
+    falls_back_with_one_notice("no answer within btl_mx_proof_timeout");
+}
+
+static void too_little_memory_may_be_locked(onward_group *world)
+{
+    (void)world;
+    struct rlimit limit;
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+    limit.rlim_cur = limit.rlim_max < 8 << 20 ? limit.rlim_max : 8 << 20;
+    assert_int_equal(setrlimit(RLIMIT_MEMLOCK, &limit), 0);
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[2];
+    assert_int_equal(syscall(SYS_capget, &header, sets), 0);
+    sets[0].effective &= ~(1U << CAP_IPC_LOCK);
+    assert_int_equal(syscall(SYS_capset, &header, sets), 0);
+    setenv("STRICT_RXM", "1", 1);
+    falls_back_with_one_notice("`ulimit -l`");
+}
+
+/* Shows hwloc a machine of two packages. The second has this thread's CPU, and nic1. */
+static void sit_beside_nic1(void)
+{
+    int cpu = sched_getcpu(), file = memfd_create("topology", 0);
+    struct onward_cpus cpus = {{0}};
+    onward_cpus_put(&cpus, cpu);
+    assert_ok(onward_cpus_bind(&cpus));
+    char *sets[3], path[64];
+    hwloc_bitmap_t set = hwloc_bitmap_alloc();
+    for (int i = 0; i < 2; i++) {
+        hwloc_bitmap_only(set, (unsigned)(cpu + !i));
+        hwloc_bitmap_asprintf(&sets[i], set);
+    }
+    hwloc_bitmap_set(set, (unsigned)cpu + 1);
+    hwloc_bitmap_asprintf(&sets[2], set);
+#define OBJECT(type) \
+    "<object type=\"" type "\" os_index=\"%d\" cpuset=\"%s\" complete_cpuset=\"%s\" " \
+    "nodeset=\"0x1\" complete_nodeset=\"0x1\""
+    dprintf(file, "<topology version=\"2.0\">\n" OBJECT("Machine") ">\n" OBJECT("NUMANode") "/>\n",
+            0, sets[2], sets[2], 0, sets[2], sets[2]);
+    for (int i = 1; i >= 0; i--)
+        dprintf(file,
+                OBJECT("Package") ">\n" OBJECT(
+                    "PU") "/>\n"
+                          "<object type=\"OSDev\" name=\"nic%d\" osdev_type=\"3\"/>\n</object>\n",
+                i, sets[i], sets[i], cpu + !i, sets[i], sets[i], i);
+    dprintf(file, "</object>\n</topology>\n");
+    for (int i = 0; i < 3; i++)
+        free(sets[i]);
+    hwloc_bitmap_free(set);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    setenv("HWLOC_XMLFILE", path, 1);
+    setenv("STRICT_NICS", "2", 1);
+}
+
+static void takes_the_nearest_nic(onward_group *world)
+{
+    (void)world;
+    sit_beside_nic1();
+    const char *said = join_by("mx");
+    assert_contains(said, "uses strict on nic1");
+    assert_null(strstr(said, "nic0"));
+}
+
+static void takes_the_first_nic_if_the_nearest_leads_nowhere(onward_group *world)
+{
+    (void)world;
+    sit_beside_nic1();
+    setenv("STRICT_UNPLUGGED", "nic1", 1);
+    const char *said = join_by("mx");
+    assert_contains(said, "uses strict on nic0");
+    assert_null(strstr(said, "slower"));
+}
+#endif
 
 #define MYRINET "btl=self,mx btl_mx_driver=myrinet "
 #define FABRIC "btl=self,mx btl_mx_driver=libfabric btl_mx_provider="
+#define UNASKED SEVERAL_HOSTS " btl_mx_devices=/dev/null btl_mx_driver="
+#define STRICT UNASKED "libfabric btl_mx_provider=strict "
 
 static const struct scenario scenarios[] = {
     {SCENARIO(every_pair_exchanges), .ranks = 3, .mca = MYRINET},
@@ -126,8 +255,20 @@ static const struct scenario scenarios[] = {
     {SCENARIO(fails_to_start_without_mx), .ranks = 2, .mca = MYRINET, .own_init = true, .status = 1,
      .says = "mx_init: no MX device"},
     {SCENARIO(leaves_its_peers_to_the_next_transport), .ranks = 2, .own_init = true,
-     .mca = "btl=self,mx,sm btl_mx_driver=myrinet btl_mx_priority=90"},
+     .mca = UNASKED "myrinet"},
+    {SCENARIO(a_failed_probe_leaves_the_job_to_tcp), .ranks = 2, .own_init = true,
+     .mca = UNASKED "myrinet"},
 #ifdef WITH_FABRIC
+    {SCENARIO(a_port_that_leads_nowhere), .ranks = 2, .own_init = true,
+     .mca = STRICT "btl_mx_proof_timeout=50ms"},
+    {SCENARIO(a_port_that_leads_nowhere), .ranks = 2, .own_init = true,
+     .mca = STRICT "btl_mx_proof_timeout=50ms btl=self,mx,tcp", .status = 1,
+     .says = "cannot reach rank"},
+    {SCENARIO(too_little_memory_may_be_locked), .ranks = 2, .own_init = true, .mca = STRICT},
+    {SCENARIO(takes_the_nearest_nic), .ranks = 2, .own_init = true,
+     .mca = STRICT "btl_base_verbose=1"},
+    {SCENARIO(takes_the_first_nic_if_the_nearest_leads_nowhere), .ranks = 2, .own_init = true,
+     .mca = STRICT "btl_base_verbose=1"},
     {SCENARIO(every_pair_exchanges), .ranks = 3, .mca = FABRIC "tcp;ofi_rxm"},
     {SCENARIO(every_pair_exchanges), .ranks = 3, .mca = FABRIC "net"},
     {SCENARIO(every_pair_exchanges), .ranks = 3, .mca = FABRIC "shm"},

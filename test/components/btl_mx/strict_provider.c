@@ -6,7 +6,10 @@
  *
  * In the environment:
  *     STRICT_REGION_LIMIT  it registers no more bytes than this in one region;
- *     STRICT_RXM           it owns to being ofi_rxm, and so to needing locked memory. */
+ *     STRICT_RXM           it owns to being ofi_rxm, and so to needing locked memory;
+ *     STRICT_NICS          it has two devices, nic0 and nic1;
+ *     STRICT_UNPLUGGED     the device of this name never gets a send out, and says so if it
+ *                          is one of those two. */
 #include <errno.h>
 #include <rdma/fi_tagged.h>
 #include <rdma/providers/fi_prov.h>
@@ -36,6 +39,7 @@ static struct fi_ops inner_domain_fid, domain_fid;
 static struct fi_ops_cq inner_queue, queue_ops;
 static struct fi_ops_tagged inner_tagged, tagged_ops;
 static int domains, regions;
+static bool unplugged; /* the latest domain is */
 
 static void demand(bool holds, const char *what)
 {
@@ -110,6 +114,8 @@ static ssize_t tagged_send(struct fid_ep *endpoint, const void *data, size_t len
 {
     demand(tag >> 48 == 0, "tags of 48 bits");
     take(endpoint, data, length, region, FI_SEND, context);
+    if (unplugged)
+        return getenv("STRICT_NICS") ? -FI_EHOSTUNREACH : -FI_EAGAIN;
     return inner_tagged.send(endpoint, data, length, NULL, to, tag, context);
 }
 
@@ -198,6 +204,8 @@ static int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct f
         (*domain)->fid.ops = &domain_fid;
         (*domain)->mr = &region_ops;
         domains++;
+        const char *name = getenv("STRICT_UNPLUGGED");
+        unplugged = name && strcmp(name, info->domain_attr->name) == 0;
     }
     return code;
 }
@@ -228,6 +236,13 @@ static int offer(uint32_t version, const char *node, const char *service, uint64
     info->domain_attr->mr_mode = MR_MODES;
     free(info->fabric_attr->prov_name); /* libfabric puts ours there */
     info->fabric_attr->prov_name = NULL;
+    if (getenv("STRICT_NICS")) {
+        info->next = fi_dupinfo(info);
+        for (int i = 0; i < 2; i++, info = info->next) {
+            free(info->domain_attr->name);
+            info->domain_attr->name = strdup(i ? "nic1" : "nic0");
+        }
+    }
     return 0;
 }
 
