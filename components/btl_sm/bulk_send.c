@@ -74,7 +74,7 @@ static int send_chunks(struct link *link, struct onward_bulk *bulk)
         int status = sm_send_chunk(link, header, (char *)bulk->data + piece.offset, piece.length);
         if (status != ONWARD_OK) {
             atomic_fetch_sub(&ticket->claims, piece.claim);
-            return status == ONWARD_AGAIN ? sent : status; /* another sender was quicker */
+            return status == ONWARD_AGAIN && sent ? sent : status;
         }
         bulk->scratch[BY_CHUNKS] += piece.length;
         link->stuck_since = 0;

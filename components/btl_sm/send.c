@@ -1,7 +1,7 @@
 /* Writing to a peer's inbox, and sleeping until it has room. */
 #include "sm.h"
 
-enum { PREFETCH_SLOTS = 6 };
+enum { PREFETCH_SLOTS = 6, LONG = 2 * PAGE, PADDING = PAGE / 2 };
 
 /* Compilers leave the write hint out of portable x86 code, though every x86-64 accepts it. */
 static void prefetch_to_write(const void *line)
@@ -20,7 +20,7 @@ INLINE uint64_t advance(const struct inbox *inbox, uint64_t position, size_t len
     if (length <= INLINE_MAX)
         return position + 1;
     uint32_t size = whole_lines(length), offset = bytes_of(position) & (inbox->ring_size - 1);
-    uint32_t skip = length >= 2 * PAGE ? -offset % PAGE : 0;
+    uint32_t skip = length >= LONG ? -offset % PAGE : 0;
     if (offset + skip + size > inbox->ring_size)
         skip = inbox->ring_size - offset;
     return position + 1 + ((uint64_t)(skip + size) << 32);
@@ -140,7 +140,9 @@ static NOINLINE int put(struct link *link, struct onward_header header, const vo
                         size_t length, enum kind kind)
 {
     uint64_t start, end;
-    int status = claim(link, length, &start, &end);
+    /* A payload ends where its room does, so more room moves it along. */
+    bool clashes = length >= LONG && onward_copy_clashes(link->inbox.ring, payload);
+    int status = claim(link, clashes ? length + PADDING : length, &start, &end);
     if (status != ONWARD_OK)
         return status;
     char *to = payload_of(&link->inbox, start, end, length);

@@ -24,14 +24,14 @@ bool onward_is_poisoned(void *bytes, size_t length)
 #include <cpuid.h>
 #include <immintrin.h>
 
-enum { LINE = 64, STRIDE = 4 * sizeof(__m256i), AHEAD = 1024, PAGE = 4096 };
+enum { STRIDE = 4 * sizeof(__m256i), AHEAD = 1024 };
 
 /* Outside these lengths, memcpy() knows best. */
 enum { SHORTEST = 1024, LONGEST = 1 << 20 };
 
 /* Of every so many copies that are long enough to time, a few take turns. The first trial waits
  * until fresh pages have been faulted in. */
-enum { TIMED_LENGTH = 12 << 10, PERIOD = 4096, TRIAL_START = 256, TRIAL_COPIES = 16 };
+enum { TIMED_LENGTH = 12 << 10, PERIOD = 4096, TRIAL_START = 256, TRIAL_COPIES = 16, WINS = 3 };
 
 enum way { BY_VECTORS, BY_MOVSB, BY_MEMCPY };
 static _Atomic enum way best = BY_MEMCPY;
@@ -71,19 +71,11 @@ __attribute__((target("avx2"))) static void copy_by_vectors(char *to, const char
     copy_stride(to + length - STRIDE, from + length - STRIDE);
 }
 
-/* `rep movsb` can crawl when `to` is just ahead of `from` within a page, as a block from malloc()
- * is of a ring. */
-static bool suits_movsb(const void *to, const void *from)
-{
-    size_t lead = ((uintptr_t)to - (uintptr_t)from) % PAGE;
-    return lead == 0 || lead >= LINE;
-}
-
 static void copy_by(enum way way, void *to, const void *from, size_t length)
 {
     if (way == BY_MEMCPY || length < SHORTEST || length > LONGEST)
         memcpy(to, from, length);
-    else if (way == BY_MOVSB && suits_movsb(to, from))
+    else if (way == BY_MOVSB && !onward_copy_clashes(to, from))
         __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(length) : : "memory");
     else
         copy_by_vectors(to, from, length);
@@ -94,29 +86,48 @@ void onward_copy_long(void *to, const void *from, size_t length)
     copy_by(atomic_load_explicit(&best, memory_order_relaxed), to, from, length);
 }
 
+/* Whether the way that is not in use was clearly faster in nearly every pair of a trial's copies. A
+ * single copy can be quick by luck, as when the peer's cache no longer holds its lines. */
+static bool challenger_won(const float costs[TRIAL_COPIES], enum way known)
+{
+    enum { PAIRS = TRIAL_COPIES / 2 };
+    unsigned faster = 0;
+    for (size_t i = 0; i < PAIRS; i++) {
+        float by_vectors = costs[i], by_movsb = costs[PAIRS + i];
+        faster += known == BY_MOVSB ? by_vectors < 0.85F * by_movsb : by_movsb < 0.85F * by_vectors;
+    }
+    return faster >= PAIRS - 2;
+}
+
 void onward_copy_to_peer(void *to, const void *from, size_t length)
 {
     static _Thread_local struct {
-        unsigned copies;
-        float least[2]; /* nanoseconds a byte, by way */
+        unsigned copies, wins;
+        float costs[TRIAL_COPIES]; /* nanoseconds a byte */
     } trial;
     enum way known = atomic_load_explicit(&best, memory_order_relaxed);
     unsigned turn = TRIAL_COPIES;
-    if (length >= TIMED_LENGTH && known != BY_MEMCPY && suits_movsb(to, from))
+    if (length >= TIMED_LENGTH && known != BY_MEMCPY && !onward_copy_clashes(to, from))
         turn = (trial.copies++ - TRIAL_START) % PERIOD;
     if (turn >= TRIAL_COPIES) {
         copy_by(known, to, from, length);
         return;
     }
-    enum way way = turn < TRIAL_COPIES / 2 ? BY_VECTORS : BY_MOVSB, other = !known;
+    enum way way = turn < TRIAL_COPIES / 2 ? BY_VECTORS : BY_MOVSB;
     int64_t start = onward_now();
     copy_by(way, to, from, length);
     _mm_mfence(); /* so that the time includes the stores */
-    float cost = (float)(onward_now() - start) / (float)length;
-    if (turn % (TRIAL_COPIES / 2) == 0 || cost < trial.least[way])
-        trial.least[way] = cost;
-    if (turn == TRIAL_COPIES - 1 && trial.least[other] < 0.85F * trial.least[known])
-        atomic_store_explicit(&best, other, memory_order_relaxed);
+    trial.costs[turn] = (float)(onward_now() - start) / (float)length;
+    if (turn < TRIAL_COPIES - 1)
+        return;
+    trial.wins = challenger_won(trial.costs, known) ? trial.wins + 1 : 0;
+    if (trial.wins == WINS)
+        atomic_store_explicit(&best, known == BY_MOVSB ? BY_VECTORS : BY_MOVSB,
+                              memory_order_relaxed);
+    trial.wins %= WINS;
+    /* A win is put to the test again soon. */
+    if (trial.wins > 0)
+        trial.copies = 0;
 }
 
 bool onward_copy_beats_stores(size_t length)

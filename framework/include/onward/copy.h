@@ -16,6 +16,12 @@ ONWARD_API void onward_copy_to_peer(void *to, const void *from, size_t length);
  * together in private memory and copy them, than to store them where the peer reads. */
 ONWARD_API bool onward_copy_beats_stores(size_t length);
 
+/* Whether `to` is just ahead of `from` within their pages, which rules out the fastest copy. */
+static inline bool onward_copy_clashes(const void *to, const void *from)
+{
+    return ((uintptr_t)to - (uintptr_t)from - 1) % 4096 < 63;
+}
+
 /* Whether the program runs under AddressSanitizer, and that forbids some of these bytes. */
 ONWARD_API bool onward_is_poisoned(void *bytes, size_t length);
 

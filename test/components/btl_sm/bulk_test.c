@@ -34,8 +34,8 @@ static void transfer(onward_group *world, char *buffer, size_t length, int from,
 
 static void any_alignment_arrives_whole(onward_group *world)
 {
-    static const size_t offsets[] = {0, 1, 16, 63, 4095};
-    char *memory = malloc(300000);
+    static const size_t offsets[] = {0, 1, 16, 63, 2032, 4095};
+    char *memory = aligned_alloc(4096, 75 * 4096);
     for (size_t i = 0; i < COUNT(offsets) * COUNT(offsets); i++) {
         size_t offset = offsets[onward_group_rank(world) ? i / COUNT(offsets) : i % COUNT(offsets)];
         transfer(world, memory + offset, 200000 + i * 37, 0, 0);
