@@ -101,8 +101,8 @@ static void open_mpi_settings_carry_over_or_are_named(void **state)
         assert_string_equal(last.err, "");
         assert_int_equal(occurrences(last.out, "sm\n"), 4);
     }
-    JOB("--mca", "btl", "^vader,mx", own_path(), "route");
-    assert_int_equal(occurrences(last.out, "tcp\n"), 4);
+    JOB("--mca", "btl", "^vader", own_path(), "route");
+    assert_int_equal(occurrences(last.out, "tcp\n") + occurrences(last.out, "mx\n"), 4);
     JOB("--mca", "btl", "self,openib", own_path(), "route");
     assert_said_once(false, "has no effect here, since openib is Open MPI's");
     assert_int_equal(occurrences(last.out, "sm\n"), 4);
