@@ -11,6 +11,7 @@ void ow_cut_piece(const struct onward_access *access, size_t position, size_t mo
                   struct onward_extent *extents, size_t capacity, struct ow_piece *piece)
 {
     size_t length = ow_access_length(access) - position, count = 1;
+    OW_ASSUME(access->element > 0);
     if (length > most)
         length = most - most % access->element;
     if (!access->shape) {

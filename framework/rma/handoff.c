@@ -12,11 +12,11 @@
 
 /* Nanoseconds that the origin waits: about as long as it would take to do the piece itself. */
 enum { PATIENCE = 3000, PATIENCE_PER_RUN = 400, PATIENCE_PER_KIB = 100 };
-enum { MIDDLING_MAX = 64 << 10, TRIAL_PERIOD = 256, TRIALS = 4 };
-enum { BACKOFF_MAX = 4096, PASSES_PER_CLOCK = 8 };
 
-/* Handing over this many bytes takes about as long as a kernel copy's call, and as each run in it.
- */
+enum { BACKOFF_MAX = 4096, PASSES_PER_CLOCK = 8 };
+enum { MIDDLING_MAX = 64 << 10, TRIAL_PERIOD = 256, TRIALS = 4 };
+
+/* What can be handed over in the time of a kernel copy's call, and of each further run in it. */
 enum { BYTES_PER_CALL = 4096, BYTES_PER_RUN = 1024 };
 
 static size_t runs_of(const struct ow_piece *piece)
@@ -174,8 +174,8 @@ static int copy_the_faster_way(onward_window *window, struct ow_member *member,
     bool in_fragments = (costs[true] < costs[false]) != trial;
     int64_t start = onward_now();
     int status = in_fragments ? copy_in_fragments(window, member, piece) : ow_apply(member, piece);
-    uint64_t cost = (uint64_t)(onward_now() - start) * 1024 / piece->length,
-             before = costs[in_fragments];
+    uint64_t cost = (uint64_t)(onward_now() - start) * 1024 / piece->length;
+    uint64_t before = costs[in_fragments]; /* it rises slowly, since one sample may be preempted */
     costs[in_fragments] = (uint32_t)(before ? OW_MIN(cost, before + before / 8 + 1) : cost);
     return status;
 }

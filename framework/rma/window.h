@@ -154,7 +154,7 @@ struct ow_piece {
 };
 
 /* window.c. A new window has an id, and blank members. */
-int ow_window_new(onward_context *context, int rank, int size, onward_window **window);
+int ow_window_new(onward_context *context, int rank, int size, onward_window **made);
 /* Once the members have their ranks in the job. */
 int ow_window_index(onward_window *window);
 /* From here on, it is work for a helper. */

@@ -76,9 +76,9 @@ static int prepare(struct maker *maker)
         return onward_fail_errno("cannot make a window");
     int status = ow_window_new(onward_group_context(maker->group), onward_group_rank(maker->group),
                                size, &maker->window);
-    if (status != ONWARD_OK)
-        return status;
     onward_window *window = maker->window;
+    if (!window)
+        return status;
     window->dynamic = spec->kind == ONWARD_WINDOW_DYNAMIC;
     window->find_operation = spec->find_operation ? spec->find_operation : find_predefined;
     for (int rank = 0; rank < size; rank++)
@@ -312,7 +312,8 @@ static int choose_paths(const struct maker *maker, bool *sends)
 /* The last round keeps every access back until all ranks are ready to serve it. */
 static int make(struct maker *maker)
 {
-    int own = ONWARD_OK, status = agree(maker->group, prepare(maker), NULL);
+    int own = prepare(maker), status = agree(maker->group, own, NULL);
+    OW_ASSUME(status != ONWARD_OK || maker->window);
     if (status != ONWARD_OK || (status = describe(maker)) != ONWARD_OK ||
         (status = place(maker, &own)) != ONWARD_OK)
         return status;
