@@ -31,6 +31,7 @@ pkginclude_HEADERS = \
     framework/include/onward/runtime.h \
     framework/include/onward/schedule.h \
     framework/include/onward/segment.h \
+    framework/include/onward/spin.h \
     framework/include/onward/status.h \
     framework/include/onward/strategy.h \
     framework/include/onward/topology.h

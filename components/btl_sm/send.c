@@ -3,16 +3,6 @@
 
 enum { PREFETCH_SLOTS = 6, LONG = 2 * PAGE, PADDING = PAGE / 2 };
 
-/* Compilers leave the write hint out of portable x86 code, though every x86-64 accepts it. */
-static void prefetch_to_write(const void *line)
-{
-#ifdef __x86_64__
-    __asm__("prefetchw %0" : : "m"(*(const char *)line));
-#else
-    __builtin_prefetch(line, 1);
-#endif
-}
-
 /* The position after a record. A payload never wraps around the ring's end. A long one starts a
  * whole number of pages into the ring: see LOCATIONS_SIZE. */
 INLINE uint64_t advance(const struct inbox *inbox, uint64_t position, size_t length)
@@ -132,7 +122,7 @@ INLINE int publish_record(struct link *link, uint64_t start, uint64_t end, enum 
     atomic_store_explicit(&slot->label, label_of(slots_of(start), kind, length, link->rank),
                           memory_order_release);
     /* In a stream, the next claims would each wait for their line. */
-    prefetch_to_write(slot_at(&link->inbox, slots_of(start) + PREFETCH_SLOTS));
+    onward_prefetch_to_write(slot_at(&link->inbox, slots_of(start) + PREFETCH_SLOTS));
     return wake(link);
 }
 

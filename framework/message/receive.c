@@ -161,6 +161,25 @@ static int take_message(struct ow_messenger *messenger, uint32_t position, onwar
     return ONWARD_OK;
 }
 
+static void note_sought(struct ow_messenger *messenger, int rank)
+{
+    bool same = messenger->sought == OW_NOBODY || messenger->sought == rank;
+    messenger->sought = same ? rank : ONWARD_ANY_SOURCE;
+}
+
+int onward_check_rank(onward_group *group, int rank)
+{
+    if (rank < 0 || rank >= group->peer_count)
+        return ow_refuse_rank(group, rank);
+    const struct ow_peers *peers = group->messenger->peers;
+    int job_rank = ow_job_rank(group, rank);
+    ow_enter(group->context);
+    note_sought(group->messenger, job_rank);
+    int status = ow_has_failed(peers, job_rank) ? ow_explain_failure(peers, job_rank) : ONWARD_OK;
+    ow_unlock_unchanged(group->context);
+    return status;
+}
+
 int onward_probe(onward_group *group, int rank, int tag, int64_t timeout,
                  struct onward_result *result, onward_message **message)
 {
@@ -174,9 +193,7 @@ int onward_probe(onward_group *group, int rank, int tag, int64_t timeout,
     status = ow_wait(group->context, probe_ended, &probe, timeout);
     onward_list_remove(&probe.node);
     if (status == ONWARD_ERR_TIMEOUT) {
-        int sought = ow_job_rank(group, rank);
-        bool same = messenger->sought == OW_NOBODY || messenger->sought == sought;
-        messenger->sought = same ? sought : ONWARD_ANY_SOURCE;
+        note_sought(messenger, ow_job_rank(group, rank));
         ow_timed_out();
     } else if (status == ONWARD_OK && !probe.found) {
         status = ow_explain_failure(messenger->peers, failure_of_probe(&probe));

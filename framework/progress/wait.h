@@ -4,6 +4,8 @@
 
 #include "progress/pass.h"
 
+#include <onward/spin.h>
+
 /* A brief wait's passes, the looks at the gates between two of them, and the time both take. */
 enum { OW_BRIEF_PASSES = 32, OW_LOOKS_PER_PASS = 32, OW_BRIEF_PASS_NANOSECONDS = 150 };
 
@@ -50,15 +52,6 @@ OW_INLINE bool ow_may_pass(const onward_context *context)
     return !context->helpers_only && !ow_is_armed(context) && !ow_in_callback(context);
 }
 
-/* This orders no data. Left alone, the processor starts many looks ahead, and must undo them all
- * when the gate opens. `pause` prevents that too, but is slow to end. */
-OW_INLINE void ow_finish_look(void)
-{
-#ifdef __x86_64__
-    __builtin_ia32_lfence();
-#endif
-}
-
 /* Most waits end within microseconds, so any waiter first polls for itself, with nothing to set up
  * or take down. Returns whether that was enough. */
 OW_INLINE bool ow_wait_briefly(onward_context *context, struct ow_goal goal)
@@ -67,7 +60,7 @@ OW_INLINE bool ow_wait_briefly(onward_context *context, struct ow_goal goal)
         return false;
     for (unsigned passes = context->brief_passes; passes > 0; passes--) {
         for (int looks = 0; looks < OW_LOOKS_PER_PASS && ow_high_tier_is_shut(context); looks++)
-            ow_finish_look();
+            onward_finish_look();
         int events = ow_pass(context, goal.sending && *goal.sending);
         if (OW_UNLIKELY(context->for_program))
             return false;

@@ -208,10 +208,20 @@ int onward_host_of(int rank)
     return ow_job.hosts.leaders[rank];
 }
 
-const char *onward_route_name(onward_context *context, int rank)
+static const struct ow_transport *transport_to(onward_context *context, int rank)
 {
     const struct ow_peers *peers = ow_peers_of(context);
-    if (!peers || rank < 0 || rank >= peers->size)
-        return NULL;
-    return peers->routes.to[rank].transport->candidate->component->name;
+    return peers && rank >= 0 && rank < peers->size ? peers->routes.to[rank].transport : NULL;
+}
+
+const char *onward_route_name(onward_context *context, int rank)
+{
+    const struct ow_transport *transport = transport_to(context, rank);
+    return transport ? transport->candidate->component->name : NULL;
+}
+
+bool onward_route_shares_memory(onward_context *context, int rank)
+{
+    const struct ow_transport *transport = transport_to(context, rank);
+    return transport && transport->ops.traits & ONWARD_BTL_SHARES_MEMORY;
 }

@@ -9,6 +9,7 @@
 #include <onward/list.h>
 #include <onward/mca.h>
 #include <onward/segment.h>
+#include <onward/spin.h>
 #include <onward/strategy.h>
 #include <onward/topology.h>
 

@@ -67,6 +67,11 @@ ONWARD_API int onward_probe(onward_group *group, int rank, int tag, int64_t time
 ONWARD_API int onward_irecv_message(onward_message *message, const struct onward_buffer *buffer,
                                     onward_request **request);
 
+/* For code that waits on a rank by other means than a receive, as through shared memory. Returns
+ * ONWARD_ERR_PEER_LOST if that rank is lost; otherwise it counts as awaited, as by a probe that
+ * found nothing. It runs no pass. ONWARD_ERR_RANK. */
+ONWARD_API int onward_check_rank(onward_group *group, int rank);
+
 /* A tag for one collective operation, which ONWARD_ANY_TAG never matches. Ranks that reserve in
  * the same order get the same tags. They repeat after 2^30 calls. */
 ONWARD_API int onward_reserve_tag(onward_group *group);

@@ -47,4 +47,8 @@ ONWARD_API int onward_host_of(int rank);
  * rank. Any thread may ask. */
 ONWARD_API const char *onward_route_name(onward_context *context, int rank);
 
+/* Whether that transport works in memory which the two ranks share; both find the same. It is false
+ * for ranks of one host that were told to use a network. Any thread may ask. */
+ONWARD_API bool onward_route_shares_memory(onward_context *context, int rank);
+
 #endif

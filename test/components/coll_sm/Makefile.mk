@@ -1,0 +1,2 @@
+check_PROGRAMS += test/components/coll_sm/coll_sm_test
+TESTS += test/components/coll_sm/coll_sm_test
