@@ -105,6 +105,8 @@ int onward_irecv(onward_group *group, void *data, size_t capacity, int rank, int
 int onward_irecv_buffer(onward_group *group, const struct onward_buffer *buffer, int rank, int tag,
                         onward_request **request)
 {
+    if (!buffer->layout)
+        return onward_irecv(group, buffer->data, buffer->length, rank, tag, request);
     onward_context *context = group->context;
     ow_enter(context);
     int status = start(group, buffer, rank, tag, 0, request);

@@ -73,6 +73,30 @@ static int run(struct half out, struct half in, bool replace, MPI_Comm comm, MPI
     return error;
 }
 
+/* One lock serves the three calls. */
+__attribute__((always_inline)) static inline int exchange_now(struct half out, struct half in,
+                                                              MPI_Comm comm, MPI_Status *status)
+{
+    size_t length = 0, capacity = 0;
+    onward_group *group =
+        om_fast_group(false, out.data, out.count, out.datatype, out.rank, out.tag, comm, &length);
+    if (!group ||
+        !om_fast_group(true, in.data, in.count, in.datatype, in.rank, in.tag, comm, &capacity))
+        return run(out, in, false, comm, status);
+    onward_request *receive;
+    onward_context_lock(om_context);
+    int error = om_check_may_block();
+    if (!error &&
+        !(error = onward_irecv(group, (void *)in.data, capacity, in.rank, in.tag, &receive))) {
+        if ((error = onward_send(group, out.data, length, out.rank, out.tag)))
+            abandon(receive);
+        else
+            error = om_request_wait(receive, status);
+    }
+    onward_context_unlock(om_context);
+    return error;
+}
+
 /* The whole has the receive's result, and the first error. */
 static void half_done(struct exchange *exchange, onward_request **half, int status)
 {
@@ -149,7 +173,7 @@ int PMPI_Sendrecv(const void *sendbuf, int sendcount, MPI_Datatype sendtype, int
 {
     struct half out = {sendbuf, sendcount, sendtype, dest, sendtag};
     struct half in = {recvbuf, recvcount, recvtype, source, recvtag};
-    return om_raise(comm, __func__, run(out, in, false, comm, status));
+    return om_raise(comm, __func__, exchange_now(out, in, comm, status));
 }
 
 int PMPI_Sendrecv_c(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, int dest,
@@ -158,7 +182,7 @@ int PMPI_Sendrecv_c(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendt
 {
     struct half out = {sendbuf, sendcount, sendtype, dest, sendtag};
     struct half in = {recvbuf, recvcount, recvtype, source, recvtag};
-    return om_raise(comm, __func__, run(out, in, false, comm, status));
+    return om_raise(comm, __func__, exchange_now(out, in, comm, status));
 }
 
 int PMPI_Sendrecv_replace(void *buf, int count, MPI_Datatype datatype, int dest, int sendtag,

@@ -7,23 +7,12 @@ _Static_assert(MPI_ANY_SOURCE == ONWARD_ANY_SOURCE && MPI_ANY_TAG == ONWARD_ANY_
 
 #define FAST __attribute__((always_inline)) static inline
 
-FAST bool rank_fits(const struct om_comm *comm, bool receiving, int rank)
-{
-    return OM_LIKELY((unsigned)rank < (unsigned)comm->peer_count) ||
-           (receiving && rank == MPI_ANY_SOURCE);
-}
-
-FAST bool tag_fits(bool receiving, int tag)
-{
-    return OM_LIKELY(tag >= 0) || (receiving && tag == MPI_ANY_TAG);
-}
-
 int om_check_envelope(const struct om_comm *comm, bool receiving, int rank, int tag)
 {
-    if (rank != MPI_PROC_NULL && !rank_fits(comm, receiving, rank))
+    if (rank != MPI_PROC_NULL && !om_rank_fits(comm, receiving, rank))
         return OM_FAIL(MPI_ERR_RANK, "there is no rank %d; the communicator has ranks 0 to %d",
                        rank, comm->peer_count - 1);
-    if (!tag_fits(receiving, tag))
+    if (!om_tag_fits(receiving, tag))
         return OM_FAIL(MPI_ERR_TAG, "the tag is %d, but must not be negative", tag);
     return 0;
 }
@@ -99,23 +88,11 @@ __attribute__((noinline)) static int run(enum om_mode mode, const void *data, MP
     return om_request_wait(request, status);
 }
 
-/* The group, if the fast path will do. */
-FAST onward_group *fast_group(bool receiving, const void *data, MPI_Count count,
-                              MPI_Datatype datatype, int rank, int tag, MPI_Comm handle,
-                              size_t *length)
-{
-    const struct om_comm *comm = om_comm_peek(handle);
-    return OM_LIKELY(comm && rank_fits(comm, receiving, rank) && tag_fits(receiving, tag) &&
-                     om_is_plain(data, count, datatype, length))
-               ? comm->group
-               : NULL;
-}
-
 FAST int send_now(const void *data, MPI_Count count, MPI_Datatype datatype, int rank, int tag,
                   MPI_Comm comm)
 {
     size_t length = 0;
-    onward_group *group = fast_group(false, data, count, datatype, rank, tag, comm, &length);
+    onward_group *group = om_fast_group(false, data, count, datatype, rank, tag, comm, &length);
     return OM_LIKELY(group) ? onward_send(group, data, length, rank, tag)
                             : run(OM_STANDARD, data, count, datatype, rank, tag, comm, NULL);
 }
@@ -124,7 +101,7 @@ FAST int receive_now(void *data, MPI_Count count, MPI_Datatype datatype, int ran
                      MPI_Comm comm, MPI_Status *status)
 {
     size_t length = 0;
-    onward_group *group = fast_group(true, data, count, datatype, rank, tag, comm, &length);
+    onward_group *group = om_fast_group(true, data, count, datatype, rank, tag, comm, &length);
     if (!OM_LIKELY(group))
         return run(OM_RECEIVE, data, count, datatype, rank, tag, comm, status);
     if (!status)
@@ -139,7 +116,7 @@ FAST int send_later(const void *data, MPI_Count count, MPI_Datatype datatype, in
                     MPI_Comm comm, MPI_Request *request)
 {
     size_t length = 0;
-    onward_group *group = fast_group(false, data, count, datatype, rank, tag, comm, &length);
+    onward_group *group = om_fast_group(false, data, count, datatype, rank, tag, comm, &length);
     return OM_LIKELY(group && request)
                ? onward_isend(group, data, length, rank, tag, (onward_request **)request)
                : start(OM_STANDARD, data, count, datatype, rank, tag, comm, request);
@@ -149,7 +126,7 @@ FAST int receive_later(void *data, MPI_Count count, MPI_Datatype datatype, int r
                        MPI_Comm comm, MPI_Request *request)
 {
     size_t length = 0;
-    onward_group *group = fast_group(true, data, count, datatype, rank, tag, comm, &length);
+    onward_group *group = om_fast_group(true, data, count, datatype, rank, tag, comm, &length);
     return OM_LIKELY(group && request)
                ? onward_irecv(group, data, length, rank, tag, (onward_request **)request)
                : start(OM_RECEIVE, data, count, datatype, rank, tag, comm, request);

@@ -21,6 +21,30 @@ struct om_transfer {
 /* What a receive from MPI_PROC_NULL gets. */
 #define OM_FROM_NOBODY (&(const struct onward_result){.source = MPI_PROC_NULL, .tag = MPI_ANY_TAG})
 
+__attribute__((always_inline)) static inline bool om_rank_fits(const struct om_comm *comm,
+                                                               bool receiving, int rank)
+{
+    return OM_LIKELY((unsigned)rank < (unsigned)comm->peer_count) ||
+           (receiving && rank == MPI_ANY_SOURCE);
+}
+
+__attribute__((always_inline)) static inline bool om_tag_fits(bool receiving, int tag)
+{
+    return OM_LIKELY(tag >= 0) || (receiving && tag == MPI_ANY_TAG);
+}
+
+/* The communicator's group, if the data is contiguous and every argument is ordinary. */
+__attribute__((always_inline)) static inline onward_group *
+om_fast_group(bool receiving, const void *data, MPI_Count count, MPI_Datatype datatype, int rank,
+              int tag, MPI_Comm handle, size_t *length)
+{
+    const struct om_comm *comm = om_comm_peek(handle);
+    return OM_LIKELY(comm && om_rank_fits(comm, receiving, rank) && om_tag_fits(receiving, tag) &&
+                     om_is_plain(data, count, datatype, length))
+               ? comm->group
+               : NULL;
+}
+
 /* Checks a rank and a tag, which may be wildcards when receiving. */
 int om_check_envelope(const struct om_comm *comm, bool receiving, int rank, int tag);
 
