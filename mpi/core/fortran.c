@@ -9,10 +9,12 @@
 #include <stdatomic.h>
 #include <string.h>
 
-MPI_Fint *MPI_F_STATUS_IGNORE = onward_mpi_status_;
-MPI_Fint *MPI_F_STATUSES_IGNORE = onward_mpi_statuses_;
-MPI_F08_status *MPI_F08_STATUS_IGNORE = (MPI_F08_status *)onward_mpi_status_;
-MPI_F08_status *MPI_F08_STATUSES_IGNORE = (MPI_F08_status *)onward_mpi_statuses_;
+/* Weak, as the library of MPICH's ABI has its own of these names. */
+__attribute__((weak)) MPI_Fint *MPI_F_STATUS_IGNORE = onward_mpi_status_;
+__attribute__((weak)) MPI_Fint *MPI_F_STATUSES_IGNORE = onward_mpi_statuses_;
+__attribute__((weak)) MPI_F08_status *MPI_F08_STATUS_IGNORE = (MPI_F08_status *)onward_mpi_status_;
+__attribute__((weak)) MPI_F08_status *MPI_F08_STATUSES_IGNORE =
+    (MPI_F08_status *)onward_mpi_statuses_;
 
 static bool is_real(const void *status)
 {
