@@ -234,10 +234,11 @@ static struct partition partition_as_asked(onward_coll_plan *plan)
 {
     const size_t *lengths = plan->collective->lengths;
     size_t total = input_of(plan)->length, room = ((size_t)plan->size + 1) * sizeof total;
+    size_t each = total / (size_t)plan->size;
     size_t *starts = lengths ? (size_t *)onward_coll_scratch(plan, room).at : NULL;
     for (int i = 0; starts && i <= plan->size; i++)
         starts[i] = i == 0 ? 0 : starts[i - 1] + lengths[i - 1];
-    return (struct partition){total / (size_t)plan->size, total, starts};
+    return (struct partition){each, total, starts};
 }
 
 /* An allreduce, of which each rank keeps its block. */

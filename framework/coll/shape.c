@@ -161,7 +161,7 @@ OW_INLINE int check_side(const char *name, struct onward_side_shape side, int ra
                            count, buffer->length);
     if (side.blocks == ONE)
         *own = buffer->length;
-    else if ((size_t)rank < count)
+    else if (count > 0 && rank < side.count)
         *own = side.blocks == LIST ? list[rank].length : buffer->length / count;
     return ONWARD_OK;
 }

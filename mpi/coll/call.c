@@ -210,10 +210,12 @@ static bool is_same(const struct onward_buffer *a, const struct onward_buffer *b
 
 /* A rank's own block may lie where its result will, which the standard forbids but programs do. A
  * block for another rank may not. */
-static bool overwrites_input(const struct onward_collective *collective, const struct om_comm *comm)
+static bool overwrites_input(const struct onward_collective *collective,
+                             const struct onward_collective_shape *shape, int rank)
 {
-    for (int i = 0; collective->kind == ONWARD_ALLTOALLV && collective->ins && i < comm->size; i++)
-        if (i != comm->rank && is_same(&collective->ins[i], &collective->outs[i]))
+    bool listed = collective->kind == ONWARD_ALLTOALLV && collective->ins && collective->outs;
+    for (int i = 0; listed && i < shape->in.count && i < shape->out.count; i++)
+        if (i != rank && is_same(&collective->ins[i], &collective->outs[i]))
             return true;
     return collective->kind == ONWARD_ALLTOALL && is_same(&collective->in, &collective->out);
 }
@@ -243,7 +245,7 @@ ALWAYS_INLINE int move(const struct om_call *call, const struct om_side *in,
     struct list_room ins, outs;
     if ((error = describe(in, shape.in, &ins, &collective.in, &collective.ins)) ||
         (error = describe(out, shape.out, &outs, &collective.out, &collective.outs)) ||
-        (error = overwrites_input(&collective, comm) ? aliased() : 0)) {
+        (error = overwrites_input(&collective, &shape, comm->rank) ? aliased() : 0)) {
         om_buffer_release(&collective.in);
         om_buffer_release(&collective.out);
         release_list(collective.ins, shape.in.count);

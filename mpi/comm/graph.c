@@ -179,9 +179,9 @@ static int check_weights(const int *weights, int count)
 }
 
 static int distribute(const struct om_comm *comm, const struct onward_neighbours *neighbours,
-                      const int *source_weights, const int *destination_weights, MPI_Comm *made)
+                      bool weighted, const int *source_weights, const int *destination_weights,
+                      MPI_Comm *made)
 {
-    bool weighted = source_weights != MPI_UNWEIGHTED && destination_weights != MPI_UNWEIGHTED;
     size_t sources = (size_t)neighbours->source_count;
     size_t total = weighted ? sources + (size_t)neighbours->destination_count : 0;
     struct distributed *graph =
@@ -208,6 +208,7 @@ int PMPI_Dist_graph_create_adjacent(MPI_Comm comm_old, int indegree, const int s
         !(error = check_weights(destweights, outdegree)))
         error = distribute(comm,
                            &(struct onward_neighbours){indegree, outdegree, sources, destinations},
+                           sourceweights != MPI_UNWEIGHTED && destweights != MPI_UNWEIGHTED,
                            sourceweights, destweights, comm_dist_graph);
     return om_raise(comm_old, __func__, error);
 }
@@ -307,8 +308,8 @@ static int adopt_ends(const struct om_comm *comm, const struct ends *ends, bool 
         }
     }
     int error = distribute(
-        comm, &(struct onward_neighbours){counts[0], counts[1], peers, peers + counts[0]},
-        weighted ? weights : MPI_UNWEIGHTED, weights + counts[0], made);
+        comm, &(struct onward_neighbours){counts[0], counts[1], peers, peers + counts[0]}, weighted,
+        weights, weights + counts[0], made);
     free(peers);
     return error;
 }

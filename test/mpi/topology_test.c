@@ -93,7 +93,7 @@ MPI_TEST(a_round_has_no_limit)
         counts[i] = LENGTH;
         starts[i] = i * LENGTH;
         types[i] = MPI_BYTE;
-        paint(out[i], LENGTH, (uint64_t)(rank * EDGES + i));
+        paint(out[i], LENGTH, (uint64_t)rank * EDGES + (uint64_t)i);
     }
     MPI_Comm graph;
     MPI_Request request;
@@ -102,7 +102,8 @@ MPI_TEST(a_round_has_no_limit)
     MPI_Ineighbor_alltoallw(out, counts, starts, types, in, counts, starts, types, graph, &request);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     for (int i = 0; i < EDGES; i++)
-        assert_painted(in[i], LENGTH, (uint64_t)(peers[i] * EDGES + (i + EDGES / 2) % EDGES));
+        assert_painted(in[i], LENGTH,
+                       (uint64_t)peers[i] * EDGES + ((uint64_t)i + EDGES / 2) % EDGES);
 }
 
 MPI_TEST(mistakes_are_named)

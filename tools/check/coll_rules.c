@@ -171,7 +171,7 @@ static void same_bits(void)
         for (int round = 0; round < 6; round++) {
             onward_request *request = NULL;
             doing("summing %zu doubles", count);
-            dither((uint64_t)(round * JOB_RANKS_MAX + part.rank));
+            dither((uint64_t)round * JOB_RANKS_MAX + (uint64_t)part.rank);
             must(round % 2 ? onward_allreduce(world, mine, again, count, ONWARD_DOUBLE, ONWARD_SUM)
                            : onward_iallreduce(world, mine, again, count, ONWARD_DOUBLE, ONWARD_SUM,
                                                &request),

@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -259,13 +260,15 @@ static void object(struct finding *finding, int rank, const char *what)
              used ? "; " : "", rank, what, board->ranks[rank].doing);
 }
 
-/* Names the ranks of a job that have not come to their end, after the launcher's first words. */
+/* Names the ranks of a job that have not come to their end, after the launcher's last line. */
 static void judge_job(int output, struct finding *finding)
 {
     char said[WORDS_MAX] = "";
     bool stuck = *finding->why;
-    if (!stuck && pread(output, said, sizeof said - 1, 0) > 0)
-        snprintf(finding->why, sizeof finding->why, "%.*s", (int)strcspn(said, "\n"), said);
+    off_t end = lseek(output, 0, SEEK_END) - 1, length = MIN(end, (off_t)sizeof said - 1);
+    if (!stuck && length > 0 && pread(output, said, (size_t)length, end - length) > 0)
+        snprintf(finding->why, sizeof finding->why, "%s",
+                 strrchr(said, '\n') ? strrchr(said, '\n') + 1 : said);
     for (int rank = 0; rank < part.size; rank++)
         if (!board->ranks[rank].finished && !board->ranks[rank].dying)
             object(finding, rank, stuck ? "stuck" : "ended");
