@@ -34,7 +34,7 @@ struct ticket {
 struct tickets {
     /* Bytes that the sender has copied directly. The receiver watches these, so they lie apart from
      * the claims, which the sender writes for each chunk. */
-    _Alignas(APART) _Atomic uint64_t pushed[TICKETS];
+    _Alignas(APART) _Atomic uint64_t written[TICKETS];
     /* The first half, which is used most, have a cache line each. */
     struct ticket lines[TICKETS / 2][LINE / sizeof(struct ticket)];
 };

@@ -8,7 +8,7 @@ static bool ticket_is_free(struct endpoint *endpoint, unsigned index)
     struct ticket *ticket = ticket_at(own_tickets(endpoint), index);
     struct loan *loan = &endpoint->transfers.loans[index];
     if (loan->outstanding && (atomic_load(&ticket->claims) & (RETURNED | REVOKED)) == RETURNED) {
-        atomic_store_explicit(&own_tickets(endpoint)->pushed[index], 0, memory_order_relaxed);
+        atomic_store_explicit(&own_tickets(endpoint)->written[index], 0, memory_order_relaxed);
         loan->outstanding = false;
     }
     return !loan->bulk && !loan->outstanding;
@@ -63,9 +63,9 @@ bool sm_on_chunk(struct link *link, struct onward_header header, const void *dat
 static bool all_arrived(const struct link *link, const struct onward_bulk *bulk)
 {
     uint64_t here = bulk->scratch[BY_CHUNKS] + bulk->scratch[PULLED];
-    /* The load pairs with the addition in push(), which follows the copy. */
+    /* The load pairs with the addition in write_directly(), which follows the copy. */
     return here == bulk->length ||
-           here + atomic_load(&own_tickets(link->endpoint)->pushed[key_of(bulk).ticket]) ==
+           here + atomic_load(&own_tickets(link->endpoint)->written[key_of(bulk).ticket]) ==
                bulk->length;
 }
 
@@ -79,8 +79,9 @@ static void end_loan(struct link *link, const struct onward_bulk *bulk)
         sm_timed_transfer_ended(link->endpoint, key_of(bulk).class);
 }
 
-/* While the sender is not late, the ticket's line is left in its cache. With shared buffers, the
- * first pull waits for it to say where its own is. */
+/* With the ring, this does not read the ticket until the sender has been quiet for btl_sm_patience,
+ * since a read takes that cache line from the sender. With shared buffers, the first pull waits for
+ * the sender to say where its own is. */
 static bool should_pull(struct link *link, const struct onward_bulk *bulk)
 {
     union key key = key_of(bulk);
@@ -155,12 +156,13 @@ int sm_arm_receives(struct endpoint *endpoint)
     return ONWARD_OK;
 }
 
-/* The buffer is about to be the program's again, so a push that has begun must end first. */
+/* The buffer is about to be the program's again, so a direct write that has begun must end first.
+ */
 static void revoke_receive(struct link *link, struct onward_bulk *bulk)
 {
     struct ticket *ticket = own_ticket(link, bulk);
     set_flag(ticket, bulk, REVOKED);
-    while (atomic_load(&ticket->claims) & PUSHING && onward_is_present(link->peer))
+    while (atomic_load(&ticket->claims) & WRITING && onward_is_present(link->peer))
         nanosleep(&(struct timespec){.tv_nsec = 100 * ONWARD_MICROSECOND}, NULL);
     onward_list_remove(&bulk->node);
     end_loan(link, bulk);

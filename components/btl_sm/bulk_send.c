@@ -34,18 +34,18 @@ static bool target_is_shared(const struct onward_bulk *bulk)
     return key_of(bulk).class >= SIZE_CLASSES;
 }
 
-static int push(struct link *link, struct onward_bulk *bulk)
+static int write_directly(struct link *link, struct onward_bulk *bulk)
 {
     struct ticket *ticket = their_ticket(link, bulk);
     const struct location *target = &locations_of(&link->home)->targets[key_of(bulk).ticket];
-    struct piece piece = claim(ticket, bulk, direct_pages(link, bulk), PUSHING);
+    struct piece piece = claim(ticket, bulk, direct_pages(link, bulk), WRITING);
     if (!piece.length)
         return 0;
     bool copied = sm_copy_directly(link, bulk, target_is_shared(bulk) ? target : NULL, piece.offset,
                                    piece.length, false);
     if (copied)
-        atomic_fetch_add(&their_tickets(link)->pushed[key_of(bulk).ticket], piece.length);
-    atomic_fetch_sub(&ticket->claims, PUSHING + (copied ? 0 : piece.claim));
+        atomic_fetch_add(&their_tickets(link)->written[key_of(bulk).ticket], piece.length);
+    atomic_fetch_sub(&ticket->claims, WRITING + (copied ? 0 : piece.claim));
     bulk->scratch[NO_DIRECT] = !copied;
     sm_wake(link);
     return 1;
@@ -101,17 +101,17 @@ static int move_some(struct link *link, struct onward_bulk *bulk)
 {
     if (is_left_to_receiver(link, bulk))
         return 0;
-    bool can_push = can_copy(link, bulk, target_is_shared(bulk));
+    bool can_write = can_copy(link, bulk, target_is_shared(bulk));
     if (bulk->scratch[WAY] == BY_PULL && !pull_has_stopped(link, bulk))
         return 0;
     if (bulk->scratch[WAY] != BY_RING)
-        bulk->scratch[WAY] = can_push ? BY_SPLIT : BY_RING;
+        bulk->scratch[WAY] = can_write ? BY_SPLIT : BY_RING;
     if (bulk->scratch[WAY] == BY_SPLIT)
-        return push(link, bulk);
+        return write_directly(link, bulk);
     int sent = send_chunks(link, bulk);
     if (sent != ONWARD_AGAIN)
         return sent;
-    return can_push && lost_patience(link, &link->stuck_since) ? push(link, bulk) : 0;
+    return can_write && lost_patience(link, &link->stuck_since) ? write_directly(link, bulk) : 0;
 }
 
 static int send_some(struct link *link, struct onward_bulk *bulk)

@@ -16,7 +16,7 @@ INLINE uint64_t advance(const struct inbox *inbox, uint64_t position, size_t len
     return position + 1 + ((uint64_t)(skip + size) << 32);
 }
 
-/* Slots are never counted round, so an old tail errs on the safe side. */
+/* Slot counters never wrap (see renew.c), so a stale tail only understates the room. */
 INLINE bool fits(const struct link *link, uint64_t end, size_t length)
 {
     return slots_of(end) - slots_of(link->tail) <= link->inbox.slot_count &&
@@ -87,7 +87,7 @@ INLINE char *payload_of(const struct inbox *inbox, uint64_t start, uint64_t end,
 
 /* The arming ends only after the ring, so that a sender that is stopped here keeps nobody else from
  * ringing. */
-static NOINLINE int ring(struct link *link, uint64_t armed)
+static NOINLINE int ring_doorbell(struct link *link, uint64_t armed)
 {
     onward_doorbell_ring(link->endpoint->doorbell, link->address.doorbell);
     if (armed != ALWAYS_ARMED)
@@ -98,7 +98,7 @@ static NOINLINE int ring(struct link *link, uint64_t armed)
 INLINE int wake(struct link *link)
 {
     uint64_t armed = atomic_load(&link->inbox.counters->armed);
-    return UNLIKELY(armed % 2) ? ring(link, armed) : ONWARD_OK;
+    return UNLIKELY(armed % 2) ? ring_doorbell(link, armed) : ONWARD_OK;
 }
 
 void sm_wake(struct link *link)
@@ -106,7 +106,7 @@ void sm_wake(struct link *link)
     if (link->home.base)
         wake(link);
     else
-        ring(link, ALWAYS_ARMED);
+        ring_doorbell(link, ALWAYS_ARMED);
 }
 
 /* Hands over a claimed slot whose payload is in place. */

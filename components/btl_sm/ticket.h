@@ -1,5 +1,5 @@
 /* Large transfers. The receiver chooses a way (ways.c) and lends the sender a ticket. On it the
- * sender claims pages from the front, to send through the ring or to push directly, and the
+ * sender claims pages from the front, to send through the ring or to write directly, and the
  * receiver from the back, to pull, until they meet. So they need no further agreement: whatever the
  * way, one side finishes alone if the other is busy elsewhere, and the ring carries what cannot be
  * copied directly.
@@ -21,7 +21,7 @@ enum { DIRECT_PAGES = 256 };
 enum {
     GENERATIONS = 4,
     PULLING = 1 << 2,
-    PUSHING = 1 << 3,
+    WRITING = 1 << 3,
     SOURCE_SHARED = 1 << 4, /* the ticket's `source` is filled in */
     RETURNED = 1 << 5,      /* the sender will not look at it again */
     REVOKED = 1 << 6,       /* one side has given the other up, and its buffer is gone */
@@ -127,7 +127,7 @@ static inline uint32_t unclaimed(uint64_t claims, const struct onward_bulk *bulk
     return claimed < pages_of(bulk) ? pages_of(bulk) - (uint32_t)claimed : 0;
 }
 
-/* `flag` is PULLING, PUSHING, or 0 for a chunk. The piece is empty if nothing is left. */
+/* `flag` is PULLING, WRITING, or 0 for a chunk. The piece is empty if nothing is left. */
 static inline struct piece claim(struct ticket *ticket, const struct onward_bulk *bulk,
                                  uint32_t most, uint64_t flag)
 {

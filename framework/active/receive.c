@@ -160,7 +160,9 @@ static void run_mailbox(struct ow_active *active, struct ow_peer *peer)
     while (!onward_list_empty(mailbox)) {
         struct arrival *arrival = ONWARD_CONTAINER(mailbox->next, struct arrival, node);
         struct ow_handler handler = active->handlers[arrival->id];
+        /* A failing peer's last fragments may still push or withdraw it. */
         if (arrival->state == FETCHING ||
+            (arrival->state == REMOTE && peer->health == OW_FAILING) ||
             (arrival->state == REMOTE && is_set(&handler) && fetch(arrival, handler)))
             return;
         onward_list_remove(&arrival->node);

@@ -152,8 +152,9 @@ bool ow_on_pushed(void *state, uintptr_t position, const void *data, size_t leng
 bool ow_on_withdraw(void *state, uintptr_t position)
 {
     struct ow_messenger *messenger = state;
+    /* What a probe has taken will be received, unless it is too late for that. */
     if (ow_is_taken(&messenger->unexpected, (uint32_t)position))
-        return false;
+        return messenger->peers->finalizing;
     ow_unexpected_take(&messenger->unexpected, (uint32_t)position);
     ow_free_envelope(messenger, (uint32_t)position);
     return true;

@@ -109,6 +109,7 @@ struct ow_peers {
     int rank, size;
     int failed_count;
     bool survive;
+    bool finalizing; /* this rank is in finalize */
     bool cancelling; /* every rank is in finalize, so what is unmatched will stay so */
     bool leaving;    /* every rank is in finalize, so a peer that goes has only been quicker */
     struct {

@@ -63,7 +63,7 @@ bool ow_deliver(void *owner, int rank, struct onward_header header, const void *
 {
     struct ow_peers *peers = owner;
     struct ow_peer *peer = &peers->of[rank];
-    /* It is 0 for just those peers. */
+    /* It is 0 for a peer that is unmet, failing or this rank. */
     if (OW_UNLIKELY(!peer->direct_below))
         return deliver_rarely(peers, rank, header, payload, length);
     return dispatch(peers, peer, header, payload, length);

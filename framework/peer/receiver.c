@@ -126,7 +126,7 @@ static bool emit_cts(struct ow_queued *item)
     struct ow_cts cts = {.length = receive->to_move};
     bool by_bulk = receive->flags & OW_BY_BULK;
     if (by_bulk) {
-        cts.address = receive->buffer.layout ? 1 : (uintptr_t)receive->buffer.data;
+        cts.address = receive->buffer.layout ? OW_CTS_UNPACKS : (uintptr_t)receive->buffer.data;
         cts.bulk_id = receive->bulk.bulk.id;
         cts.key = receive->bulk.bulk.key;
     }
@@ -156,7 +156,7 @@ static bool start_bulk(struct ow_transfer *receive, uint64_t remote)
     struct ow_peer *peer = receive->peer;
     const struct onward_btl *transport = &peer->route.transport->ops;
     bool unpacks = receive->buffer.layout != NULL;
-    if (remote <= OW_ENCLOSED || (unpacks && !(transport->traits & ONWARD_BTL_UNPACKS)) ||
+    if (!ow_is_address(remote) || (unpacks && !(transport->traits & ONWARD_BTL_UNPACKS)) ||
         !transport->bulk_receive || receive->to_move <= peer->route.max_payload ||
         peer->health != OW_ALIVE)
         return false;

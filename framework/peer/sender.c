@@ -28,6 +28,17 @@ static bool assign_id(struct ow_transfer *send)
     return true;
 }
 
+static void release_id(struct ow_transfer *send)
+{
+    struct ow_peer *peer = send->peer;
+    if (!send->id)
+        return;
+    peer->sends[(uint32_t)send->id].send = NULL;
+    peer->sends[(uint32_t)send->id].next_free = peer->free_send;
+    peer->free_send = (uint32_t)send->id;
+    send->id = 0;
+}
+
 /* The send of this id, if it awaits a match. A CTS may come for one that has pushed and ended. */
 static struct ow_transfer *find_unmatched(const struct ow_peer *peer, uint64_t id)
 {
@@ -43,12 +54,7 @@ static void end_send(struct ow_transfer *send, int status)
 {
     struct ow_peer *peer = send->peer;
     onward_list_remove(&send->queued.node);
-    if (send->id) {
-        struct ow_send_slot *slot = &peer->sends[(uint32_t)send->id];
-        slot->send = NULL;
-        slot->next_free = peer->free_send;
-        peer->free_send = (uint32_t)send->id;
-    }
+    release_id(send);
     peer->unfinished_sends--;
     peer->peers->transfers_ended++;
     ow_forget_piece(peer->peers, &send->buffer);
@@ -85,7 +91,7 @@ void ow_on_sent(void *peers, int rank, size_t count)
 static bool emit_rts(struct ow_transfer *send, uint64_t where)
 {
     struct ow_peer *peer = send->peer;
-    if (!send->id && !assign_id(send)) {
+    if (!assign_id(send)) {
         end_send(send, ONWARD_ERR_MEMORY);
         return true;
     }
@@ -94,9 +100,10 @@ static bool emit_rts(struct ow_transfer *send, uint64_t where)
     onward_copy(prefix + sizeof(struct ow_rts), send->prefix, send->prefix_length);
     struct ow_parts parts = {prefix, sizeof(struct ow_rts) + send->prefix_length, &send->buffer, 0,
                              where == OW_ENCLOSED ? send->length : 0};
-    struct onward_header header = {{send->header.words[0] + 1, send->header.words[1]}};
-    if (ow_emit_parts(peer, header, &parts, 0) == ONWARD_AGAIN)
+    if (ow_emit_parts(peer, ow_rts_header(send->header), &parts, 0) == ONWARD_AGAIN) {
+        release_id(send); /* it may go eagerly after all, and the peer must miss no slot */
         return false;
+    }
     peer->spent += where == OW_ENCLOSED ? ow_charge(send->length) : 0;
     if (where == OW_STARVED)
         ow_move(send, &peer->starved, OW_SEND_STARVED);
@@ -125,7 +132,7 @@ static bool emit_envelope(struct ow_transfer *send)
     if (send->flags & OW_SYNCHRONOUS && sizeof(struct ow_rts) + length <= ow_eager_limit(peer) &&
         ow_has_credit(peer, length) && !ow_is_self(peer))
         return emit_rts(send, OW_ENCLOSED);
-    bool contiguous = !send->buffer.layout && (uintptr_t)send->buffer.data > OW_ENCLOSED;
+    bool contiguous = !send->buffer.layout && ow_is_address((uintptr_t)send->buffer.data);
     return emit_rts(send, contiguous ? (uintptr_t)send->buffer.data : OW_SCATTERED);
 }
 
@@ -182,6 +189,14 @@ int ow_push_starved(struct ow_peer *peer)
     return pushed;
 }
 
+/* There may be credit for the shorter ones behind it. */
+static void leave_starved(struct ow_transfer *send)
+{
+    onward_list_remove(&send->queued.node);
+    if (ow_can_push(send->peer))
+        ow_note_backlog(send->peer);
+}
+
 static void on_bulk_done(struct ow_bulk *bulk)
 {
     end_send(ONWARD_CONTAINER(bulk, struct ow_transfer, bulk), ONWARD_OK);
@@ -202,6 +217,7 @@ static bool on_cts(void *state, struct ow_peer *peer, struct onward_header heade
     if (cts.length > send->length ||
         (cts.address && (send->buffer.layout || cts.length == 0 || !transport->bulk_send)))
         return ow_malformed(peer);
+    leave_starved(send);
     send->moved = 0;
     send->to_move = cts.length;
     if (!cts.address) {
@@ -235,6 +251,7 @@ bool ow_send_take(struct ow_peer *self, uint64_t id, struct ow_transfer *receive
 {
     struct ow_transfer *send = find_unmatched(self, id);
     if (send) {
+        leave_starved(send);
         ow_receive_buffer(receive, &send->buffer);
         end_send(send, ONWARD_OK);
     }

@@ -49,6 +49,9 @@ struct ow_rts {
     uint64_t id, length, where;
 };
 
+/* As a CTS's address: the bulk path, into a layout and so with no address to write to. */
+enum { OW_CTS_UNPACKS = 1 };
+
 struct ow_cts {
     uint64_t length;
     uint64_t address; /* 0 asks for DATA fragments, anything else for the bulk path */
@@ -58,6 +61,17 @@ struct ow_cts {
 static inline struct onward_header ow_header(enum ow_kind kind, uint64_t rest, uint64_t word)
 {
     return (struct onward_header){{rest << 8 | kind, word}};
+}
+
+/* The header of the RTS that stands in for an eager fragment. */
+static inline struct onward_header ow_rts_header(struct onward_header eager)
+{
+    return (struct onward_header){{eager.words[0] + (OW_RTS - OW_EAGER), eager.words[1]}};
+}
+
+static inline bool ow_is_address(uint64_t where)
+{
+    return where > OW_ENCLOSED;
 }
 
 #endif

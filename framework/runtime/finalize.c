@@ -58,6 +58,11 @@ static void wait_while_any(bool (*visit)(struct ow_world *world))
     wait_on_first(of_no_world, &visit);
 }
 
+static bool start_finalizing(struct ow_world *world)
+{
+    return world->peers->finalizing = true;
+}
+
 static bool is_unflushed(struct ow_world *world)
 {
     return world->active->unflushed;
@@ -192,6 +197,7 @@ static int fence(void *unused)
 
 static int leave_together(void)
 {
+    each_world(start_finalizing);
     bool more = each_world(is_unflushed);
     int status = meet(&more);
     for (int round = 0; status == ONWARD_OK && more && round < FLUSH_ROUNDS; round++) {

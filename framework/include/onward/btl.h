@@ -19,8 +19,8 @@ struct onward_header {
     uint64_t words[2];
 };
 
-/* One side of a large transfer between contiguous buffers. It is the framework's, and stays in
- * place until the transport reports it finished or the peer is lost. */
+/* One side of a large transfer between contiguous buffers, but see ONWARD_BTL_UNPACKS. It is the
+ * framework's, and stays in place until the transport reports it finished or the peer is lost. */
 struct onward_bulk {
     void *data;
     size_t length;           /* the same on both sides, and not 0 */

@@ -76,7 +76,7 @@ static void a_receiver_pulls_from_a_busy_sender(onward_group *world)
     finishes_without(world, 0, private_buffer);
 }
 
-static void a_sender_pushes_to_a_busy_receiver(onward_group *world)
+static void a_sender_writes_to_a_busy_receiver(onward_group *world)
 {
     finishes_without(world, 1, private_buffer);
 }
@@ -215,7 +215,7 @@ int main(int argc, char **argv)
     static const struct scenario scenarios[] = {
         {SCENARIO(any_alignment_arrives_whole), .ranks = 2},
         {SCENARIO(a_receiver_pulls_from_a_busy_sender), .ranks = 2},
-        {SCENARIO(a_sender_pushes_to_a_busy_receiver), .ranks = 2},
+        {SCENARIO(a_sender_writes_to_a_busy_receiver), .ranks = 2},
         {SCENARIO(single_copy_is_denied_from_the_start), .ranks = 2, .mca = "btl_base_verbose=1",
          .says = "the ring alone"},
         {SCENARIO(single_copy_is_denied_in_mid_run), .ranks = 2, .mca = "btl_base_verbose=1",

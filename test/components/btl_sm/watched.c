@@ -1,5 +1,5 @@
 /* Rank 1 receives a message of the first argument's length into a buffer of the second's, from
- * malloc(), and reads it. It is away meanwhile, so that a large one would be pushed.
+ * malloc(), and reads it. It is away meanwhile, so that a large one would be written directly.
  *
  * It also stands in for prctl(), and prints whom the process admits as a tracer, and when. */
 #include <mpi.h>

@@ -319,6 +319,23 @@ static void pushes_matches_and_cancels_cross(onward_group *world)
     assert_int_equal(onward_probe(world, 0, 2, 0, NULL, NULL), ONWARD_ERR_TIMEOUT);
 }
 
+/* There is credit for the last send, but it waits behind one for which there is none. */
+static void a_match_frees_the_starved_sends_behind_it(onward_group *world)
+{
+    static char buffer[50 * KIB];
+    onward_request *requests[4];
+    if (onward_group_rank(world) == 1) {
+        assert_ok(onward_probe(world, 0, 3, ONWARD_FOREVER, NULL, NULL));
+        assert_ok(onward_recv(world, buffer, sizeof buffer, 0, 2, NULL));
+        assert_ok(onward_recv(world, NULL, 0, 0, 4, NULL));
+        return;
+    }
+    for (int tag = 0; tag < 4; tag++)
+        assert_ok(onward_isend(world, buffer, tag < 3 ? sizeof buffer : 8, 1, tag, &requests[tag]));
+    assert_ok(onward_wait_all(COUNT(requests), requests, ONWARD_FOREVER, NULL));
+    assert_ok(onward_send(world, NULL, 0, 1, 4));
+}
+
 int main(int argc, char **argv)
 {
 #define SMALL "message_base_budget=2MiB"
@@ -347,6 +364,8 @@ int main(int argc, char **argv)
         {SCENARIO(an_early_send_costs_its_receiver_little), .ranks = 2,
          .mca = LEAST " message_base_budget_limit=0"},
         {SCENARIO(pushes_matches_and_cancels_cross), .ranks = 2,
+         .mca = LEAST " message_base_budget_limit=0"},
+        {SCENARIO(a_match_frees_the_starved_sends_behind_it), .ranks = 2,
          .mca = LEAST " message_base_budget_limit=0"},
     };
     return scenarios_main(argc, argv, scenarios, COUNT(scenarios), NULL);

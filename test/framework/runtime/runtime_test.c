@@ -80,6 +80,8 @@ static void finalize_frees_what_was_left(onward_group *world)
     assert_ok(onward_isend_active(onward_group_context(world), buffer, 1000, other, 4, &request));
     assert_ok(onward_irecv(world, NULL, 0, other, 5, &request));
     assert_ok(onward_probe(world, other, 2, ONWARD_FOREVER, NULL, &message));
+    assert_ok(onward_isend(world, buffer, sizeof buffer, other, 6, &request));
+    assert_ok(onward_probe(world, other, 6, ONWARD_FOREVER, NULL, &message));
 }
 
 static int late_failures;
