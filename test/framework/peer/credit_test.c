@@ -61,47 +61,54 @@ static void the_budget_grows_for_sends_that_are_waited_for(onward_group *world)
     send_before_any_receive(world, 200, false);
 }
 
+enum { FLOOD_COUNT = 200, FLOOD_LENGTH = 8 * KIB };
+
+/* The last send must still be waiting when rank 1 gives the word. */
+static void flood_and_be_held(onward_group *world)
+{
+    static char buffer[FLOOD_LENGTH];
+    static onward_request *requests[FLOOD_COUNT];
+    for (size_t i = 0; i < COUNT(requests); i++)
+        assert_ok(onward_isend(world, buffer, sizeof buffer, 1, 0, &requests[i]));
+    assert_ok(onward_recv(world, NULL, 0, 1, 1, NULL));
+    assert_false(onward_request_peek(requests[COUNT(requests) - 1], NULL));
+    assert_ok(onward_send(world, NULL, 0, 1, 1));
+    assert_ok(onward_wait_all(COUNT(requests), requests, ONWARD_FOREVER, NULL));
+}
+
+static void take_flood(onward_group *world)
+{
+    static char buffer[FLOOD_LENGTH];
+    for (int i = 0; i < FLOOD_COUNT; i++)
+        assert_ok(onward_recv(world, buffer, sizeof buffer, 0, 0, NULL));
+}
+
 static void growth_stops_at_the_limit(onward_group *world)
 {
-    static char buffer[8 * KIB];
-    static onward_request *requests[200];
     if (onward_group_rank(world) == 0) {
-        for (size_t i = 0; i < COUNT(requests); i++)
-            assert_ok(onward_isend(world, buffer, sizeof buffer, 1, 0, &requests[i]));
-        assert_ok(onward_recv(world, NULL, 0, 1, 1, NULL));
-        assert_false(onward_request_peek(requests[COUNT(requests) - 1], NULL));
-        assert_ok(onward_send(world, NULL, 0, 1, 1));
-        assert_ok(onward_wait_all(COUNT(requests), requests, ONWARD_FOREVER, NULL));
+        flood_and_be_held(world);
         return;
     }
     assert_ok(onward_probe(world, 0, 0, ONWARD_FOREVER, NULL, NULL));
     assert_int_equal(onward_probe(world, 0, 1, 2 * ONWARD_SECOND, NULL, NULL), ONWARD_ERR_TIMEOUT);
     assert_ok(onward_send(world, NULL, 0, 0, 1));
     assert_ok(onward_recv(world, NULL, 0, 0, 1, NULL));
-    for (size_t i = 0; i < COUNT(requests); i++)
-        assert_ok(onward_recv(world, buffer, sizeof buffer, 0, 0, NULL));
+    take_flood(world);
 }
 
 /* The pending receive keeps a helper taking messages in, while the program itself is away. */
 static void a_helper_does_not_grow_the_budget(onward_group *world)
 {
-    static char buffer[8 * KIB];
-    static onward_request *requests[200];
     if (onward_group_rank(world) == 0) {
-        for (size_t i = 0; i < COUNT(requests); i++)
-            assert_ok(onward_isend(world, buffer, sizeof buffer, 1, 0, &requests[i]));
-        assert_ok(onward_recv(world, NULL, 0, 1, 1, NULL));
-        assert_false(onward_request_peek(requests[COUNT(requests) - 1], NULL));
-        assert_ok(onward_send(world, NULL, 0, 1, 1));
-        assert_ok(onward_wait_all(COUNT(requests), requests, ONWARD_FOREVER, NULL));
+        flood_and_be_held(world);
         return;
     }
-    assert_ok(onward_irecv(world, NULL, 0, 0, 1, &requests[0]));
+    onward_request *request;
+    assert_ok(onward_irecv(world, NULL, 0, 0, 1, &request));
     pause_for(1500 * ONWARD_MILLISECOND);
     assert_ok(onward_send(world, NULL, 0, 0, 1));
-    assert_ok(onward_wait(&requests[0], NULL));
-    for (size_t i = 0; i < COUNT(requests); i++)
-        assert_ok(onward_recv(world, buffer, sizeof buffer, 0, 0, NULL));
+    assert_ok(onward_wait(&request, NULL));
+    take_flood(world);
 }
 
 /* The sender runs no pass in which to see its credit, or runs a whole window ahead. The budget may
