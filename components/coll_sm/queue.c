@@ -69,7 +69,7 @@ static int poll_queue(onward_callback *self, void *argument)
         events += sm_advance(operation);
         if (operation->status == ONWARD_AGAIN)
             break;
-        onward_list_remove(&operation->node);
+        onward_list_pop(&team->queue);
         sm_finish(operation);
         if (operation->plan)
             complete(operation);

@@ -76,7 +76,7 @@ void ow_free_envelope(struct ow_messenger *messenger, uint32_t position);
 int ow_refuse_rank(const onward_group *group, int rank);
 
 /* report.c */
-void ow_report_messages(void *messenger);
+void ow_report_messages(void *state); /* a struct ow_messenger */
 void ow_describe_message(const onward_request *request, const char *prefix);
 void ow_explain_message(const onward_request *request);
 

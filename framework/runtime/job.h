@@ -41,7 +41,7 @@ void ow_launcher_detach(bool finalized);
 /* Runs a function that may call the boot component. Its waits drive `worlds`, a tail of the job's
  * list that the calling thread may use. */
 int ow_with_launcher(int (*function)(void *argument), void *argument, struct ow_world *worlds);
-void ow_lose_reported_ranks(void *world);
+void ow_lose_reported_ranks(void *argument); /* a struct ow_world */
 
 /* finalize.c */
 /* One pass of a world's context, from a wait on another. Errors stay in the world's. */

@@ -7,11 +7,9 @@
 #include <stdatomic.h>
 
 /* A sanitizer's runtime has these, if the program was built with one. */
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 #define WEAK extern __attribute__((weak, visibility("default")))
 WEAK void *__asan_region_is_poisoned(void *bytes, size_t length);
 WEAK void __sanitizer_print_stack_trace(void);
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 bool onward_sanitized;
 

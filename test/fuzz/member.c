@@ -95,11 +95,9 @@ static void mock_close(void *state)
 static onward_framework *mocks;
 
 /* The linker sends calls here, and this is where routes.c finds its transports. */
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 __typeof__(onward_framework_candidate) __real_onward_framework_candidate;
 const struct onward_candidate *__wrap_onward_framework_candidate(onward_framework *framework,
                                                                  size_t index)
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 {
     static const struct onward_btl mock = {.size = sizeof mock,
                                            .reaches = mock_reaches,

@@ -43,7 +43,6 @@ static void add_host(struct hosts *hosts, char *name, int slots)
 }
 
 /* Adds `start` with each expansion of `rest`, which may hold ranges such as [01-04,07]. */
-/* NOLINTNEXTLINE(misc-no-recursion): once for each pair of brackets */
 static void expand(struct reader *reader, const char *start, const char *rest)
 {
     int plain = (int)strspn(rest, NAME_LETTERS);

@@ -44,7 +44,6 @@ static bool mentions_dlopen(const struct dl_phdr_info *object)
     for (int i = 0; i < object->dlpi_phnum; i++) {
         if (object->dlpi_phdr[i].p_type != PT_DYNAMIC)
             continue;
-        /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
         const ElfW(Dyn) *entry = (void *)(object->dlpi_addr + object->dlpi_phdr[i].p_vaddr);
         for (; entry->d_tag != DT_NULL; entry++) {
             names = entry->d_tag == DT_STRTAB ? entry->d_un.d_ptr : names;
@@ -53,7 +52,6 @@ static bool mentions_dlopen(const struct dl_phdr_info *object)
     }
     if (names < object->dlpi_addr) /* not every dynamic linker relocates the entry */
         names += object->dlpi_addr;
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
     return names && memmem((void *)names, size, "dlopen", sizeof "dlopen");
 }
 
@@ -137,13 +135,11 @@ __attribute__((constructor)) static void redirect(int argc, char **argv)
 }
 
 /* For a program that sets ASAN_OPTIONS anew; environment.c says why. */
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 EXPORT const char *__asan_default_options(void);
 const char *__asan_default_options(void)
 {
     return "verify_asan_link_order=0";
 }
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 /* Open MPI's ABI is not offered, and its programs would each run as a job of one. */
 

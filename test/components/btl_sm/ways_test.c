@@ -9,7 +9,8 @@ static int64_t made_up_now(void)
 }
 
 #define onward_now made_up_now
-#include "../../../components/btl_sm/ways.c" // NOLINT(bugprone-suspicious-include)
+// NOLINTNEXTLINE(bugprone-suspicious-include): the source, so that it reads this clock
+#include "../../../components/btl_sm/ways.c"
 
 struct sm_params sm_params;
 static struct endpoint endpoint;

@@ -18,8 +18,9 @@ static _Atomic bool kernel_copies_denied;
 #define SEVERAL_HOSTS "btl_tcp_if_include=lo"
 
 /* The library finds these before the C library's. */
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-ONWARD_API int gethostname(char *name, size_t length); // NOLINT(readability-redundant-declaration)
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved
+// NOLINTNEXTLINE(readability-redundant-declaration): this one exports it
+ONWARD_API int gethostname(char *name, size_t length);
 int gethostname(char *name, size_t length)
 {
     const char *rank = getenv("ONWARD_RANK");
