@@ -164,6 +164,10 @@ static bool suits(const struct fi_info *info, const struct nic_request *request)
     static const char *const host_bridges[] = {"docker", "virbr", "podman", "br-", NULL};
     if (*settings.domain && strcmp(settings.domain, info->domain_attr->name) != 0)
         return false;
+    /* Reliability in software, over small datagrams: all that `verbs` offers on a port that has no
+     * IP address. */
+    if (info->ep_attr->protocol == FI_PROTO_RXD && !request->named)
+        return false;
     if (!is_software(info))
         return *settings.domain || !is_psm3_without_rdma(info);
     if (!request->named)

@@ -37,7 +37,8 @@ test_components_btl_mx_libstrict_fi_la_CPPFLAGS = $(AM_CPPFLAGS) $(FABRIC_CFLAGS
 test_components_btl_mx_libstrict_fi_la_LDFLAGS = -module -avoid-version -rpath /nowhere
 test_components_btl_mx_libstrict_fi_la_LIBADD = $(FABRIC_LIBS)
 
-check_PROGRAMS += test/components/btl_mx/fabric_test
+check_PROGRAMS += test/components/btl_mx/fabric_test test/components/btl_mx/verbs_job
+EXTRA_DIST += test/verbs
 TESTS += test/components/btl_mx/fabric_test
 test_components_btl_mx_fabric_test_SOURCES = test/components/btl_mx/fabric_test.c $(MX_RIG)
 endif
