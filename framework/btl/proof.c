@@ -76,6 +76,7 @@ static int reject(struct ow_routes *routes, struct report *sum)
                 routes->to[peer] = (struct ow_route){0};
         transport->ops.close(transport->endpoint.state);
         transport->endpoint = (struct onward_btl_endpoint){0};
+        transport->disproved = !again;
         transport->state = again ? OW_CLOSED : OW_FAILED;
         transport->failure = again ? NULL : strdup(why);
         if (again && routes->setup.verbose)

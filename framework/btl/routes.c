@@ -372,8 +372,10 @@ static int start_polling(struct wireup *wireup)
             onward_log("btl: not %s to rank %d: its priority is lower",
                        wireup->offers[choice->order[i]].name, peer);
     }
-    if (wireup->notifier == routes->setup.rank && routes->setup.context_id == 0)
+    struct ow_routes *first = routes->first ? routes->first : routes;
+    if (wireup->notifier == routes->setup.rank && !first->notice_given)
         onward_log("using a slower transport in place of %s", wireup->notice);
+    first->notice_given |= wireup->notifier >= 0;
     int status = ONWARD_OK;
     for (size_t i = 0; i < routes->count && status == ONWARD_OK; i++) {
         struct ow_transport *transport = &routes->transports[i];
@@ -392,8 +394,24 @@ static int start_polling(struct wireup *wireup)
     return status;
 }
 
+/* A proof that fails takes seconds, so a job waits for that only once. */
+static void learn_from_first(struct ow_routes *routes)
+{
+    const struct ow_routes *first = routes->first;
+    routes->setup.cautious = first->setup.cautious;
+    for (size_t i = 0; i < first->count; i++) {
+        const struct ow_transport *earlier = &first->transports[i];
+        if (earlier->disproved) {
+            routes->transports[i].state = OW_FAILED;
+            routes->transports[i].failure = earlier->failure ? strdup(earlier->failure) : NULL;
+        }
+    }
+}
+
 static int agree(struct wireup *wireup)
 {
+    if (wireup->routes->first)
+        learn_from_first(wireup->routes);
     int status = exchange_offers(wireup);
     while (status == ONWARD_OK) {
         status = exchange_addresses(wireup);

@@ -12,7 +12,8 @@ struct ow_transport {
     const struct onward_candidate *candidate;
     enum { OW_CLOSED, OW_OPEN, OW_FAILED } state;
     char *failure;
-    bool absent; /* it failed for lack of its network, which is worth no notice */
+    bool disproved; /* it failed its proof, which later contexts do not repeat */
+    bool absent;    /* it failed for lack of its network, which is worth no notice */
     onward_callback *poller;
     struct onward_btl_endpoint endpoint;
 };
@@ -28,6 +29,8 @@ struct ow_route {
 struct ow_routes {
     struct ow_route *to; /* by rank */
     bool closed;
+    struct ow_routes *first; /* those of context 0; NULL in them */
+    bool notice_given;       /* in the first: some rank has told the user of a fallback */
     struct onward_btl_setup setup;
     size_t count;
     struct ow_transport *transports;
@@ -38,8 +41,8 @@ struct ow_routes {
 int ow_routes_prove(struct ow_routes *routes, const struct onward_boot *boot,
                     struct onward_blob *all);
 
-/* Agrees with every peer on a transport. Collective; the caller has filled in routes->setup. After
- * an error too, the routes need closing and freeing. */
+/* Agrees with every peer on a transport. Collective; the caller has filled in `setup` and `first`.
+ * After an error too, the routes need closing and freeing. */
 int ow_routes_open(struct ow_routes *routes, onward_framework *btl, const struct onward_boot *boot);
 void ow_routes_close(struct ow_routes *routes);
 void ow_routes_free(struct ow_routes *routes);

@@ -23,8 +23,9 @@ const struct onward_framework_spec *const onward_builtin_frameworks[] = {&onward
 
 static int open_routes(void *world)
 {
-    return ow_routes_open(&((struct ow_world *)world)->peers->routes, ow_job.btl_framework,
-                          ow_job.boot);
+    struct ow_routes *routes = &((struct ow_world *)world)->peers->routes;
+    routes->first = world == &ow_job.first ? NULL : &ow_job.first.peers->routes;
+    return ow_routes_open(routes, ow_job.btl_framework, ow_job.boot);
 }
 
 static int connect_world(struct ow_world *world)

@@ -110,20 +110,24 @@ static void fails_to_start_without_mx(onward_group *world)
     onward_abort(1, "%s", onward_last_error());
 }
 
-/* Joins as one of two hosts, and uses the route. Returns what the two ranks wrote meanwhile. */
+/* Joins as one of two hosts, with two contexts that must both take the route. Returns what the two
+ * ranks wrote meanwhile. */
 static const char *join_by(const char *route)
 {
     static char said[2][8192], both[sizeof said];
-    onward_group *world;
+    onward_group *world, *second = NULL;
     int log = memfd_create("log", 0), original = dup(STDERR_FILENO);
     ranks_per_host = 1;
     dup2(log, STDERR_FILENO);
     int status = onward_init(0, &world);
+    if (status == ONWARD_OK)
+        status = onward_world_create(1, ONWARD_THREAD_SINGLE, &second);
     dup2(original, STDERR_FILENO);
     if (status != ONWARD_OK)
         onward_abort(1, "%s", onward_last_error());
     int me = onward_group_rank(world);
     assert_string_equal(onward_route_name(onward_group_context(world), !me), route);
+    assert_string_equal(onward_route_name(onward_group_context(second), !me), route);
     assert_true(pread(log, said[me], sizeof *said - 1, 0) >= 0);
     assert_ok(onward_send(world, said[me], strlen(said[me]), !me, 0));
     assert_ok(onward_recv(world, said[!me], sizeof *said - 1, !me, 0, NULL));
@@ -151,7 +155,7 @@ static void leaves_its_peers_to_the_next_transport(onward_group *world)
     (void)world;
     standin.init_fails = MX_NO_DEV;
     assert_string_equal(join_by("tcp"), "");
-    assert_int_equal(standin.inits, 1);
+    assert_int_equal(standin.inits, 2);
 }
 
 static void a_failed_probe_leaves_the_job_to_tcp(onward_group *world)
