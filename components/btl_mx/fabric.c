@@ -255,7 +255,7 @@ static int fabric_connect(struct nic *nic, int peer, const void *address, size_t
 
 static void fabric_met(struct nic *nic)
 {
-    if (nic->ip.any.sa_family && nic->fd >= 0)
+    if (nic->software && nic->fd >= 0)
         inherit_none_under(nic->fd);
 }
 
@@ -361,6 +361,7 @@ static int start(struct fabric *self, const struct nic_request *request)
                              .max_receives = info->rx_attr->size,
                              .guessed = guessed,
                              .needs_regions = asks_for(self, FI_MR_LOCAL),
+                             .software = provider_is_software(info),
                              .fd = -1,
                              .ip = provider_ip(info, request->one_host),
                              .address_length = NIC_ADDRESS_MAX};

@@ -110,8 +110,13 @@ static void give_up_on(struct link *link, const char *why)
     link_lose(link, "%s", why);
 }
 
+/* Hardware may work where TCP does not. So there the witness is asked only while the NIC refuses
+ * sends, as ofi_rxm does while it tries to connect to the dead, and only its refusal counts. */
 static void ask_witness(struct link *link)
 {
+    bool software = link->engine->nic->software;
+    if (!software && onward_list_empty(&link->unposted))
+        return;
     int64_t patience = settings.timeout / 4 * 3; /* the rest goes to ticks and keep-alive steps */
     int outcome = 0;
     if (link->call >= 0)
@@ -127,16 +132,16 @@ static void ask_witness(struct link *link)
         link->vouched_at = link->quiet_ticks;
     else if (outcome == ECONNREFUSED || outcome == ECONNRESET)
         link_lose(link, "its process has ended");
-    else if (outcome == ETIMEDOUT ||
-             (no_route && (link->quiet_ticks - link->vouched_at) * TICK >= patience))
+    else if (software && (outcome == ETIMEDOUT ||
+                          (no_route && (link->quiet_ticks - link->vouched_at) * TICK >= patience)))
         give_up_on(link, "its host does not answer; check the network, or raise btl_mx_timeout");
 }
 
-/* Without a witness, a connection that is never made looks the same as a peer that computes. */
+/* On hardware, a connection that is never made looks the same as a peer that computes. */
 static void warn_if_stuck(struct link *link)
 {
     struct engine *engine = link->engine;
-    if (engine->warned || link->witness.any.sa_family || onward_list_empty(&link->unposted) ||
+    if (engine->warned || engine->nic->software || onward_list_empty(&link->unposted) ||
         !settings.timeout || link->quiet_ticks * TICK < settings.timeout)
         return;
     engine->warned = true;

@@ -71,7 +71,8 @@ struct nic {
     bool needs_regions;  /* around the buffers of all operations */
     bool has_rma;        /* the driver's write() and read() work */
     int fd;              /* readable when there is work, after arm(); or -1 */
-    union ip_address ip; /* set if the "NIC" is software on top of the kernel's sockets */
+    union ip_address ip; /* set if peers can reach a witness there */
+    bool software;       /* it is on top of the kernel's sockets, so the witness shares its fate */
     size_t address_length;
     uint8_t address[NIC_ADDRESS_MAX];
 };

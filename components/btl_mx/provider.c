@@ -129,7 +129,7 @@ static bool is_host_only(const struct fi_info *info)
     return starts_with_any(info->fabric_attr->prov_name, providers);
 }
 
-static bool is_software(const struct fi_info *info)
+bool provider_is_software(const struct fi_info *info)
 {
     static const char *const providers[] = {"tcp", "net", "udp", "sockets", NULL};
     static const char *const emulated_verbs[] = {"rxe", "siw", NULL};
@@ -144,7 +144,8 @@ union ip_address provider_ip(const struct fi_info *info, bool one_host)
                    info->addr_format == FI_SOCKADDR_IN6;
     if (is_host_only(info) && one_host)
         ip.v4 = (struct sockaddr_in){AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    else if (is_software(info) && sockets && info->src_addr && info->src_addrlen <= sizeof ip)
+    else if ((provider_is_software(info) || info->ep_attr->protocol == FI_PROTO_RXM) && sockets &&
+             info->src_addr && info->src_addrlen <= sizeof ip)
         memcpy(&ip, info->src_addr, info->src_addrlen);
     return ip;
 }
@@ -168,7 +169,7 @@ static bool suits(const struct fi_info *info, const struct nic_request *request)
      * IP address. */
     if (info->ep_attr->protocol == FI_PROTO_RXD && !request->named)
         return false;
-    if (!is_software(info))
+    if (!provider_is_software(info))
         return *settings.domain || !is_psm3_without_rdma(info);
     if (!request->named)
         return false;
@@ -238,7 +239,7 @@ int provider_choose(const struct nic_request *request, struct fi_info **choice, 
         state_terms(hints, *name);
         if (ask_for(hints, FI_TAGGED | FI_RMA, &offers) || ask_for(hints, FI_TAGGED, &offers))
             best = best_of(offers, request);
-        if (best && !is_software(best) && !*settings.domain && !request->cautious) {
+        if (best && !provider_is_software(best) && !*settings.domain && !request->cautious) {
             const struct fi_info *nearest = provider_nearest(best, request->local_rank);
             *guessed = nearest != best;
             best = nearest;

@@ -25,7 +25,9 @@ int provider_choose(const struct nic_request *request, struct fi_info **choice, 
  * Ranks of a host take turns among those that are equally near. */
 const struct fi_info *provider_nearest(const struct fi_info *first, int local_rank);
 
-/* The IP address of a software provider, or one of no family. */
+bool provider_is_software(const struct fi_info *info);
+
+/* The IP address of a software provider or of one that makes connections; or one of no family. */
 union ip_address provider_ip(const struct fi_info *info, bool one_host);
 
 #endif

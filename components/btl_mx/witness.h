@@ -1,4 +1,4 @@
-/* Over a software provider, a peer that computes is as silent as one whose link is cut. Its kernel
+/* A peer that computes is as silent as one that is dead, or whose link is cut. Its kernel
  * is not. So each endpoint listens on a TCP port, its witness, and a rank that hears nothing calls
  * it. The kernel accepts the call and answers its keep-alive probes for as long as the process
  * lives and can be reached; the process hangs up when it next runs a pass. No data is exchanged. */
