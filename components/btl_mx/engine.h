@@ -13,8 +13,6 @@
 #include "nic.h"
 #include "wire.h"
 
-_Static_assert(WIRE_BULK == NIC_TAG_EXACT, "only pieces are received by their exact tags");
-
 enum op_role { CELL_SEND, CELL_RECEIVE, PIECE_SEND, PIECE_RECEIVE, PIECE_PUT, PIECE_GET };
 
 struct region {

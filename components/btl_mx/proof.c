@@ -16,7 +16,7 @@ static void choose_peers(struct engine *engine)
     for (int rank = 0; rank < size; rank++)
         count += engine->links[rank] && !engine->links[rank]->lost;
     struct proof *proof = &engine->proof;
-    for (int step = 1; step < size; step++) {
+    for (int step = 1; step < size && place < count; step++) {
         struct link *link = engine->links[(engine->setup->rank + step) % size];
         if (!link || link->lost)
             continue;

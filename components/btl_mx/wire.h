@@ -2,6 +2,8 @@
 #ifndef MX_WIRE_H
 #define MX_WIRE_H
 
+#include "nic.h"
+
 #include <onward/btl.h>
 #include <string.h>
 
@@ -12,7 +14,7 @@ enum { WIRE_VERSION = 1 };
  *     a cell                 0 | job, 20 bits | kind, 2 | sender's rank, 24
  *     a piece of bulk data   1 | a number that the receiver chose, 46                */
 enum { WIRE_KIND_SHIFT = 24, WIRE_RANKS = 1 << WIRE_KIND_SHIFT };
-#define WIRE_BULK (UINT64_C(1) << 46)
+#define WIRE_BULK NIC_TAG_EXACT /* only pieces are received by their exact tags */
 #define WIRE_JOB (WIRE_BULK - (UINT64_C(4) << WIRE_KIND_SHIFT))
 
 enum wire_kind { WIRE_FRAGMENT, WIRE_PROBE, WIRE_ANSWER };
