@@ -18,9 +18,23 @@ static void leave(void)
     onward_log("survived");
 }
 
+/* The listener speaks first. A send that still had to connect could fail by the death that it
+ * causes. */
+static void listen_to(onward_group *group, int rank)
+{
+    assert_ok(onward_send(group, NULL, 0, rank, 1));
+    assert_ok(onward_recv(group, NULL, 0, rank, 1, NULL));
+}
+
+static void tell(onward_group *group, int rank)
+{
+    assert_ok(onward_recv(group, NULL, 0, rank, 1, NULL));
+    assert_ok(onward_send(group, NULL, 0, rank, 1));
+}
+
 static void die_when_told(onward_group *group, int by)
 {
-    assert_ok(onward_recv(group, NULL, 0, by, 1, NULL));
+    listen_to(group, by);
     raise(SIGKILL);
 }
 
@@ -31,7 +45,7 @@ static void a_further_context_hears_of_it(onward_group *unused)
     assert_ok(onward_world_create(1, ONWARD_THREAD_SINGLE, &further));
     if (onward_group_rank(world) == 1)
         die_when_told(further, 0);
-    assert_ok(onward_send(further, NULL, 0, 1, 1));
+    tell(further, 1);
     assert_int_equal(onward_recv(further, NULL, 0, 1, 0, NULL), ONWARD_ERR_PEER_LOST);
     assert_int_equal(onward_recv(world, NULL, 0, 1, 0, NULL), ONWARD_ERR_PEER_LOST);
     leave();
@@ -50,12 +64,12 @@ static void a_wildcard_counts_its_own_group(onward_group *unused)
     assert_ok(onward_irecv(pair, NULL, 0, ONWARD_ANY_SOURCE, 0, &request));
     if (rank == 3) {
         for (int i = 0; i < 2; i++)
-            assert_ok(onward_recv(world, NULL, 0, i, 1, NULL));
+            listen_to(world, i);
         die_when_told(world, 2);
     }
     if (rank == 2)
         onward_group_free(pair);
-    assert_ok(onward_send(world, NULL, 0, 3, 1));
+    tell(world, 3);
     assert_int_equal(onward_recv(world, NULL, 0, 3, 0, NULL), ONWARD_ERR_PEER_LOST);
     if (rank < 2)
         assert_ok(onward_send(pair, NULL, 0, 1 - rank, 0));
