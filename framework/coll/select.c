@@ -35,7 +35,8 @@ static void log_choice(const struct ow_selection *selection, const struct ow_col
 {
     char kinds[512] = "every collective";
     bool all = module->module.kinds + 1 >= 1U << ONWARD_COLLECTIVE_KINDS;
-    for (int kind = 0, length = 0; !all && kind < ONWARD_COLLECTIVE_KINDS; kind++)
+    int length = 0;
+    for (enum onward_collective_kind kind = 0; !all && kind < ONWARD_COLLECTIVE_KINDS; kind++)
         if (module->module.kinds >> kind & 1)
             length += snprintf(kinds + length, sizeof kinds - (size_t)length, "%s%s",
                                length ? ", " : "", onward_collective_name(kind));

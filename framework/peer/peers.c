@@ -167,7 +167,7 @@ int ow_peers_create(const struct onward_btl_setup *setup, bool survive, struct o
     own->lost = ow_peer_lost;
     onward_list_init(&peers->met);
     onward_list_init(&peers->backlogged);
-    for (int kind = 0; kind < OW_KINDS; kind++)
+    for (enum ow_kind kind = 0; kind < OW_KINDS; kind++)
         ow_handle(peers, kind, on_unclaimed_kind, NULL);
     ow_sends_init(peers);
     ow_receives_init(peers);

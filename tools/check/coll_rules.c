@@ -325,7 +325,7 @@ static void unlocked(void)
     static const struct onward_reduction adding = {add_unlocked, sizeof(uint64_t), true};
     static struct small small;
     uint32_t kinds = join(ONWARD_INIT_THREADS, REDUCTIONS);
-    for (int i = 0; i < 2 * ONWARD_COLLECTIVE_KINDS; i++) {
+    for (unsigned i = 0; i < 2 * ONWARD_COLLECTIVE_KINDS; i++) {
         if (!(kinds & KIND(i / 2)))
             continue;
         describe(&small, i / 2, 0, 0);
@@ -344,7 +344,7 @@ static void try_despite(uint32_t kinds, bool death)
 {
     bool cancels = !death && part.rank == 2;
     static struct small small;
-    for (int i = 0; i < 2 * ONWARD_COLLECTIVE_KINDS; i++) {
+    for (unsigned i = 0; i < 2 * ONWARD_COLLECTIVE_KINDS; i++) {
         enum onward_collective_kind kind = i / 2;
         if (!(kinds & KIND(kind)))
             continue;

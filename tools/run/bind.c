@@ -103,7 +103,7 @@ static const struct objects *objects_at(const struct job *job, int level)
     /* hwloc's plugins find only devices, and take longer to load than a job takes to start. No
      * other thread runs yet, and the variable is gone before the ranks could inherit it. */
     bool hide = !getenv("HWLOC_PLUGINS_PATH") && setenv("HWLOC_PLUGINS_PATH", "/dev/null", 0) == 0;
-    objects->count = onward_topology_split(level, &job->allowed, &objects->cpus);
+    objects->count = onward_topology_split((enum onward_level)level, &job->allowed, &objects->cpus);
     if (hide)
         unsetenv("HWLOC_PLUGINS_PATH");
     if (objects->count == 0 && level > ONWARD_LEVEL_CORE && level < ONWARD_LEVEL_HOST)
