@@ -17,9 +17,9 @@
 #include <unistd.h>
 
 #if defined __SANITIZE_ADDRESS__ || defined __SANITIZE_THREAD__
-enum { SANITIZED = true };
+enum { UNDER_SANITIZER = true };
 #else
-enum { SANITIZED = false };
+enum { UNDER_SANITIZER = false };
 #endif
 
 static void senders_sleep_until_there_is_room(onward_group *world)
@@ -185,7 +185,8 @@ static void ranks_in_namespaces_of_their_own_share_memory(onward_group *world)
     const char *rank = getenv("ONWARD_RANK");
     if (unshare(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWNS) != 0)
         perror("no namespaces here, so the ranks stay as they are");
-    else if (rank && *rank == '1' && !SANITIZED && mount("none", "/proc", "tmpfs", 0, NULL) != 0)
+    else if (rank && *rank == '1' && !UNDER_SANITIZER &&
+             mount("none", "/proc", "tmpfs", 0, NULL) != 0)
         perror("rank 1 keeps its /proc");
     if (fork() != 0)
         _exit(wait(&status) < 0 || status != 0);
@@ -366,7 +367,7 @@ static void sixty_four_ranks_stay_small(onward_group *world)
     long resident = kibibytes_of("RssAnon:") + kibibytes_of("RssShmem:");
     if (rank == 0)
         printf("%ld KiB resident, besides code\n", resident);
-    if (!SANITIZED)
+    if (!UNDER_SANITIZER)
         assert_in_range(resident, 1, 7 << 10);
 }
 

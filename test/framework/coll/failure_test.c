@@ -173,6 +173,7 @@ static void pack_nothing(const struct onward_buffer *from, size_t offset, void *
 }
 
 /* These tell the sanitizers to let malloc() fail. */
+// NOLINTNEXTLINE(readability-redundant-declaration): this one exports it
 ONWARD_API const char *__asan_default_options(void);
 const char *__asan_default_options(void)
 {
