@@ -12,7 +12,7 @@
         .magic = OM_TYPE_MAGIC, .committed = true, .dense = true, .plain = true, .size = (bytes), \
         .extent = (bytes), .true_extent = (bytes), .handle = (own), .basic = (like), \
         .elements = 1, .alignment = (align), .shape = {OM_UNIT_RUN, .size = (bytes), .runs = 1}, \
-        .name = text \
+        .name = {text}, \
     }
 
 #define SIZED(mpi, bytes, align) NAMED(MPI_##mpi, MPI_##mpi, "MPI_" #mpi, bytes, align)

@@ -195,6 +195,7 @@ static void walk_loop(struct cursor *cursor, const struct om_shape *shape, int l
                       size_t stride, struct range range)
 {
     if (range.offset >= size) {
+        // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): an empty type has no bytes to walk
         range.memory += range.offset / size * stride;
         range.offset %= size;
     }
