@@ -240,6 +240,7 @@ static void dismantle(bool finalized)
     }
     ow_world_free(&ow_job.first);
     onward_host_leave();
+    free(ow_job.lost); /* a context reads it until its last posted function has run */
     free(ow_job.hosts.leaders);
     onward_framework_close(ow_job.btl_framework);
     onward_framework_close(ow_job.message_framework);

@@ -110,7 +110,6 @@ void ow_launcher_detach(bool finalized)
     if (boot)
         boot->leave(finalized);
     onward_context_destroy(ow_job.boot_setup.context);
-    free(ow_job.lost);
 }
 
 static int drive(onward_callback *self, void *first)
