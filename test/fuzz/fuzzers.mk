@@ -15,9 +15,10 @@ $(OUT)/wire: $(call objects,test/fuzz/wire.c framework/request/*.c framework/pee
 $(OUT)/rma: $(call objects,test/fuzz/rma.c framework/request/*.c framework/peer/*.c \
     framework/rma/*.c framework/btl/*.c framework/segment/*.c) $(ENGINE)
 $(OUT)/tcp: $(call objects,test/fuzz/tcp.c components/btl_tcp/*.c) $(ENGINE)
-$(OUT)/launcher: $(call objects,test/fuzz/launcher.c tools/run/links.c) $(ENGINE)
+$(OUT)/launcher: $(call objects,test/fuzz/launcher.c tools/run/links.c \
+    framework/segment/descriptor.c) $(ENGINE)
 $(OUT)/member: $(call objects,test/fuzz/member.c test/components/boot_local/protocol_fuzz.c \
-    framework/boot/*.c framework/btl/*.c) $(ENGINE)
+    framework/boot/*.c framework/segment/descriptor.c framework/btl/*.c) $(ENGINE)
 $(OUT)/member: LIBS += -Wl,--wrap=onward_framework_candidate
 $(OUT)/params: $(call objects,test/fuzz/params.c) $(ENGINE)
 
