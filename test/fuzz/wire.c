@@ -159,11 +159,25 @@ static void on_complete(const struct onward_result *result, void *argument)
     onward_request_free(slot->request);
 }
 
-static int handler(int source, const void *data, size_t length, void *argument)
+static char own_buffer[2000];
+
+/* A peer may name any length, which only the receiver's own buffer can bound. */
+static bool buffer_for(const struct onward_active *message, void *argument,
+                       struct onward_buffer *buffer)
 {
     (void)argument;
-    assert(source > 0 && source < RANKS && (uintptr_t)data % ONWARD_ACTIVE_ALIGNMENT == 0);
-    touch(data, length);
+    touch(message->header, message->header_length);
+    *buffer = (struct onward_buffer){own_buffer, sizeof own_buffer};
+    return message->length > ONWARD_ACTIVE_MAX || message->length % 3 == 0;
+}
+
+static int handler(const struct onward_active *message, void *argument)
+{
+    (void)argument;
+    assert(
+        message->source > 0 && message->source < RANKS &&
+        (message->data == own_buffer || (uintptr_t)message->data % ONWARD_ACTIVE_ALIGNMENT == 0));
+    touch(message->data, message->length);
     return ONWARD_OK;
 }
 
@@ -197,8 +211,8 @@ static void program_acts(void)
     struct slot *slot = &slots[pick(&input, SLOTS)];
     unsigned action = pick(&input, 8);
     if (action == 0) {
-        onward_handler_set(world.context, pick(&input, TAGS), pick(&input, 2) ? handler : NULL,
-                           NULL);
+        static const struct onward_active_spec spec = {handler, buffer_for};
+        onward_active_set(world.context, pick(&input, TAGS), pick(&input, 2) ? &spec : NULL);
     } else if (action == 1) {
         onward_timer_set(peers->budget.timer, 0);
         onward_loop_add_users(world.context, 1);
