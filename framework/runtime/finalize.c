@@ -7,6 +7,7 @@
 #include <onward/segment.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 /* Handlers may answer each other for ever. */
 enum { FLUSH_ROUNDS = 32 };
@@ -259,6 +260,13 @@ static int take_callback_error(void)
     return status;
 }
 
+/* The launcher is about to name the dead rank and end the job. Once this rank has left it, an error
+ * message of its own could only be printed beside that one. */
+static void let_launcher_speak(void)
+{
+    nanosleep(&(struct timespec){.tv_nsec = ONWARD_SECOND / 2}, NULL);
+}
+
 int ow_leave_job(void)
 {
     if (ow_job.state == OW_JOB_FAILED) {
@@ -280,6 +288,8 @@ int ow_leave_job(void)
     snprintf(text, sizeof text, "%s", onward_last_error());
     if (survived)
         leave_with_survivors();
+    else if (status == ONWARD_ERR_PEER_LOST && !finalized)
+        let_launcher_speak();
     onward_callback_remove(driver);
     dismantle(finalized);
     return status == ONWARD_OK ? status : onward_fail(status, "finalize: %s", text);

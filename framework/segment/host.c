@@ -68,7 +68,8 @@ static void make_file(int count)
         take_part(fd, file | 1, 0, count);
         return;
     }
-    snprintf(ow_host.why, sizeof ow_host.why, "cannot make a file in memory: %s", strerror(errno));
+    onward_fail_errno("cannot make a file in memory");
+    snprintf(ow_host.why, sizeof ow_host.why, "%.255s", onward_last_error());
     if (fd >= 0)
         close(fd);
 }

@@ -34,10 +34,10 @@ static const struct script scripts[] = {
      .variants = true},
 
     {"descriptors run out in init",
-     "for btl in sm tcp; do for limit in {6..23}; do mkdir $btl$limit; (cd $btl$limit;" EXPLAINED(
+     "for btl in sm tcp; do for limit in {6..28}; do mkdir $btl$limit; (cd $btl$limit;" EXPLAINED(
          "onward-run -n 2 --mca btl $btl sh -c \"ulimit -n $limit; exec living talk\"",
-         "out of file descriptors") ") & done; wait; done; ls sm6/failed tcp6/failed sm23 tcp23",
-     0, "sm6/failed\ntcp6/failed\n\nsm23:\nlog\n\ntcp23:\nlog\n"},
+         "out of file descriptors") ") & done; wait; done; ls sm6/failed tcp6/failed sm28 tcp28",
+     0, "sm6/failed\ntcp6/failed\n\nsm28:\nlog\n\ntcp28:\nlog\n"},
     {"shared memory needs no descriptor after init",
      "onward-run -n 4 living talks_without_descriptors 2"},
     {"tcp has no descriptor to call or answer with",
