@@ -34,10 +34,12 @@ pkginclude_HEADERS = \
     framework/include/onward/spin.h \
     framework/include/onward/status.h \
     framework/include/onward/strategy.h \
-    framework/include/onward/topology.h
+    framework/include/onward/topology.h \
+    framework/include/onward/trace.h
 
 include framework/util/Makefile.mk
 include framework/mca/Makefile.mk
+include framework/trace/Makefile.mk
 include framework/progress/Makefile.mk
 include framework/request/Makefile.mk
 include framework/boot/Makefile.mk

@@ -25,7 +25,7 @@ const struct onward_framework_spec onward_boot_framework = {
 
 /* Sent without the zeros that end it. */
 struct introduction {
-    uint32_t version;
+    uint32_t version, tracers;
     uint8_t secret[OW_SECRET]; /* rank 0's is the job's */
     struct host {
         char name[HOST_NAME_MAX + 1];
@@ -116,7 +116,8 @@ static void find_placement(struct ow_hosts *hosts, const struct onward_blob *all
 static int meet(struct ow_hosts *hosts, const struct onward_boot *boot, struct onward_blob *all,
                 int *sorted)
 {
-    struct introduction self = {.version = WIRE_VERSION, .keepalive = ow_keepalive_address()};
+    struct introduction self = {
+        .version = WIRE_VERSION, .tracers = hosts->tracers, .keepalive = ow_keepalive_address()};
     int status = introduce(&self);
     size_t length = sizeof self;
     while (length > SHORTEST && ((const char *)&self)[length - 1] == 0)
@@ -132,6 +133,12 @@ static int meet(struct ow_hosts *hosts, const struct onward_boot *boot, struct o
                                "byte order; install the same one on every host",
                                rank);
     struct introduction first = read_introduction(all[0]);
+    for (int rank = 1; rank < hosts->size; rank++)
+        if (read_introduction(all[rank]).tracers != first.tracers)
+            return onward_fail(ONWARD_ERR_PARAM,
+                               "ranks 0 and %d have different tracers; give every rank the same "
+                               "value of the parameter trace",
+                               rank);
     memcpy(hosts->secret, first.secret, sizeof hosts->secret);
     hosts->placement.mine = self.cpus;
     int next = (hosts->rank + 1) % hosts->size;

@@ -9,14 +9,15 @@ enum { OW_SECRET = 16 };
 
 struct ow_hosts {
     int rank, size, app_number;
-    int *leaders; /* for each rank, the lowest rank on its host; the caller frees it */
+    uint32_t tracers; /* a digest of their names, which all ranks must agree on */
+    int *leaders;     /* for each rank, the lowest rank on its host; the caller frees it */
     uint8_t secret[OW_SECRET];
     struct onward_placement placement;
 };
 
 extern const struct onward_framework_spec ow_launch_framework;
 
-/* Collective. The caller has filled in the rank, the size and placement.allowed. */
+/* Collective. The caller has filled in the rank, the size, the tracers and placement.allowed. */
 int ow_hosts_exchange(struct ow_hosts *hosts, const struct onward_boot *boot);
 
 #endif

@@ -220,7 +220,7 @@ static int choose(onward_framework *framework, struct selection *selection)
         translate_list(framework, selection);
     for (const char **name = selection->names; !status && *name; name++)
         status = check_listed(framework, selection, *name);
-    if (status)
+    if (status || (selection->excludes && ow_takes_only_named(framework->spec)))
         return status;
 
     size_t most = 1;
@@ -262,7 +262,8 @@ static int set_up(onward_framework *framework)
     struct selection selection = {.setting = ow_setting_find(spec->name), .excludes = *list == '^'};
     if (!(selection.names = (const char **)ow_list_split(list + selection.excludes, ",")))
         return onward_fail_errno("cannot open the %s framework", spec->name);
-    status = choose(framework, &selection);
+    if (*selection.names || !ow_takes_only_named(spec))
+        status = choose(framework, &selection);
     free(selection.names);
     return status;
 }

@@ -122,6 +122,11 @@ const char *ow_elf_flaw(int fd);
 
 /* framework.c */
 
+static inline bool ow_takes_only_named(const struct onward_framework_spec *spec)
+{
+    return spec->size > offsetof(struct onward_framework_spec, only_named) && spec->only_named;
+}
+
 /* The nth open framework, or NULL. */
 const struct onward_framework_spec *ow_framework_nth(size_t n);
 

@@ -44,7 +44,9 @@ int ow_params_each(const struct onward_framework_spec *spec,
     };
     const struct onward_param of_framework[] = {
         {"", ONWARD_PARAM_STRING, &implicit->selection, "", .level = 1,
-         .help = "The components to use, as a,b; or to leave out, as ^a,b; empty admits all"},
+         .help = ow_takes_only_named(spec)
+                     ? "The components to use, as a,b"
+                     : "The components to use, as a,b; or to leave out, as ^a,b; empty admits all"},
         {"verbose", ONWARD_PARAM_INT, &implicit->verbose, "0", .level = 2,
          .help = "Above 0, explains each choice on standard error"},
         {0},

@@ -10,7 +10,11 @@
 enum { OW_GROUP_ID_BITS = 54, OW_WORLD_ID = 1, OW_FIRST_FREE_ID = 2 };
 
 /* No reserved tag comes this close to the wildcards. */
-enum { OW_FAREWELL_TAG = ONWARD_ANY_TAG - 1, OW_FINALIZE_TAG = ONWARD_ANY_TAG - 2 };
+enum {
+    OW_FAREWELL_TAG = ONWARD_ANY_TAG - 1,
+    OW_FINALIZE_TAG = ONWARD_ANY_TAG - 2,
+    OW_TRACE_TAG = ONWARD_ANY_TAG - 3,
+};
 
 struct ow_messenger;
 

@@ -126,6 +126,7 @@ struct onward_context {
     struct onward_strategy strategy;
     struct onward_plan plan;
     bool driven; /* the strategy is attached */
+    bool traced;
     struct onward_list inactive;
     struct ow_loop loop;
     struct ow_attachment *attachments[OW_ATTACHMENTS];
@@ -139,6 +140,17 @@ int ow_context_drive(onward_context *context, const struct onward_placement *pla
 int ow_context_share(onward_context *context, const struct onward_placement *placement);
 /* Joins the helpers. Unlocked. */
 void ow_context_stop(onward_context *context);
+
+/* Has the tracers told what happens on it. It comes before any layer is attached. */
+static inline void ow_context_trace(onward_context *context)
+{
+    context->traced = true;
+}
+
+static inline bool ow_is_traced(const onward_context *context)
+{
+    return OW_UNLIKELY(context->traced);
+}
 
 /* Whether this many busy ranks would exceed the CPU quota. */
 bool ow_over_quota(int ranks);

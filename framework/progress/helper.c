@@ -1,6 +1,7 @@
 /* The mechanism of asynchronous progress: when a helper is needed, and the steps of its visit. The
  * threads, and when and for how long they visit, are the strategy's. */
 #include "progress/pass.h"
+#include "trace/trace.h"
 
 #define LATELY (100 * ONWARD_MILLISECOND)
 
@@ -55,6 +56,8 @@ bool onward_visit_begin(onward_context *context, struct onward_visit *visit)
         .program_polls = polled && !ow_is_armed(context) && context->helped,
     };
     context->loop_due |= visit->needed;
+    if (ow_is_traced(context) && visit->needed)
+        ow_trace_visit_begin();
     return true;
 }
 
@@ -69,6 +72,8 @@ int onward_visit_pass(onward_context *context, struct onward_visit *visit)
         context->helper = OW_HELPER_VISITING;
         ow_wake_sleeper(context);
     }
+    if (ow_is_traced(context))
+        ow_trace_visit_pass(events);
     if (events)
         ow_release_followers(context);
     visit->needed = needs_helper(context);
@@ -87,6 +92,8 @@ enum onward_help onward_visit_end(onward_context *context, enum onward_help next
     bool away = next == ONWARD_HELP_ARMED || next == ONWARD_HELP_PARKED;
     context->helper = away ? OW_HELPER_AWAY : OW_HELPER_DUE;
     context->passes_seen = ow_passes(context);
+    if (ow_is_traced(context))
+        ow_trace_visit_end();
     ow_release_lock(context);
     return next;
 }

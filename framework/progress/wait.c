@@ -3,7 +3,15 @@
  * and blocks through the strategy, with the lock released. */
 #include "progress/wait.h"
 
+#include "trace/trace.h"
+
 enum { PASSES_PER_CLOCK = 64, YIELDS_PER_LOOP = 8 };
+
+static void trace(const onward_context *context, enum onward_trace_kind kind)
+{
+    if (ow_is_traced(context))
+        ow_trace_span(kind);
+}
 
 static void yield(onward_context *context)
 {
@@ -36,8 +44,10 @@ static bool block(onward_context *context, struct ow_waiter *waiter)
         ow_summon_if_needed(context);
         ow_release_lock(context);
     }
+    trace(context, ONWARD_TRACE_SLEEP_BEGIN);
     bool unblocked =
         own ? own(context->plan.state, &waiter->blocked) : onward_thread_block(&waiter->blocked);
+    trace(context, ONWARD_TRACE_SLEEP_END);
     ow_resume(context, depth);
     return unblocked;
 }
@@ -177,6 +187,7 @@ int ow_wait_at_length(onward_context *context, struct ow_goal goal, int64_t time
     ow_end_loop_sleep(context);
     int status = ONWARD_OK;
     context->waiting++;
+    trace(context, ONWARD_TRACE_WAIT_BEGIN);
     for (bool waited = false;; waited = true) {
         if (OW_UNLIKELY(context->for_program))
             ow_run_program_tasks(context, false);
@@ -197,6 +208,7 @@ int ow_wait_at_length(onward_context *context, struct ow_goal goal, int64_t time
         else
             follow(context, &waiter, OW_MIN(deadline, report_at));
     }
+    trace(context, ONWARD_TRACE_WAIT_END);
     context->waiting--;
     if (ow_error_is_pending(context) && !goal.regardless)
         return as_callbacks_error(ow_take_error(context));

@@ -3,4 +3,5 @@ libonward_la_SOURCES += \
     framework/runtime/finalize.c \
     framework/runtime/init.c \
     framework/runtime/job.h \
-    framework/runtime/launcher.c
+    framework/runtime/launcher.c \
+    framework/runtime/tracers.c

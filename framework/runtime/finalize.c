@@ -3,6 +3,7 @@
  * unload. Every wait here goes on whatever a callback reports: that error is returned at the end.
  */
 #include "runtime/job.h"
+#include "trace/trace.h"
 
 #include <onward/segment.h>
 #include <stdio.h>
@@ -207,6 +208,7 @@ static int leave_together(void)
     }
     if (status != ONWARD_OK)
         return status;
+    ow_finish_tracing(true);
     drain();
     each_world(start_leaving);
     return ow_with_launcher(fence, NULL, ow_job.worlds);
@@ -218,6 +220,7 @@ static void leave_with_survivors(void)
     each_world(stop_cancelling);
     meet_survivors();
     flush_active();
+    ow_finish_tracing(true);
     drain();
     each_world(stop_cancelling);
     meet_survivors();
@@ -232,6 +235,7 @@ void ow_world_free(struct ow_world *world)
 
 static void dismantle(bool finalized)
 {
+    ow_finish_tracing(false);
     ow_job.state = OW_JOB_ENDED;
     ow_launcher_detach(finalized);
     for (struct ow_world *world = ow_job.worlds, *next; world && world != &ow_job.first;
@@ -243,6 +247,7 @@ static void dismantle(bool finalized)
     onward_host_leave();
     free(ow_job.lost); /* a context reads it until its last posted function has run */
     free(ow_job.hosts.leaders);
+    ow_tracers_close();
     onward_framework_close(ow_job.btl_framework);
     onward_framework_close(ow_job.message_framework);
     onward_framework_close(ow_job.boot_framework);

@@ -2,6 +2,7 @@
 #include "coll/world.h"
 #include "mca/mca.h"
 #include "runtime/job.h"
+#include "trace/trace.h"
 
 #include <errno.h>
 #include <onward/runtime.h>
@@ -13,13 +14,11 @@
 struct ow_job ow_job;
 static pthread_mutex_t users_mutex = PTHREAD_MUTEX_INITIALIZER;
 
-const struct onward_framework_spec *const onward_builtin_frameworks[] = {&onward_progress_framework,
-                                                                         &onward_btl_framework,
-                                                                         &ow_message_framework,
-                                                                         &onward_coll_framework,
-                                                                         &onward_boot_framework,
-                                                                         &ow_launch_framework,
-                                                                         NULL};
+const struct onward_framework_spec *const onward_builtin_frameworks[] = {
+    &onward_progress_framework, &onward_btl_framework,
+    &ow_message_framework,      &onward_coll_framework,
+    &onward_boot_framework,     &onward_trace_framework,
+    &ow_launch_framework,       NULL};
 
 static int open_routes(void *world)
 {
@@ -40,6 +39,8 @@ static int connect_world(struct ow_world *world)
     _Static_assert(sizeof setup.secret == sizeof hosts->secret, "one secret");
     memcpy(setup.secret, hosts->secret, sizeof setup.secret);
     struct ow_messenger *messenger = NULL;
+    if (ow_has_tracers())
+        ow_context_trace(world->context);
     int status = ow_peers_create(&setup, ow_job.boot_setup.survive, &world->peers);
     if (status == ONWARD_OK)
         status = ow_messenger_create(world->peers, &messenger);
@@ -91,6 +92,8 @@ static int start(unsigned flags)
     if (status == ONWARD_OK)
         status = onward_framework_open(&onward_btl_framework, &ow_job.btl_framework);
     if (status == ONWARD_OK)
+        status = ow_tracers_open(&ow_job.hosts.tracers);
+    if (status == ONWARD_OK)
         status = ow_context_new(threads, &ow_job.first.context);
     if (status == ONWARD_OK)
         status = ow_params_check_names(onward_builtin_frameworks, ow_job.hosts.rank == 0);
@@ -102,7 +105,9 @@ static int start(unsigned flags)
     if (status == ONWARD_OK)
         status = onward_host_join(ow_job.boot_setup.context, ow_job.hosts.rank, ow_job.hosts.size,
                                   ow_job.hosts.leaders, boot);
-    return status == ONWARD_OK ? connect_world(&ow_job.first) : status;
+    if (status == ONWARD_OK)
+        status = connect_world(&ow_job.first);
+    return status == ONWARD_OK ? ow_start_tracing() : status;
 }
 
 /* A mistake in the parameters is nearly always every rank's. So that the user reads it once, the

@@ -43,6 +43,11 @@ void ow_launcher_detach(bool finalized);
 int ow_with_launcher(int (*function)(void *argument), void *argument, struct ow_world *worlds);
 void ow_lose_reported_ranks(void *argument); /* a struct ow_world */
 
+/* tracers.c */
+int ow_start_tracing(void);
+/* Only the first call counts. `together` says that every rank that lives makes it now. */
+void ow_finish_tracing(bool together);
+
 /* finalize.c */
 /* One pass of a world's context, from a wait on another. Errors stay in the world's. */
 int ow_drive_world(struct ow_world *world);

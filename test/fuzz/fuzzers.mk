@@ -7,7 +7,8 @@ FLAGS := -D_GNU_SOURCE -DPACKAGE_VERSION='""' -DONWARD_SYSCONFDIR='""' -Iframewo
 LIBS := -lltdl $(shell pkg-config --libs hwloc libevent_core)
 
 objects = $(patsubst %.c,$(OUT)/%.o,$(wildcard $(1)))
-ENGINE = $(call objects,framework/util/*.c framework/mca/*.c framework/progress/*.c) \
+ENGINE = $(call objects,framework/util/*.c framework/mca/*.c framework/trace/*.c \
+    framework/progress/*.c) \
     $(OUT)/onward/mca_progress_default.so
 
 $(OUT)/wire: $(call objects,test/fuzz/wire.c framework/request/*.c framework/peer/*.c \

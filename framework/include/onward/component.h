@@ -12,5 +12,6 @@
 #include <onward/spin.h>
 #include <onward/strategy.h>
 #include <onward/topology.h>
+#include <onward/trace.h>
 
 #endif

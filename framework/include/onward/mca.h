@@ -87,6 +87,7 @@ struct onward_framework_spec {
     /* ONWARD_REQUIRES() sets both. With a size of 0, the struct ends here. */
     uint16_t size;
     const struct onward_operation *required; /* ends with a row that has no name */
+    bool only_named; /* it has just the components of its include list, and so perhaps none */
 };
 
 typedef struct onward_framework onward_framework;
