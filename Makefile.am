@@ -5,6 +5,8 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/framework/include
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fno-plt $(WARNINGS) $(SANITIZE)
 # Pairing up scalars reads wide what was just stored narrow, which stalls the path of a message.
 AM_CFLAGS += -fno-tree-slp-vectorize
+# So that cleanups run when a C++ exception passes through.
+AM_CFLAGS += -fexceptions
 PRIVATE_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/framework
 COMPONENT_FLAGS = -module -avoid-version -Wl,-z,now
 
@@ -32,6 +34,10 @@ BUILT_SOURCES =
 CLEANFILES =
 LINT_FLAGS =
 EXTRA_DIST = autogen.sh dev test/repeat test/emulate test/portable CONTRIBUTING.md test/release test/release_ring.c
+
+# A recipe: runs the .awk prerequisites on the others.
+run_awk = $(AM_V_GEN)$(MKDIR_P) $(@D) && \
+    $(AWK) $(awk_options) $(patsubst %.awk,-f %.awk,$^) >$@.new && mv $@.new $@
 
 include framework/Makefile.mk
 include components/Makefile.mk

@@ -1,8 +1,6 @@
 lib_LTLIBRARIES += libonward.la
 libonward_la_CPPFLAGS = $(PRIVATE_CPPFLAGS) $(HWLOC_CFLAGS) $(EVENT_CFLAGS) \
-    -DONWARD_SYSCONFDIR='"$(sysconfdir)"'
-# So that OW_CALL_OUT notices a C++ exception.
-libonward_la_CFLAGS = $(AM_CFLAGS) -fexceptions
+    -DONWARD_SYSCONFDIR='"$(sysconfdir)"' -include onward/untraced.h
 libonward_la_LDFLAGS = -version-info 0:0:0 -Wl,-Bsymbolic-functions \
     -Wl,--version-script=$(srcdir)/framework/libonward.map
 libonward_la_LIBADD = -lltdl $(HWLOC_LIBS) $(EVENT_LIBS)
@@ -35,7 +33,8 @@ pkginclude_HEADERS = \
     framework/include/onward/status.h \
     framework/include/onward/strategy.h \
     framework/include/onward/topology.h \
-    framework/include/onward/trace.h
+    framework/include/onward/trace.h \
+    framework/include/onward/untraced.h
 
 include framework/util/Makefile.mk
 include framework/mca/Makefile.mk

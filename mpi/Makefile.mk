@@ -5,7 +5,7 @@ mpilib_LTLIBRARIES = mpi/libmpi_abi.la
 nodist_mpiinclude_HEADERS = mpi/include/mpi.h
 
 mpi_libmpi_abi_la_SOURCES =
-nodist_mpi_libmpi_abi_la_SOURCES = mpi/stubs.c
+nodist_mpi_libmpi_abi_la_SOURCES = mpi/exports.c mpi/stubs.c
 include mpi/core/Makefile.mk
 include mpi/datatype/Makefile.mk
 include mpi/message/Makefile.mk
@@ -17,26 +17,22 @@ include mpi/session/Makefile.mk
 include mpi/ext/Makefile.mk
 
 mpi_libmpi_abi_la_SHORTNAME = mpi
-mpi_libmpi_abi_la_CPPFLAGS = $(AM_CPPFLAGS) -iquote $(srcdir) -iquote . \
-    -include $(@D)/$(<F:.c=.weak.h)
+mpi_libmpi_abi_la_CPPFLAGS = $(AM_CPPFLAGS) -iquote $(srcdir) -iquote . -include mpi/untraced.h
 mpi_libmpi_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,-Bsymbolic-functions
 mpi_libmpi_abi_la_LIBADD = libonward.la -lm
 AM_CPPFLAGS += -Impi/include
 LINT_FLAGS += -isystem $(abs_builddir)/mpi/include -iquote $(abs_srcdir) -iquote $(abs_builddir)
 
 # mpi/abi/README.md explains what is generated.
-mpi_expanded = $(filter-out mpi/stubs.c,$(nodist_mpi_libmpi_abi_la_SOURCES))
+mpi_expanded = $(filter-out mpi/exports.c mpi/stubs.c,$(nodist_mpi_libmpi_abi_la_SOURCES))
 mpi_written = $(filter %.c,$(mpi_libmpi_abi_la_SOURCES)) $(mpi_expanded)
 mpi_generated = mpi/include/mpi.h mpi/include/mpi-ext.h \
-    mpi/entries.h mpi/stubs.c mpi/stubs.weak.h $(mpi_expanded) \
-    $(mpi_written:.c=.weak.h)
+    mpi/entries.h mpi/exports.c mpi/stubs.c mpi/untraced.h $(mpi_expanded)
 BUILT_SOURCES += mpi/include/mpi.h
 CLEANFILES += $(mpi_generated)
 EXTRA_DIST += mpi/abi/README.md mpi/abi/constants.tsv mpi/abi/functions.tsv mpi/abi/mpi.h.in \
-    mpi/abi/calls.awk mpi/abi/entries.awk mpi/abi/header.awk mpi/abi/stubs.awk mpi/abi/table.awk \
-    mpi/abi/weak.awk $(mpi_expanded:.c=.calls)
-run_awk = $(AM_V_GEN)$(MKDIR_P) $(@D) && \
-    $(AWK) $(awk_options) $(patsubst %.awk,-f %.awk,$^) >$@.new && mv $@.new $@
+    mpi/abi/calls.awk mpi/abi/entries.awk mpi/abi/exports.awk mpi/abi/header.awk mpi/abi/stubs.awk \
+    mpi/abi/table.awk mpi/abi/untraced.awk $(mpi_expanded:.c=.calls)
 
 mpi/include/mpi.h: mpi/abi/header.awk mpi/abi/constants.tsv mpi/abi/functions.tsv mpi/abi/mpi.h.in
 	$(run_awk)
@@ -46,7 +42,9 @@ mpi/stubs.c: mpi/abi/table.awk mpi/abi/stubs.awk mpi/abi/functions.tsv $(mpi_wri
 	$(run_awk)
 $(mpi_expanded): %.c: mpi/abi/table.awk mpi/abi/calls.awk mpi/abi/functions.tsv %.calls
 	$(run_awk)
-mpi/%.weak.h: mpi/abi/weak.awk mpi/%.c
+mpi/exports.c: mpi/abi/table.awk mpi/abi/exports.awk mpi/abi/functions.tsv
+	$(run_awk)
+mpi/untraced.h: mpi/abi/table.awk mpi/abi/untraced.awk mpi/abi/functions.tsv
 	$(run_awk)
 $(mpi_libmpi_abi_la_OBJECTS): | $(mpi_generated)
 

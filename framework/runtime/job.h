@@ -43,6 +43,9 @@ void ow_launcher_detach(bool finalized);
 int ow_with_launcher(int (*function)(void *argument), void *argument, struct ow_world *worlds);
 void ow_lose_reported_ranks(void *argument); /* a struct ow_world */
 
+/* calls.awk: from now on, tracers are told of native calls. */
+void ow_trace_calls(void);
+
 /* tracers.c */
 int ow_start_tracing(void);
 /* Only the first call counts. `together` says that every rank that lives makes it now. */

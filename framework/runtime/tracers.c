@@ -82,6 +82,8 @@ int ow_start_tracing(void)
                                         .hosts = ow_job.hosts.leaders,
                                         .world = ow_job.first.group,
                                         .gather = gather};
+    if (ow_has_tracers())
+        ow_trace_calls();
     return ow_tracers_start(&setup);
 }
 

@@ -1,11 +1,11 @@
-# awk -f table.awk -f entries.awk functions.tsv: declares the table that stubs.awk fills.
+# awk -f table.awk -f entries.awk functions.tsv: declares the table that exports.awk fills.
 END {
-    print "/* The bindings call the front through this, as their own symbols hide its PMPI_ names. */"
+    print "/* Every call of the front goes through this, a binding's too. */"
     print "#pragma once"
-    print "#include \"mpi/core/shared.h\"\n\nOM_SHARED extern const struct om_entries {"
+    print "#include \"mpi/core/shared.h\"\n\nOM_SHARED extern struct om_entries {"
     for (row = 1; row <= rows; row++) {
         call = row_name[row]
-        if (kind[call] !~ /^(function|extension)$/)
+        if (!has_entry(call))
             continue
         count = parse(call)
         list = ""

@@ -1,5 +1,5 @@
 # awk -f table.awk -f stubs.awk functions.tsv SOURCE...: defines each function that the sources do
-# not, and the table of all.
+# not.
 /^[A-Za-z_]+ \**PMPIX?_/ { split($0, word, /[ (*]+/); written[word[2]] = 1 }
 
 function stub(call,    count, i, object) {
@@ -13,18 +13,9 @@ function stub(call,    count, i, object) {
 }
 
 END {
-    print "#include \"mpi/entries.h\""
+    print "#include \"mpi/core/shared.h\""
     print "#pragma GCC diagnostic ignored \"-Wunused-parameter\""
-    for (row = 1; row <= rows; row++) {
-        call = row_name[row]
-        if (kind[call] == "function" && !(("P" call) in written))
-            stub(call)
-        if (kind[call] == "function")
-            entries = entries "    P" call ",\n"
-        if (kind[call] == "extension" && !extended++)
-            print "#include <mpi-ext.h>"
-        if (kind[call] == "extension")
-            entries = entries "    (__typeof__(om_entries." short(call) "))(om_callback *)P" call ",\n"
-    }
-    print "\nconst struct om_entries om_entries = {\n" entries "};"
+    for (row = 1; row <= rows; row++)
+        if (kind[row_name[row]] == "function" && !(("P" row_name[row]) in written))
+            stub(row_name[row])
 }

@@ -41,6 +41,11 @@ function join(list, item) { return list == "" ? item : item == "" ? list : list 
 # MPI_Send gives Send, and MPIX_Async_start gives X_Async_start.
 function short(call) { return substr(call, call ~ /^MPI_/ ? 5 : 4) }
 
+function has_entry(call) { return kind[call] ~ /^(function|extension)$/ }
+
+# Reading the clock and converting a handle are no communication, and may be macros elsewhere.
+function is_traced(call) { return call !~ /^MPI_Wti|_(toint|fromint|f2c|c2f|f2f08|f082f|c2f08|f082c)$/ }
+
 function is_handle(c_type) {
     return c_type ~ /^MPI_(Comm|Datatype|Errhandler|File|Group|Info|Message|Op|Request|Session|Win)$/
 }

@@ -264,6 +264,9 @@ function wrapper(call, symbol, f08,    count, i, arguments, body, result) {
         }
         body = body (fortran ? "    if (ierror)\n        *ierror =" : "    return") " error_out(code);\n"
     }
+    # The front tells tracers of a call, unless it is not simply the one that the program made.
+    if (is_traced(call) && (call in replacement || "attribute_val" in has || body ~ /count_(peers|neighbours)|contents_out/))
+        body = "    OM_TRACE_CALL(\"" call "\");\n" body
     define(symbol, (is_hot(call) ? "" : "__attribute__((cold)) ") result, signature, body)
 }
 

@@ -10,5 +10,6 @@ mpi_libmpi_abi_la_SOURCES += \
     mpi/core/info.c mpi/core/info.h \
     mpi/core/init.c \
     mpi/core/object.c mpi/core/object.h \
-    mpi/core/shared.h
+    mpi/core/shared.h \
+    mpi/core/trace.c
 nodist_mpi_libmpi_abi_la_SOURCES += mpi/core/convert.c mpi/core/dynamic.c

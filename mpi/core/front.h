@@ -16,6 +16,9 @@ extern onward_context *om_context;
 void om_lock(void);
 void om_unlock(void);
 
+/* From now on, tracers are told of every call: see abi/exports.awk. */
+void om_trace_calls(void);
+
 /* Copies as much of `text` as fits in `capacity` bytes with its end mark; returns that length. */
 int om_copy_text(char *to, size_t capacity, const char *text);
 

@@ -5,6 +5,7 @@
 #include "mpi/message/transfer.h"
 #include "mpi/session/session.h"
 
+#include <onward/trace.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -59,6 +60,8 @@ static int join(int required)
     int error = onward_init(required == MPI_THREAD_MULTIPLE ? ONWARD_INIT_THREADS : 0, &world);
     if (error || (error = om_comms_open(world)))
         return error;
+    if (onward_tracing())
+        om_trace_calls();
     om_context = onward_group_context(world);
     highest_level = required == MPI_THREAD_MULTIPLE ? required : MPI_THREAD_SERIALIZED;
     return 0;

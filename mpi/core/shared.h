@@ -36,6 +36,22 @@ static inline void om_status_set_length(MPI_Status *status, size_t length)
 /* The kinds of object that have error handlers or attributes. */
 enum om_kind { OM_COMM, OM_TYPE, OM_WIN, OM_FILE, OM_SESSION };
 
+/* Tells any tracers of a call that lasts to the end of the block, which an error handler's C++
+ * exception may leave. The calls within it are not told. */
+#define OM_TRACE_CALL(call) \
+    __attribute__((cleanup(om_trace_leave), unused)) const bool traced = \
+        !OM_LIKELY(!om_traces) && om_trace_begin(call)
+
+OM_SHARED extern bool om_traces;
+OM_SHARED bool om_trace_begin(const char *call); /* returns true */
+OM_SHARED void om_trace_end(void);
+
+static inline void om_trace_leave(const bool *traced)
+{
+    if (*traced)
+        om_trace_end();
+}
+
 /* Raises MPI_ERR_UNSUPPORTED_OPERATION. `call` is __func__. */
 OM_SHARED int om_unsupported(enum om_kind kind, void *handle, const char *call);
 

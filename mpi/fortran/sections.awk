@@ -33,6 +33,7 @@ function wrapper(call,    count, i, x, symbol, target, signature, plain, describ
     }
     print "\nstatic " (is_hot(call) ? "" : "__attribute__((cold)) ") "void bound_" symbol "(" signature ", int *ierror)\n{"
     print "    if (OM_LIKELY(true" tests ")) {\n        " target "(" plain ", ierror);\n        return;\n    }"
+    print "    OM_TRACE_CALL(\"" call "\");"
     if (types) {
         print "    int types[2] = {0};\n    const char *problem = NULL;"
         print "    if (true" steps ")\n        " target "(" described ", ierror);"

@@ -1,0 +1,72 @@
+/* The calls that tracers are told of. A program reaches each by one jump through a table, which
+ * leads to the call's body, or to a wrapper that tells of it first.
+ *
+ * A front that tells of its own calls includes this before any other header of Onward's. It then
+ * calls the bodies themselves, as the library does. */
+#ifndef ONWARD_UNTRACED_H
+#define ONWARD_UNTRACED_H
+
+#pragma redefine_extname onward_finalize onward_finalize_untraced
+#pragma redefine_extname onward_world_create onward_world_create_untraced
+#pragma redefine_extname onward_progress onward_progress_untraced
+#pragma redefine_extname onward_spin onward_spin_untraced
+#pragma redefine_extname onward_wait_until onward_wait_until_untraced
+#pragma redefine_extname onward_test onward_test_untraced
+#pragma redefine_extname onward_wait onward_wait_untraced
+#pragma redefine_extname onward_finish onward_finish_untraced
+#pragma redefine_extname onward_wait_all onward_wait_all_untraced
+#pragma redefine_extname onward_wait_any onward_wait_any_untraced
+#pragma redefine_extname onward_wait_some onward_wait_some_untraced
+#pragma redefine_extname onward_schedule_start onward_schedule_start_untraced
+#pragma redefine_extname onward_send onward_send_untraced
+#pragma redefine_extname onward_recv onward_recv_untraced
+#pragma redefine_extname onward_isend onward_isend_untraced
+#pragma redefine_extname onward_irecv onward_irecv_untraced
+#pragma redefine_extname onward_isend_buffer onward_isend_buffer_untraced
+#pragma redefine_extname onward_irecv_buffer onward_irecv_buffer_untraced
+#pragma redefine_extname onward_probe onward_probe_untraced
+#pragma redefine_extname onward_irecv_message onward_irecv_message_untraced
+#pragma redefine_extname onward_isend_active onward_isend_active_untraced
+#pragma redefine_extname onward_active_send onward_active_send_untraced
+#pragma redefine_extname onward_group_dup onward_group_dup_untraced
+#pragma redefine_extname onward_group_idup onward_group_idup_untraced
+#pragma redefine_extname onward_group_split onward_group_split_untraced
+#pragma redefine_extname onward_group_create onward_group_create_untraced
+#pragma redefine_extname onward_group_connect onward_group_connect_untraced
+#pragma redefine_extname onward_group_merge onward_group_merge_untraced
+#pragma redefine_extname onward_barrier onward_barrier_untraced
+#pragma redefine_extname onward_broadcast onward_broadcast_untraced
+#pragma redefine_extname onward_gather onward_gather_untraced
+#pragma redefine_extname onward_scatter onward_scatter_untraced
+#pragma redefine_extname onward_allgather onward_allgather_untraced
+#pragma redefine_extname onward_alltoall onward_alltoall_untraced
+#pragma redefine_extname onward_reduce onward_reduce_untraced
+#pragma redefine_extname onward_allreduce onward_allreduce_untraced
+#pragma redefine_extname onward_ibarrier onward_ibarrier_untraced
+#pragma redefine_extname onward_ibroadcast onward_ibroadcast_untraced
+#pragma redefine_extname onward_iallreduce onward_iallreduce_untraced
+#pragma redefine_extname onward_collective_run onward_collective_run_untraced
+#pragma redefine_extname onward_collective_start onward_collective_start_untraced
+#pragma redefine_extname onward_coll_plan_start onward_coll_plan_start_untraced
+#pragma redefine_extname onward_window_expose onward_window_expose_untraced
+#pragma redefine_extname onward_window_allocate onward_window_allocate_untraced
+#pragma redefine_extname onward_window_create onward_window_create_untraced
+#pragma redefine_extname onward_window_free onward_window_free_untraced
+#pragma redefine_extname onward_put onward_put_untraced
+#pragma redefine_extname onward_get onward_get_untraced
+#pragma redefine_extname onward_accumulate onward_accumulate_untraced
+#pragma redefine_extname onward_accumulate_by onward_accumulate_by_untraced
+#pragma redefine_extname onward_fetch_op onward_fetch_op_untraced
+#pragma redefine_extname onward_compare_swap onward_compare_swap_untraced
+#pragma redefine_extname onward_access_start onward_access_start_untraced
+#pragma redefine_extname onward_flush onward_flush_untraced
+#pragma redefine_extname onward_flush_local onward_flush_local_untraced
+#pragma redefine_extname onward_window_fence onward_window_fence_untraced
+#pragma redefine_extname onward_window_sync onward_window_sync_untraced
+#pragma redefine_extname onward_notify onward_notify_untraced
+#pragma redefine_extname onward_put_notify onward_put_notify_untraced
+#pragma redefine_extname onward_notice_wait onward_notice_wait_untraced
+#pragma redefine_extname onward_window_lock onward_window_lock_untraced
+#pragma redefine_extname onward_window_unlock onward_window_unlock_untraced
+
+#endif
