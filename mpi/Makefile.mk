@@ -5,7 +5,7 @@ mpilib_LTLIBRARIES = mpi/libmpi_abi.la
 nodist_mpiinclude_HEADERS = mpi/include/mpi.h
 
 mpi_libmpi_abi_la_SOURCES =
-nodist_mpi_libmpi_abi_la_SOURCES = mpi/exports.c mpi/stubs.c
+nodist_mpi_libmpi_abi_la_SOURCES = mpi/exports.c
 include mpi/core/Makefile.mk
 include mpi/datatype/Makefile.mk
 include mpi/message/Makefile.mk
@@ -15,6 +15,7 @@ include mpi/window/Makefile.mk
 include mpi/file/Makefile.mk
 include mpi/session/Makefile.mk
 include mpi/ext/Makefile.mk
+include mpi/tool/Makefile.mk
 
 mpi_libmpi_abi_la_SHORTNAME = mpi
 mpi_libmpi_abi_la_CPPFLAGS = $(AM_CPPFLAGS) -iquote $(srcdir) -iquote . -include mpi/untraced.h
@@ -24,21 +25,18 @@ AM_CPPFLAGS += -Impi/include
 LINT_FLAGS += -isystem $(abs_builddir)/mpi/include -iquote $(abs_srcdir) -iquote $(abs_builddir)
 
 # mpi/abi/README.md explains what is generated.
-mpi_expanded = $(filter-out mpi/exports.c mpi/stubs.c,$(nodist_mpi_libmpi_abi_la_SOURCES))
-mpi_written = $(filter %.c,$(mpi_libmpi_abi_la_SOURCES)) $(mpi_expanded)
+mpi_expanded = $(filter-out mpi/exports.c,$(nodist_mpi_libmpi_abi_la_SOURCES))
 mpi_generated = mpi/include/mpi.h mpi/include/mpi-ext.h \
-    mpi/entries.h mpi/exports.c mpi/stubs.c mpi/untraced.h $(mpi_expanded)
+    mpi/entries.h mpi/exports.c mpi/untraced.h $(mpi_expanded)
 BUILT_SOURCES += mpi/include/mpi.h
 CLEANFILES += $(mpi_generated)
 EXTRA_DIST += mpi/abi/README.md mpi/abi/constants.tsv mpi/abi/functions.tsv mpi/abi/mpi.h.in \
-    mpi/abi/calls.awk mpi/abi/entries.awk mpi/abi/exports.awk mpi/abi/header.awk mpi/abi/stubs.awk \
+    mpi/abi/calls.awk mpi/abi/entries.awk mpi/abi/exports.awk mpi/abi/header.awk \
     mpi/abi/table.awk mpi/abi/untraced.awk $(mpi_expanded:.c=.calls)
 
 mpi/include/mpi.h: mpi/abi/header.awk mpi/abi/constants.tsv mpi/abi/functions.tsv mpi/abi/mpi.h.in
 	$(run_awk)
 mpi/entries.h: mpi/abi/table.awk mpi/abi/entries.awk mpi/abi/functions.tsv
-	$(run_awk)
-mpi/stubs.c: mpi/abi/table.awk mpi/abi/stubs.awk mpi/abi/functions.tsv $(mpi_written)
 	$(run_awk)
 $(mpi_expanded): %.c: mpi/abi/table.awk mpi/abi/calls.awk mpi/abi/functions.tsv %.calls
 	$(run_awk)

@@ -284,3 +284,20 @@ int onward_param_set(const char *name, const char *value)
     ow_mca_unlock();
     return status;
 }
+
+int onward_param_get(const char *name, char **text)
+{
+    ow_mca_lock();
+    int status = ow_settings_hold();
+    if (!status) {
+        const struct ow_setting *setting = ow_setting_find(name);
+        char *copy = setting ? strdup(setting->value) : NULL;
+        if (setting && !copy)
+            status = onward_fail_errno("cannot read the parameter %s", name);
+        else
+            *text = copy;
+        ow_settings_release();
+    }
+    ow_mca_unlock();
+    return status;
+}

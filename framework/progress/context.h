@@ -1,5 +1,5 @@
 /* The context, as the library's layers see it. Functions here need it locked, unless they say.
- * Later layers use those functions, and touch no field. */
+ * Later layers use those functions, and touch no field; only the counters read some. */
 #ifndef OW_CONTEXT_H
 #define OW_CONTEXT_H
 
@@ -119,6 +119,8 @@ struct onward_context {
     int64_t program_seen_at; /* when a visit last found that the program had polled */
     void (*observer)(bool active, void *argument);
     void *observer_argument;
+
+    uint64_t yields, sleeps, slept, helper_events; /* only for the counters */
 
     struct onward_list node; /* among all contexts */
     enum onward_threads threads;

@@ -74,6 +74,7 @@ int onward_visit_pass(onward_context *context, struct onward_visit *visit)
     }
     if (ow_is_traced(context))
         ow_trace_visit_pass(events);
+    context->helper_events += (unsigned)events;
     if (events)
         ow_release_followers(context);
     visit->needed = needs_helper(context);

@@ -16,6 +16,7 @@ static void trace(const onward_context *context, enum onward_trace_kind kind)
 static void yield(onward_context *context)
 {
     void (*own)(void *) = context->strategy.yield;
+    context->yields++;
     unsigned depth = ow_suspend(context);
     if (own)
         own(context->plan.state);
@@ -64,7 +65,10 @@ static bool sleep_until(onward_context *context, struct ow_waiter *waiter, int64
     context->role = OW_ASLEEP;
     waiter->blocked = (struct onward_waiter){
         .context = context, .fd = onward_context_fd(context), .deadline = ONWARD_FOREVER};
+    int64_t began = onward_now();
+    context->sleeps++;
     block(context, waiter);
+    context->slept += (uint64_t)(onward_now() - began);
     bool woken = context->role == OW_WOKEN;
     context->role = OW_POLLING;
     return woken;

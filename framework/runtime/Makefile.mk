@@ -1,5 +1,6 @@
 libonward_la_SOURCES += \
     framework/runtime/abort.c \
+    framework/runtime/counters.c \
     framework/runtime/finalize.c \
     framework/runtime/init.c \
     framework/runtime/job.h \

@@ -238,6 +238,7 @@ static void dismantle(bool finalized)
     ow_finish_tracing(false);
     ow_job.state = OW_JOB_ENDED;
     ow_launcher_detach(finalized);
+    ow_counters_freeze();
     for (struct ow_world *world = ow_job.worlds, *next; world && world != &ow_job.first;
          world = next) {
         next = world->next;

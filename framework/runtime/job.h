@@ -46,6 +46,10 @@ void ow_lose_reported_ranks(void *argument); /* a struct ow_world */
 /* calls.awk: from now on, tracers are told of native calls. */
 void ow_trace_calls(void);
 
+/* counters.c */
+/* Keeps their last values, before the worlds are freed. */
+void ow_counters_freeze(void);
+
 /* tracers.c */
 int ow_start_tracing(void);
 /* Only the first call counts. `together` says that every rank that lives makes it now. */

@@ -72,6 +72,24 @@ static const struct {
     CLASS(MPI_ERR_SESSION, "invalid session"),
     CLASS(MPI_ERR_ERRHANDLER, "invalid error handler"),
     CLASS(MPI_ERR_ABI, "the ABI does not allow this"),
+    CLASS(MPI_T_ERR_CANNOT_INIT, "the tool interface cannot start"),
+    CLASS(MPI_T_ERR_NOT_ACCESSIBLE, "not accessible now"),
+    CLASS(MPI_T_ERR_NOT_INITIALIZED, "MPI_T_init_thread has not been called"),
+    CLASS(MPI_T_ERR_NOT_SUPPORTED, "not supported"),
+    CLASS(MPI_T_ERR_MEMORY, "out of memory"),
+    CLASS(MPI_T_ERR_INVALID, "invalid argument or value"),
+    CLASS(MPI_T_ERR_INVALID_INDEX, "invalid index"),
+    CLASS(MPI_T_ERR_INVALID_ITEM, "invalid item"),
+    CLASS(MPI_T_ERR_INVALID_SESSION, "invalid session of performance variables"),
+    CLASS(MPI_T_ERR_INVALID_HANDLE, "invalid handle"),
+    CLASS(MPI_T_ERR_INVALID_NAME, "no variable or category has this name"),
+    CLASS(MPI_T_ERR_OUT_OF_HANDLES, "out of handles"),
+    CLASS(MPI_T_ERR_OUT_OF_SESSIONS, "out of sessions"),
+    CLASS(MPI_T_ERR_CVAR_SET_NOT_NOW, "the variable cannot be set now"),
+    CLASS(MPI_T_ERR_CVAR_SET_NEVER, "the variable has been read; set it before MPI_Init"),
+    CLASS(MPI_T_ERR_PVAR_NO_WRITE, "the variable is read-only"),
+    CLASS(MPI_T_ERR_PVAR_NO_STARTSTOP, "the variable is continuous"),
+    CLASS(MPI_T_ERR_PVAR_NO_ATOMIC, "the variable cannot be read and reset at once"),
 };
 
 /* Under om_lock(). Entry i is code FIRST_ADDED + i; its class is 0 once it is removed. */
@@ -84,7 +102,7 @@ int om_last_error_code = MPI_ERR_LASTCODE;
 
 static bool is_standard(int code)
 {
-    return code >= 0 && code < (int)(sizeof classes / sizeof *classes);
+    return code >= 0 && code < (int)(sizeof classes / sizeof *classes) && classes[code].name;
 }
 
 static struct added *find_added(int code)

@@ -23,8 +23,8 @@ TESTS += test/mpi/file_test test/mpi/file_thread_test
 test_mpi_file_test_LDADD = $(MPI_TEST_LIBS)
 test_mpi_file_thread_test_LDADD = $(MPI_TEST_LIBS)
 
-check_PROGRAMS += test/mpi/handle_thread_test test/mpi/missing_test test/mpi/mpich_test
-TESTS += test/mpi/handle_thread_test test/mpi/missing_test test/mpi/mpich_test
+check_PROGRAMS += test/mpi/handle_thread_test test/mpi/mpich_test
+TESTS += test/mpi/handle_thread_test test/mpi/mpich_test
 test_mpi_handle_thread_test_LDADD = $(MPI_TEST_LIBS)
 test_mpi_mpich_test_LDADD = mpi/libmpi.la $(LDADD)
 
@@ -35,3 +35,7 @@ TESTS += test/mpi/ext_test test/mpi/partitioned_test test/mpi/session_test
 test_mpi_ext_test_LDADD = $(MPI_TEST_LIBS)
 test_mpi_partitioned_test_LDADD = $(MPI_TEST_LIBS)
 test_mpi_session_test_LDADD = $(MPI_TEST_LIBS)
+
+check_PROGRAMS += test/mpi/tool_thread_test
+TESTS += test/mpi/tool_thread_test
+test_mpi_tool_thread_test_LDADD = $(MPI_TEST_LIBS)

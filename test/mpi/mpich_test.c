@@ -71,6 +71,11 @@ int MPI_Type_size(int, int *);
 int MPI_Grequest_start(int (*)(void *, struct status *), int (*)(void *), void *, void *, int *);
 int MPI_Grequest_complete(int), MPIX_Threadcomm_start(int), MPIX_Stream_progress(int);
 copy_function MPIR_Dup_fn;
+int MPI_T_init_thread(int, int *), MPI_T_finalize(void), MPI_T_cvar_get_index(const char *, int *);
+int MPI_T_cvar_get_info(int, char *, int *, int *, int *, void **, char *, int *, int *, int *);
+int MPI_T_pvar_get_index(const char *, int, int *), MPI_T_pvar_session_create(void **);
+int MPI_T_pvar_start(void *, void *);
+extern void *const MPI_T_PVAR_ALL_HANDLES;
 
 extern struct {
     int bottom, in_place, status_ignore[5];
@@ -287,6 +292,23 @@ MPICH_TEST(fortran_has_its_special_arguments)
     assert_true(status[3] == 9 && mpipriv1_.status_ignore[3] == 0);
 }
 
+MPICH_TEST(the_tool_interface_has_its_numbers)
+{
+    enum { NOT_INITIALIZED = 60, USER_ALL = 223, NO_OBJECT = 9700, READONLY = 60439, LEVEL = 241 };
+    int provided, index, verbosity, type, bind, scope;
+    void *session;
+    assert_int_equal(MPI_T_finalize(), NOT_INITIALIZED);
+    assert_int_equal(MPI_T_init_thread(THREAD_MULTIPLE, &provided), 0);
+    assert_int_equal(provided, THREAD_MULTIPLE);
+    assert_int_equal(MPI_T_cvar_get_index("progress_base_yield_when_idle", &index), 0);
+    MPI_T_cvar_get_info(index, NULL, NULL, &verbosity, &type, NULL, NULL, NULL, &bind, &scope);
+    assert_true(verbosity == USER_ALL && type == INT && bind == NO_OBJECT && scope == READONLY);
+    assert_int_equal(MPI_T_pvar_get_index("message_unexpected", LEVEL, &index), 0);
+    assert_int_equal(MPI_T_pvar_session_create(&session), 0);
+    assert_int_equal(MPI_T_pvar_start(session, MPI_T_PVAR_ALL_HANDLES), 0);
+    assert_int_equal(MPI_T_finalize(), 0);
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
@@ -294,6 +316,7 @@ int main(int argc, char **argv)
         {SCENARIO(any_finds_each_request_once), .ranks = 1, .own_init = true},
         {SCENARIO(errors_have_their_numbers), .ranks = 1, .own_init = true},
         {SCENARIO(callbacks_get_their_own_handles), .ranks = 2, .own_init = true},
+        {SCENARIO(the_tool_interface_has_its_numbers), .ranks = 1, .own_init = true},
         {SCENARIO(constants_in_results), .ranks = 2, .own_init = true},
         {SCENARIO(fortran_has_its_special_arguments), .ranks = 2, .own_init = true},
     };

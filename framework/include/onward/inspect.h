@@ -1,4 +1,4 @@
-/* Looking at what is installed and set, as onward-info does. Any thread may make these calls. */
+/* Looking at what is installed, set and counted. Any thread may make these calls, at any time. */
 #ifndef ONWARD_INSPECT_H
 #define ONWARD_INSPECT_H
 
@@ -51,6 +51,31 @@ ONWARD_API int onward_inspect(const struct onward_framework_spec *const *framewo
  * bad value, and for an unknown name from the command line or the program; other unknown names are
  * logged. Further errors as for onward_inspect(). */
 ONWARD_API int onward_params_check(const struct onward_framework_spec *const *frameworks);
+
+/* The text that the winning source gives a parameter, unchecked, for the caller to free(); or NULL
+ * if it has its default. ONWARD_ERR_PARAM for a bad parameter file; ONWARD_ERR_MEMORY, _SYSTEM. */
+ONWARD_API int onward_param_get(const char *name, char **text);
+
+enum onward_counter_kind {
+    ONWARD_COUNTER_EVENTS, /* how often something has happened */
+    ONWARD_COUNTER_TIME,   /* nanoseconds so far */
+    ONWARD_COUNTER_LEVEL,  /* how many there are now */
+    ONWARD_COUNTER_SIZE,   /* bytes of room */
+};
+
+struct onward_counter {
+    const char *name; /* it begins with that of a framework */
+    enum onward_counter_kind kind;
+    int level; /* as for a parameter */
+    const char *help;
+};
+
+/* The library's counters, which are static; NULL past the last. */
+ONWARD_API const struct onward_counter *onward_counter_at(size_t index);
+
+/* The sum over this rank's contexts in the job. It is 0 before onward_init(); after the last
+ * onward_finalize(), events and times keep their last values. It waits for no context. */
+ONWARD_API uint64_t onward_counter_read(const struct onward_counter *counter);
 
 /* Whether the program or library at `path` is itself linked with a library whose name starts with
  * `library`, of at most 63 bytes. False for a file that cannot be read as one. */
