@@ -154,7 +154,7 @@ bool ow_on_withdraw(void *state, uintptr_t position)
     struct ow_messenger *messenger = state;
     /* What a probe has taken will be received, unless it is too late for that. */
     if (ow_is_taken(&messenger->unexpected, (uint32_t)position))
-        return messenger->peers->finalizing;
+        return messenger->peers->phase >= OW_FINALIZING;
     ow_unexpected_take(&messenger->unexpected, (uint32_t)position);
     ow_free_envelope(messenger, (uint32_t)position);
     return true;

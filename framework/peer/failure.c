@@ -35,7 +35,8 @@ bool ow_malformed(struct ow_peer *peer)
 
 int ow_explain_failure(const struct ow_peers *peers, int rank)
 {
-    const char *why = peers->leaving ? "this rank has finalized" : peers->of[rank].why_failed;
+    const char *why =
+        peers->phase == OW_LEAVING ? "this rank has finalized" : peers->of[rank].why_failed;
     return onward_fail(ONWARD_ERR_PEER_LOST, "rank %d was lost: %s", rank,
                        why ? why : "out of memory");
 }
@@ -66,8 +67,9 @@ void ow_finish_failure(struct ow_peer *peer)
     peer->health = OW_FAILED_PEER;
     peer->heard = false;
     peers->failed_count++;
-    ow_drop_all(peer, peers->leaving ? ONWARD_ERR_CANCELLED : ONWARD_ERR_PEER_LOST);
-    for (int id = 0; id < OW_PROTOCOLS && !peers->leaving; id++)
+    bool leaving = peers->phase == OW_LEAVING;
+    ow_drop_all(peer, leaving ? ONWARD_ERR_CANCELLED : ONWARD_ERR_PEER_LOST);
+    for (int id = 0; id < OW_PROTOCOLS && !leaving; id++)
         if (peers->protocols[id].functions && peers->protocols[id].functions->peer_failed)
             peers->protocols[id].functions->peer_failed(peers->protocols[id].state, peer);
 }

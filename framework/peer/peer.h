@@ -97,6 +97,14 @@ struct ow_peer {
     enum ow_suspicion { OW_NOT_AWAITED, OW_AWAITED, OW_AWAITED_BY_BUSY_RANKS } suspicion;
 };
 
+/* How far the job has come toward its end. Each phase implies what is said of those before it. */
+enum ow_phase {
+    OW_RUNNING,
+    OW_FINALIZING, /* this rank is in finalize */
+    OW_CANCELLING, /* so is every rank, and what is unmatched will stay so */
+    OW_LEAVING,    /* nothing is under way, so a peer that goes has only been quicker */
+};
+
 struct ow_peers {
     struct ow_peer *of; /* by rank */
     onward_context *context;
@@ -109,9 +117,7 @@ struct ow_peers {
     int rank, size;
     int failed_count;
     bool survive;
-    bool finalizing; /* this rank is in finalize */
-    bool cancelling; /* every rank is in finalize, so what is unmatched will stay so */
-    bool leaving;    /* every rank is in finalize, so a peer that goes has only been quicker */
+    enum ow_phase phase;
     struct {
         const struct ow_protocol *functions;
         void *state;

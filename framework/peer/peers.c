@@ -100,7 +100,7 @@ static void close_peers(struct ow_attachment *attachment)
         ow_met_peer(node)->direct_below = 0;
     }
     peers->failed_count = peers->size;
-    peers->leaving = true;
+    peers->phase = OW_LEAVING;
     bool nested = ow_dispatch_begin(peers->context);
     ow_routes_close(&peers->routes);
     ow_dispatch_end(peers->context, nested);

@@ -109,7 +109,7 @@ static bool emit_rts(struct ow_transfer *send, uint64_t where)
         ow_move(send, &peer->starved, OW_SEND_STARVED);
     else
         ow_move(send, &peer->open, OW_SEND_ANNOUNCED);
-    if (peer->peers->cancelling)
+    if (peer->peers->phase >= OW_CANCELLING)
         ow_request_cancel(&send->request);
     return true;
 }

@@ -199,7 +199,7 @@ void ow_on_sent(void *peers, int rank, size_t count);
 /* Pushes the data of starved sends while there is credit. Returns how many. */
 int ow_push_starved(struct ow_peer *peer);
 bool ow_can_push(const struct ow_peer *peer);
-/* Cancels every send that awaits a match; while peers->cancelling, so does each later RTS. */
+/* Cancels every send that awaits a match; from OW_CANCELLING on, so does each later RTS. */
 void ow_cancel_unmatched(struct ow_peers *peers);
 /* Completes a send of this rank's to itself straight into a receive, if it still awaits a match. */
 bool ow_send_take(struct ow_peer *self, uint64_t id, struct ow_transfer *receive);

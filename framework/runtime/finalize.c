@@ -8,28 +8,9 @@
 #include <onward/segment.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 /* Handlers may answer each other for ever. */
 enum { FLUSH_ROUNDS = 32 };
-
-int ow_drive_world(struct ow_world *world)
-{
-    ow_enter(world->context);
-    int events = ow_pass_in_passing(world->context);
-    ow_leave(world->context);
-    return events;
-}
-
-/* Waits drive context 0, and a peer may still need something from one of the others. */
-static int drive_further_worlds(onward_callback *self, void *unused)
-{
-    int events = 0;
-    (void)self, (void)unused;
-    for (struct ow_world *world = ow_job.worlds; world != &ow_job.first; world = world->next)
-        events += ow_drive_world(world);
-    return events;
-}
 
 /* Returns whether `visit` was true of any. */
 static bool each_world(bool (*visit)(struct ow_world *world))
@@ -60,9 +41,15 @@ static void wait_while_any(bool (*visit)(struct ow_world *world))
     wait_on_first(of_no_world, &visit);
 }
 
-static bool start_finalizing(struct ow_world *world)
+static void enter_phase(enum ow_phase phase)
 {
-    return world->peers->finalizing = true;
+    for (struct ow_world *world = ow_job.worlds; world; world = world->next) {
+        ow_enter(world->context);
+        world->peers->phase = phase;
+        if (phase == OW_CANCELLING)
+            ow_cancel_unmatched(world->peers);
+        ow_leave(world->context);
+    }
 }
 
 static bool is_unflushed(struct ow_world *world)
@@ -90,13 +77,6 @@ static bool flush_active(void)
     return any || each_world(is_unflushed);
 }
 
-static bool start_cancelling(struct ow_world *world)
-{
-    world->peers->cancelling = true;
-    ow_cancel_unmatched(world->peers);
-    return false;
-}
-
 static bool is_draining(struct ow_world *world)
 {
     return !ow_peers_drained(world->peers);
@@ -105,7 +85,7 @@ static bool is_draining(struct ow_world *world)
 /* A cancel comes too late for a send that is matched, which then completes. */
 static void drain(void)
 {
-    each_world(start_cancelling);
+    enter_phase(OW_CANCELLING);
     wait_while_any(is_draining);
 }
 
@@ -171,21 +151,6 @@ static void meet_survivors(void)
         exchange_flags(distance, OW_FAREWELL_TAG, &(bool){false});
 }
 
-static bool stop_cancelling(struct ow_world *world)
-{
-    return world->peers->cancelling = false;
-}
-
-static bool start_leaving(struct ow_world *world)
-{
-    return world->peers->leaving = true;
-}
-
-static bool stop_leaving(struct ow_world *world)
-{
-    return world->peers->leaving = false;
-}
-
 static int fence(void *unused)
 {
     struct onward_blob *all = calloc((size_t)ow_job.hosts.size, sizeof *all);
@@ -199,7 +164,7 @@ static int fence(void *unused)
 
 static int leave_together(void)
 {
-    each_world(start_finalizing);
+    enter_phase(OW_FINALIZING);
     bool more = each_world(is_unflushed);
     int status = meet(&more);
     for (int round = 0; status == ONWARD_OK && more && round < FLUSH_ROUNDS; round++) {
@@ -210,19 +175,18 @@ static int leave_together(void)
         return status;
     ow_finish_tracing(true);
     drain();
-    each_world(start_leaving);
+    enter_phase(OW_LEAVING);
     return ow_with_launcher(fence, NULL, ow_job.worlds);
 }
 
 static void leave_with_survivors(void)
 {
-    each_world(stop_leaving);
-    each_world(stop_cancelling);
+    enter_phase(OW_FINALIZING);
     meet_survivors();
     flush_active();
     ow_finish_tracing(true);
     drain();
-    each_world(stop_cancelling);
+    enter_phase(OW_FINALIZING);
     meet_survivors();
 }
 
@@ -233,11 +197,11 @@ void ow_world_free(struct ow_world *world)
         free(world);
 }
 
-static void dismantle(bool finalized)
+static void dismantle(enum ow_parting parting)
 {
     ow_finish_tracing(false);
     ow_job.state = OW_JOB_ENDED;
-    ow_launcher_detach(finalized);
+    ow_launcher_detach(parting);
     ow_counters_freeze();
     for (struct ow_world *world = ow_job.worlds, *next; world && world != &ow_job.first;
          world = next) {
@@ -251,7 +215,8 @@ static void dismantle(bool finalized)
     ow_tracers_close();
     onward_framework_close(ow_job.btl_framework);
     onward_framework_close(ow_job.message_framework);
-    onward_framework_close(ow_job.boot_framework);
+    if (parting != OW_STAY_JOINED)
+        onward_framework_close(ow_job.boot_framework);
 }
 
 static int take_callback_error(void)
@@ -266,37 +231,32 @@ static int take_callback_error(void)
     return status;
 }
 
-/* The launcher is about to name the dead rank and end the job. Once this rank has left it, an error
- * message of its own could only be printed beside that one. */
-static void let_launcher_speak(void)
-{
-    nanosleep(&(struct timespec){.tv_nsec = ONWARD_SECOND / 2}, NULL);
-}
-
 int ow_leave_job(void)
 {
     if (ow_job.state == OW_JOB_FAILED) {
-        dismantle(false);
+        dismantle(OW_QUIT);
         return ONWARD_OK;
     }
+    /* Waits drive context 0, and a peer may still need something from one of the others. */
     onward_callback *driver = NULL;
-    struct onward_callback_spec spec = {.poll = drive_further_worlds};
+    struct onward_callback_spec spec = {
+        .poll = ow_drive_worlds, .argument = &(struct ow_worlds){ow_job.worlds, &ow_job.first}};
     int status = ow_job.worlds == &ow_job.first
                      ? ONWARD_OK
                      : onward_callback_add(ow_job.first.context, &spec, &driver);
     if (status == ONWARD_OK)
         status = leave_together();
     bool survived = status == ONWARD_ERR_PEER_LOST && ow_job.boot_setup.survive;
-    bool finalized = status == ONWARD_OK || survived;
+    enum ow_parting parting = status == ONWARD_OK || survived  ? OW_FINALIZED
+                              : status == ONWARD_ERR_PEER_LOST ? OW_STAY_JOINED
+                                                               : OW_QUIT;
     if (status == ONWARD_OK)
         status = take_callback_error();
     char text[OW_ERROR_MAX];
     snprintf(text, sizeof text, "%s", onward_last_error());
     if (survived)
         leave_with_survivors();
-    else if (status == ONWARD_ERR_PEER_LOST && !finalized)
-        let_launcher_speak();
     onward_callback_remove(driver);
-    dismantle(finalized);
+    dismantle(parting);
     return status == ONWARD_OK ? status : onward_fail(status, "finalize: %s", text);
 }

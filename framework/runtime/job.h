@@ -32,12 +32,27 @@ struct ow_job {
 
 extern struct ow_job ow_job;
 
+/* A stretch of the job's list, up to but not including `end`. */
+struct ow_worlds {
+    struct ow_world *first, *end;
+};
+
+enum ow_parting {
+    OW_FINALIZED, /* this rank may exit */
+    OW_QUIT,      /* it has failed */
+    /* Another has died, and the launcher is about to say so and end the job. Through it,
+     * onward_abort() adds no second message. */
+    OW_STAY_JOINED,
+};
+
 /* launcher.c */
 int ow_launcher_attach(bool survive);
 /* Has a world's context listen to the launcher. */
 int ow_launcher_watch(struct ow_world *world);
-/* Joins every world's helpers, and tells the launcher whether this rank may exit. */
-void ow_launcher_detach(bool finalized);
+/* Joins every world's helpers, and parts from the launcher. */
+void ow_launcher_detach(enum ow_parting parting);
+/* A callback's poll: one pass of each of some struct ow_worlds. Errors stay in their contexts. */
+int ow_drive_worlds(onward_callback *self, void *argument);
 /* Runs a function that may call the boot component. Its waits drive `worlds`, a tail of the job's
  * list that the calling thread may use. */
 int ow_with_launcher(int (*function)(void *argument), void *argument, struct ow_world *worlds);
@@ -56,8 +71,6 @@ int ow_start_tracing(void);
 void ow_finish_tracing(bool together);
 
 /* finalize.c */
-/* One pass of a world's context, from a wait on another. Errors stay in the world's. */
-int ow_drive_world(struct ow_world *world);
 void ow_world_free(struct ow_world *world);
 /* The last user's onward_finalize(). */
 int ow_leave_job(void);

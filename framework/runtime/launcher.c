@@ -100,31 +100,38 @@ int ow_launcher_watch(struct ow_world *world)
                             &world->launcher_watch);
 }
 
-void ow_launcher_detach(bool finalized)
+void ow_launcher_detach(enum ow_parting parting)
 {
-    const struct onward_boot *boot = atomic_exchange(&ow_job.boot, NULL);
     for (struct ow_world *world = ow_job.worlds; world; world = world->next) {
         ow_context_stop(world->context);
         onward_event_remove(world->launcher_watch);
     }
+    if (parting == OW_STAY_JOINED)
+        return;
+    const struct onward_boot *boot = atomic_exchange(&ow_job.boot, NULL);
     if (boot)
-        boot->leave(finalized);
+        boot->leave(parting == OW_FINALIZED);
     onward_context_destroy(ow_job.boot_setup.context);
 }
 
-static int drive(onward_callback *self, void *first)
+int ow_drive_worlds(onward_callback *self, void *argument)
 {
+    const struct ow_worlds *worlds = argument;
     int events = 0;
     (void)self;
-    for (struct ow_world *world = first; world; world = world->next)
-        events += ow_drive_world(world);
+    for (struct ow_world *world = worlds->first; world != worlds->end; world = world->next) {
+        ow_enter(world->context);
+        events += ow_pass_in_passing(world->context);
+        ow_leave(world->context);
+    }
     return events;
 }
 
 int ow_with_launcher(int (*function)(void *argument), void *argument, struct ow_world *worlds)
 {
     onward_callback *driver = NULL;
-    struct onward_callback_spec spec = {.poll = drive, .argument = worlds};
+    struct onward_callback_spec spec = {.poll = ow_drive_worlds,
+                                        .argument = &(struct ow_worlds){worlds, NULL}};
     pthread_mutex_lock(&mutex);
     int status =
         worlds ? onward_callback_add(ow_job.boot_setup.context, &spec, &driver) : ONWARD_OK;

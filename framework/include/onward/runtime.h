@@ -28,7 +28,7 @@ ONWARD_API int onward_world_create(int id, enum onward_threads threads, onward_g
  * is there. Sends complete, freed ones too, and those that no receive matches are cancelled. It
  * then frees the job's contexts with all that belongs to them, which no other thread may be using.
  * It returns ONWARD_ERR_PEER_LOST, or a callback's error that no other call has; everything is
- * still freed. */
+ * still freed, but after a peer's loss the link to the launcher stays, for onward_abort(). */
 ONWARD_API int onward_finalize(void);
 
 /* Ends the whole job, with one message. The exit status is `status`, or 1 where that would read as
