@@ -20,6 +20,11 @@ enum way {
     WAYS
 };
 
+struct choice {
+    enum way way;
+    uint16_t unasked; /* how many more of its class may come through the ring, with no CTS */
+};
+
 /* Where a buffer is, if it is in a segment. */
 struct location {
     struct onward_segment_name name;

@@ -33,7 +33,9 @@ int sm_bulk_receive(void *state, struct onward_bulk *bulk)
     if (!key.unpacks) {
         bool shared = onward_segment_find(bulk->data, bulk->length, &target->name, &target->offset);
         key.class = (uint8_t)sm_class_of(bulk->length, shared);
-        key.way = (uint8_t)sm_choose_way(link, key.class, bulk->length, &timed);
+        struct choice choice = sm_choose_way(link, key.class, bulk->length, &timed);
+        key.way = (uint8_t)choice.way;
+        key.unasked = choice.unasked;
     }
     key.generation = loan->generation = (uint8_t)((loan->generation + 1) % GENERATIONS);
     loan->bulk = bulk;

@@ -3,6 +3,22 @@
 
 enum { CHUNK_PAGES = 8, SHORTEST_CHUNK_PAGES = 3, CHUNKS_PER_POLL = 8 };
 
+/* Short pieces get one message there sooner. Long ones cost less, which is what counts for a sender
+ * that has more to do. */
+size_t sm_pipeline(void *state, size_t length, unsigned flags)
+{
+    struct link *link = state;
+    bool awaited = !(flags & ONWARD_BTL_MAY_GATHER) && !link->endpoint->setup->crowded;
+    size_t piece = (size_t)(awaited ? SHORTEST_CHUNK_PAGES : CHUNK_PAGES) * PAGE;
+    if (length <= link->endpoint->max_payload)
+        return awaited && length > 3 * piece / 2 ? piece : 0;
+    int class = sm_class_of(length, false);
+    if (length > (size_t)sm_params.eager_limit || link->unasked[class] == 0)
+        return 0;
+    link->unasked[class]--;
+    return piece < link->endpoint->max_payload ? piece : link->endpoint->max_payload;
+}
+
 int sm_bulk_send(void *state, struct onward_bulk *bulk)
 {
     struct link *link = state;
@@ -25,7 +41,9 @@ int sm_bulk_send(void *state, struct onward_bulk *bulk)
     sm_add_chore(link->endpoint);
     link->stuck_since = 0;
     link->their_class = key.unpacks ? -1 : key.class;
-    link->their_way = key.way;
+    link->their_choice = (struct choice){key.way, key.unasked};
+    if (key.unasked && key.class < SIZE_CLASSES)
+        link->unasked[key.class] = key.unasked;
     return ONWARD_OK;
 }
 

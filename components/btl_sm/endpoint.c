@@ -8,6 +8,9 @@ enum {
     /* The slots and the ring start half-way into a page, as far as can be from where large buffers
      * start. A copy is slow when its two addresses are close within their pages. */
     LOCATIONS_SIZE = sizeof(struct locations) / PAGE * PAGE + PAGE / 2,
+    /* Beyond the usual length, some processors do better with a direct copy. */
+    USUAL_RECORD = 56 << 10,
+    LONGEST_RECORD = 64 << 10,
     SMALLEST_RING = 64 << 10,
     LARGEST_RING = 16 << 20,
     /* A rank may touch all its peers' rings, so they shrink until they add up to this. */
@@ -52,8 +55,9 @@ static uint32_t choose_ring_size(const struct endpoint *endpoint)
 
 static size_t max_payload(const struct endpoint *endpoint)
 {
-    size_t quarter = endpoint->inbox.ring_size / 4;
-    return (size_t)sm_params.eager_limit < quarter ? (size_t)sm_params.eager_limit : quarter;
+    size_t quarter = endpoint->inbox.ring_size / 4, limit = (size_t)sm_params.eager_limit;
+    limit = limit > LONGEST_RECORD ? USUAL_RECORD : limit;
+    return limit < quarter ? limit : quarter;
 }
 
 int sm_map_home(struct link *link)
@@ -150,9 +154,10 @@ static int sm_open(const struct onward_btl_setup *setup, bool named,
         sm_close(endpoint);
         return status;
     }
+    endpoint->max_payload = max_payload(endpoint);
     *opened = (struct onward_btl_endpoint){.state = endpoint,
                                            .gate = &endpoint->gate,
-                                           .max_payload = max_payload(endpoint),
+                                           .max_payload = endpoint->max_payload,
                                            .address_length = sizeof address};
     memcpy(opened->address, &address, sizeof address);
     return ONWARD_OK;
@@ -170,7 +175,7 @@ static int check_address(const struct endpoint *endpoint, int peer, const struct
                            "rank %d shares no memory with this one; if their network namespaces "
                            "differ, start them with onward-run",
                            peer);
-    if (size / 4 < max_payload(endpoint))
+    if (size / 4 < endpoint->max_payload)
         return onward_fail(ONWARD_ERR_PARAM,
                            "rank %d's ring is too small for this rank's fragments; give every rank "
                            "the same btl_sm_ring_size",
@@ -234,6 +239,7 @@ static const struct onward_btl btl = {
     .disconnect = sm_disconnect,
     .close = sm_close,
     .send_packed = sm_send_packed,
+    .pipeline = sm_pipeline,
 };
 
 static const struct onward_param params[] = {
@@ -243,10 +249,11 @@ static const struct onward_param params[] = {
      .level = 5,
      .help = "How large messages move: through the ring, by one copy of which each rank does half, "
              "or by one that the receiver does; auto times them as the program runs"},
-    {"eager_limit", ONWARD_PARAM_SIZE, &sm_params.eager_limit, "56KiB",
-     .min = ONWARD_BTL_FRAGMENT_MIN, .max = 64 << 10, .level = 4,
-     .help = "The longest message that is sent before its receive is known to be posted; at most a "
-             "quarter of the ring is used"},
+    {"eager_limit", ONWARD_PARAM_SIZE, &sm_params.eager_limit, "128KiB",
+     .min = ONWARD_BTL_FRAGMENT_MIN, .max = ONWARD_BTL_PIPELINE_MAX, .level = 4,
+     .help = "The longest message that is sent before its receive is known to be posted; beyond a "
+             "quarter of the ring, or 56KiB if this is over 64KiB, only while the ring is the "
+             "fastest way"},
     {"patience", ONWARD_PARAM_DURATION, &sm_params.patience, "20us", .level = 6,
      .help = "How long a large transfer stands still before the other rank counts as busy"},
     {"ring_size", ONWARD_PARAM_SIZE, &sm_params.ring_size, "512KiB", .min = SMALLEST_RING,

@@ -38,9 +38,11 @@ struct link {
     struct address address;
     /* Since when a large transfer from the peer, and one to it, has stood still; or 0. */
     int64_t quiet_since, stuck_since;
-    /* The class and way of the last transfer to the peer, until one from it has followed that. */
+    /* The class and choice of the last transfer to the peer, until one from it has followed that.
+     */
     int their_class;
-    enum way their_way;
+    struct choice their_choice;
+    uint16_t unasked[SIZE_CLASSES]; /* what is left of the peer's choices */
 };
 
 struct endpoint {
@@ -48,6 +50,7 @@ struct endpoint {
     uint64_t position, published; /* the owner's, and the tail */
     struct onward_gate gate;
     const struct onward_btl_setup *setup;
+    size_t max_payload;
     struct link **links;           /* by rank */
     bool chores;                   /* an empty inbox is not the end of a poll */
     struct onward_list stragglers; /* records in closed inboxes, oldest first */
@@ -130,6 +133,7 @@ void sm_suspect_stall(struct endpoint *endpoint);
 void sm_poll_stall(struct endpoint *endpoint);
 
 /* bulk_send.c */
+size_t sm_pipeline(void *state, size_t length, unsigned flags);
 int sm_bulk_send(void *state, struct onward_bulk *bulk);
 int sm_poll_sends(struct endpoint *endpoint);
 int sm_arm_sends(struct endpoint *endpoint);
@@ -154,7 +158,7 @@ void sm_unmap_buffers(struct endpoint *endpoint);
 /* ways.c */
 int sm_class_of(size_t length, bool shared);
 /* If *timed, the transfer's end must be reported. */
-enum way sm_choose_way(struct link *link, int class, size_t length, bool *timed);
+struct choice sm_choose_way(struct link *link, int class, size_t length, bool *timed);
 void sm_timed_transfer_ended(struct endpoint *endpoint, int class);
 
 #endif

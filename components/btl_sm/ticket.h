@@ -35,6 +35,7 @@ union key {
     uint64_t word;
     struct {
         uint8_t ticket, generation, way, class, unpacks;
+        uint16_t unasked;
     };
 };
 

@@ -116,7 +116,20 @@ void sm_timed_transfer_ended(struct endpoint *endpoint, int class)
         contest->end = onward_now();
 }
 
-static enum way measured_way(struct contest *contest, size_t length, bool *timed)
+/* While the ring holds and no trial is near, there is nothing to decide, so the runs until then can
+ * be pipelined. */
+static uint16_t skip_runs(struct contest *contest)
+{
+    uint64_t due =
+        contest->due[contest->due[BY_SPLIT] < contest->due[BY_PULL] ? BY_SPLIT : BY_PULL];
+    if (contest->way != BY_RING || contest->holder != BY_RING || due <= contest->runs + 1)
+        return 0;
+    uint64_t runs = due - contest->runs - 1;
+    contest->runs += runs;
+    return (uint16_t)(runs * RUN_SAMPLES);
+}
+
+static struct choice measured_way(struct contest *contest, size_t length, bool *timed)
 {
     if (contest->open == 0)
         start_sample(contest, onward_now());
@@ -126,31 +139,33 @@ static enum way measured_way(struct contest *contest, size_t length, bool *timed
         contest->transfers++;
         contest->open++;
     }
-    return contest->way;
+    return (struct choice){contest->way,
+                           length <= (size_t)sm_params.eager_limit ? skip_runs(contest) : 0};
 }
 
-enum way sm_choose_way(struct link *link, int class, size_t length, bool *timed)
+struct choice sm_choose_way(struct link *link, int class, size_t length, bool *timed)
 {
     struct endpoint *endpoint = link->endpoint;
     *timed = false;
-    if (class < SIZE_CLASSES && !sm_kernel_copies(link))
-        return BY_RING;
+    if ((class < SIZE_CLASSES && !sm_kernel_copies(link)) || sm_params.way == 1 + BY_RING)
+        return (struct choice){BY_RING, UINT16_MAX};
     if (sm_params.way)
-        return (enum way)(sm_params.way - 1);
+        return (struct choice){(enum way)(sm_params.way - 1)};
     /* Where ranks take turns on a core, whichever runs does the copy, and times say nothing. */
     if (endpoint->setup->crowded)
-        return BY_SPLIT;
+        return (struct choice){BY_SPLIT};
     /* In an exchange, two ways at once are slower than either. So one side decides for both. */
     if (link->peer < link->rank && link->their_class == class) {
         link->their_class = -1;
-        return link->their_way;
+        return link->their_choice;
     }
     /* The ring's first lap is all page faults. */
     if (bytes_of(endpoint->position) < endpoint->inbox.ring_size && length < RUN_BYTES)
-        return BY_RING;
+        return (struct choice){BY_RING};
     struct contest *contest = &endpoint->transfers.contests[class];
-    enum way holder = contest->holder, way = measured_way(contest, length, timed);
+    enum way holder = contest->holder;
+    struct choice choice = measured_way(contest, length, timed);
     if (contest->holder != holder && endpoint->setup->verbose)
         onward_log("btl: sm finds %s fastest for %zu bytes", NAMES[contest->holder], length);
-    return way;
+    return choice;
 }

@@ -181,6 +181,7 @@ static int connect_peer(void *state, int peer, struct onward_blob address, void 
     onward_list_init(&link->deferred);
     onward_list_init(&link->ack);
     onward_list_init(&link->sending);
+    onward_list_init(&link->finished);
     onward_list_init(&link->receiving);
     onward_list_init(&link->handshakes);
     if (remote)
@@ -344,6 +345,10 @@ static const struct onward_param params[] = {
     {"timeout", ONWARD_PARAM_DURATION, &tcp_params.timeout, "60s", 3 * ONWARD_SECOND,
      86400 * ONWARD_SECOND, .level = 2,
      .help = "A host that is silent for this long is lost; a rank that computes is not silent"},
+    {"eager_limit", ONWARD_PARAM_SIZE, &tcp_params.eager_limit, "512KiB", TCP_PAYLOAD_MAX,
+     ONWARD_BTL_PIPELINE_MAX, .level = 4,
+     .help = "The longest message that is sent before its receive is known to be posted, if the "
+             "receiver's budget allows"},
     {"gather", ONWARD_PARAM_BOOL, &tcp_params.gather, "true", .level = 4,
      .help = "Let the kernel gather a burst of short sends into fewer packets"},
     {0},
@@ -351,7 +356,7 @@ static const struct onward_param params[] = {
 
 static const struct onward_btl ops = {
     .size = sizeof ops,
-    .traits = ONWARD_BTL_SEES_LOSS,
+    .traits = ONWARD_BTL_SEES_LOSS | ONWARD_BTL_UNPACKS,
     .reaches = reaches,
     .open = open_endpoint,
     .connect = connect_peer,
@@ -362,6 +367,7 @@ static const struct onward_btl ops = {
     .bulk_send = tcp_bulk_send,
     .disconnect = disconnect,
     .close = close_endpoint,
+    .pipeline = tcp_pipeline,
 };
 
 ONWARD_COMPONENT(btl, tcp) = {

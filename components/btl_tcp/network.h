@@ -8,7 +8,7 @@
 
 struct tcp_params {
     const char *const *include, *const *exclude;
-    int64_t port_min, port_max, timeout;
+    int64_t port_min, port_max, timeout, eager_limit;
     bool gather;
 };
 

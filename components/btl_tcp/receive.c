@@ -10,6 +10,7 @@
 enum {
     READS_PER_PASS = 4,
     READ_AHEAD = 4096, /* while a piece may come: what is read beyond a frame must be copied */
+    PIECE_MEMORY = 8,  /* for how many fragments after a piece another is thought likely */
 };
 
 int tcp_bulk_receive(void *state, struct onward_bulk *bulk)
@@ -18,6 +19,7 @@ int tcp_bulk_receive(void *state, struct onward_bulk *bulk)
     if (link->state == TCP_LOST)
         return onward_fail(ONWARD_ERR_PEER_LOST, "rank %d is lost", link->peer);
     TCP_MOVED(bulk) = 0;
+    link->expects_piece = PIECE_MEMORY;
     onward_list_append(&link->receiving, &bulk->node);
     return ONWARD_OK;
 }
@@ -31,6 +33,7 @@ static bool begin_piece(struct tcp_link *link, const struct tcp_frame *frame)
         link->filling = bulk;
         link->piece_unread = frame->length;
         return frame->header.words[1] == TCP_MOVED(bulk) &&
+               (!bulk->unpack_to || TCP_MOVED(bulk) % ONWARD_PIECE_ALIGNMENT == 0) &&
                frame->length <= bulk->length - TCP_MOVED(bulk);
     }
     return false;
@@ -41,6 +44,16 @@ static char *piece_target(const struct tcp_link *link)
     return (char *)link->filling->data + TCP_MOVED(link->filling);
 }
 
+static void store_piece(const struct tcp_link *link, const char *data, size_t length)
+{
+    const struct onward_buffer *to = link->filling->unpack_to;
+    if (!to)
+        memcpy(piece_target(link), data, length);
+    else if (length > 0)
+        to->layout->unpack(to, TCP_MOVED(link->filling), data, length);
+}
+
+/* After the last, the program gets a chance to post the next message's receive. */
 static void piece_arrived(struct tcp_link *link, size_t length)
 {
     const struct onward_btl_setup *setup = link->endpoint->setup;
@@ -49,6 +62,7 @@ static void piece_arrived(struct tcp_link *link, size_t length)
     TCP_MOVED(bulk) += length;
     if (TCP_MOVED(bulk) == bulk->length) {
         onward_list_remove(&bulk->node);
+        link->more = false;
         setup->bulk_done(setup->owner, bulk);
     }
 }
@@ -69,14 +83,34 @@ void tcp_send_acks(struct tcp_endpoint *endpoint)
             ONWARD_CONTAINER(onward_list_pop(&endpoint->acks), struct tcp_link, ack)->fd);
 }
 
-/* Hands on all that the buffer holds, but for an incomplete frame. */
+/* Takes what the buffer holds of the open piece. Returns whether that was all the rest. */
+static bool take_piece(struct tcp_link *link)
+{
+    struct tcp_buffer *in = link->in;
+    size_t length = in->end - in->start;
+    bool all = length >= link->piece_unread;
+    if (all)
+        length = link->piece_unread;
+    else if (link->filling->unpack_to)
+        length -= length % ONWARD_PIECE_ALIGNMENT;
+    store_piece(link, in->bytes + in->start, length);
+    in->start += length;
+    piece_arrived(link, length);
+    return all;
+}
+
+/* Hands on all that the buffer holds, but for what is incomplete. */
 static void take_frames(struct tcp_link *link)
 {
     const struct onward_btl_setup *setup = link->endpoint->setup;
     struct tcp_buffer *in = link->in;
     while (link->state == TCP_UP) {
         struct tcp_frame frame;
-        int status = tcp_frame_decode(in->bytes + in->start, in->end - in->start, &frame);
+        int status = link->piece_unread && !take_piece(link) ? ONWARD_AGAIN : ONWARD_OK;
+        if (link->state != TCP_UP)
+            return;
+        if (status == ONWARD_OK)
+            status = tcp_frame_decode(in->bytes + in->start, in->end - in->start, &frame);
         if (status == ONWARD_AGAIN) {
             if (in->start > 0)
                 memmove(in->bytes, in->bytes + in->start, in->end - in->start);
@@ -91,34 +125,37 @@ static void take_frames(struct tcp_link *link)
             return;
         }
         const char *data = in->bytes + in->start + sizeof frame;
-        size_t here = in->end - in->start - sizeof frame;
-        size_t length = frame.length < here ? frame.length : here;
-        in->start += sizeof frame + length;
+        in->start += sizeof frame + (frame.kind == TCP_PIECE ? 0 : frame.length);
+        link->expects_piece -= link->expects_piece && onward_list_empty(&link->receiving);
         if (frame.kind == TCP_FRAGMENT_ACK_SOON)
             owe_ack(link);
-        if (frame.kind != TCP_PIECE) {
-            setup->deliver(setup->owner, link->peer, frame.header, data, length);
-        } else {
-            memcpy(piece_target(link), data, length);
-            piece_arrived(link, length);
-        }
+        if (frame.kind != TCP_PIECE)
+            setup->deliver(setup->owner, link->peer, frame.header, data, frame.length);
     }
 }
 
-static size_t read_size(const struct tcp_link *link)
+static size_t direct_size(const struct tcp_link *link)
 {
-    bool amid_fragment = link->in->end >= sizeof(struct tcp_frame);
-    return amid_fragment || onward_list_empty(&link->receiving) ? TCP_BUFFER - link->in->end
-                                                                : READ_AHEAD;
+    return link->piece_unread && !link->filling->unpack_to ? link->piece_unread : 0;
 }
 
-/* Reads the rest of the open piece, if there is one, and then into the buffer. Behind a piece it
- * takes only the next frame, whose data can then go straight into place too. */
+/* Behind a piece it takes only the next frame, whose data can then go straight into place too. */
+static size_t buffered_size(const struct tcp_link *link)
+{
+    size_t room = TCP_BUFFER - link->in->end;
+    if (link->piece_unread) {
+        size_t rest =
+            link->piece_unread - direct_size(link) - link->in->end + sizeof(struct tcp_frame);
+        return rest < room ? rest : room;
+    }
+    return link->expects_piece && link->in->end < READ_AHEAD ? READ_AHEAD : room;
+}
+
+/* Reads the rest of the open piece into place, if it has one, and then into the buffer. */
 static ssize_t read_once(struct tcp_link *link)
 {
     struct tcp_buffer *in = link->in;
-    size_t direct = link->piece_unread;
-    size_t buffered = direct ? sizeof(struct tcp_frame) : read_size(link);
+    size_t direct = direct_size(link), buffered = buffered_size(link);
     ssize_t got;
     if (direct) {
         struct iovec parts[] = {{piece_target(link), direct}, {in->bytes + in->end, buffered}};
@@ -152,7 +189,7 @@ int tcp_read(struct tcp_link *link)
         if (got <= 0)
             return lose_connection(link, got < 0 ? errno : link->write_error);
         tcp_link_used(link);
-        size_t direct = (size_t)got < link->piece_unread ? (size_t)got : link->piece_unread;
+        size_t direct = (size_t)got < direct_size(link) ? (size_t)got : direct_size(link);
         link->in->end += (size_t)got - direct;
         if (direct)
             piece_arrived(link, direct);

@@ -57,12 +57,14 @@ static size_t write_frame(struct tcp_link *link, struct tcp_frame *frame, const 
     return written(link, sendmsg(link->fd, &message, MSG_NOSIGNAL));
 }
 
-static size_t write_fragment(struct tcp_link *link, struct tcp_frame *frame, const void *payload)
+static size_t write_fragment(struct tcp_link *link, struct tcp_frame *frame, const void *payload,
+                             int flags)
 {
     if (frame->length > JOINED_MAX)
         return write_frame(link, frame, payload, 0);
     char joined[sizeof *frame + JOINED_MAX];
-    return written(link, send(link->fd, joined, join(joined, frame, payload), MSG_NOSIGNAL));
+    return written(link,
+                   send(link->fd, joined, join(joined, frame, payload), MSG_NOSIGNAL | flags));
 }
 
 /* False if the socket is full. */
@@ -95,10 +97,7 @@ static bool write_piece(struct tcp_link *link)
     link->piece_written = 0;
     TCP_MOVED(bulk) += frame.length;
     onward_list_remove(&bulk->node);
-    if (frame.length < rest)
-        onward_list_append(&link->sending, &bulk->node);
-    else
-        link->finished = bulk;
+    onward_list_append(frame.length < rest ? &link->sending : &link->finished, &bulk->node);
     return true;
 }
 
@@ -122,20 +121,19 @@ int tcp_write(struct tcp_link *link)
     const struct onward_btl_setup *setup = link->endpoint->setup;
     set_nagle(link, false);
     bool room = write_queued(link);
-    if (room && !link->finished && !onward_list_empty(&link->sending))
+    if (room && !onward_list_empty(&link->sending))
         room = write_piece(link);
     set_blocked(link, !room);
     if (room && !onward_list_empty(&link->sending))
         tcp_link_defer(link);
 
     size_t flushed = link->flushed;
-    struct onward_bulk *finished = link->finished;
     link->flushed = 0;
-    link->finished = NULL;
     if (flushed)
         setup->sent(setup->owner, link->peer, flushed);
-    if (finished && link->state == TCP_UP)
-        setup->bulk_done(setup->owner, finished);
+    while (link->state == TCP_UP && !onward_list_empty(&link->finished))
+        setup->bulk_done(setup->owner, ONWARD_CONTAINER(onward_list_pop(&link->finished),
+                                                        struct onward_bulk, node));
     return 1;
 }
 
@@ -160,9 +158,11 @@ static bool continues_burst(struct tcp_link *link, size_t length)
 }
 
 /* Returns how many bytes the kernel took. */
-static size_t write_at_once(struct tcp_link *link, struct tcp_frame *frame, const void *payload)
+static size_t write_at_once(struct tcp_link *link, struct tcp_frame *frame, const void *payload,
+                            unsigned flags)
 {
-    bool burst = continues_burst(link, frame->length);
+    bool more = flags & ONWARD_BTL_MORE;
+    bool burst = continues_burst(link, more ? SIZE_MAX : frame->length);
     if (burst)
         frame->kind = TCP_FRAGMENT_ACK_SOON;
     if (!burst) {
@@ -173,7 +173,7 @@ static size_t write_at_once(struct tcp_link *link, struct tcp_frame *frame, cons
     }
     if (!link->nagle)
         onward_list_remove(&link->ack); /* this packet carries it */
-    return write_fragment(link, frame, payload);
+    return write_fragment(link, frame, payload, more ? MSG_MORE : 0);
 }
 
 static int dial_if_idle(struct tcp_link *link)
@@ -196,7 +196,7 @@ int tcp_send(void *state, struct onward_header header, const void *payload, size
         return ONWARD_AGAIN;
 
     bool flowing = link->state == TCP_UP && !link->out && !link->piece_written;
-    if (flowing && (gone = write_at_once(link, &frame, payload)) == total)
+    if (flowing && (gone = write_at_once(link, &frame, payload, flags)) == total)
         return ONWARD_OK;
 
     if (!link->out && !(link->out = tcp_buffer_take(link->endpoint)))
@@ -219,6 +219,15 @@ int tcp_send(void *state, struct onward_header header, const void *payload, size
     return ONWARD_BTL_QUEUED;
 }
 
+/* A round trip takes as long as sending some hundred kilobytes does. */
+size_t tcp_pipeline(void *state, size_t length, unsigned flags)
+{
+    const struct tcp_link *link = state;
+    (void)flags;
+    bool suits = length > TCP_PAYLOAD_MAX && length <= (size_t)tcp_params.eager_limit;
+    return suits && link->state == TCP_UP ? length : 0;
+}
+
 int tcp_bulk_send(void *state, struct onward_bulk *bulk)
 {
     struct tcp_link *link = state;
@@ -227,7 +236,12 @@ int tcp_bulk_send(void *state, struct onward_bulk *bulk)
         return status;
     TCP_MOVED(bulk) = 0;
     onward_list_append(&link->sending, &bulk->node);
-    if (link->state == TCP_UP && !link->blocked)
-        tcp_link_defer(link);
+    if (link->state != TCP_UP || link->blocked)
+        return ONWARD_OK;
+    /* The kernel may be holding the RTS for this, and the next pass may be long in coming. */
+    set_nagle(link, false);
+    if (write_queued(link))
+        write_piece(link);
+    tcp_link_defer(link);
     return ONWARD_OK;
 }

@@ -69,14 +69,15 @@ struct tcp_link {
     unsigned burst; /* short sends in quick succession, with no pass between them */
     uint64_t burst_pass;
     int64_t burst_until;
-    struct onward_list sending;   /* bulk transfers; the first owns the piece below */
-    size_t piece_written;         /* with its frame; 0 between pieces */
-    struct onward_bulk *finished; /* written, and not yet reported */
+    struct onward_list sending;  /* bulk transfers; the first owns the piece below */
+    size_t piece_written;        /* with its frame; 0 between pieces */
+    struct onward_list finished; /* written, and not yet reported */
 
     struct tcp_buffer *in;
     struct onward_list receiving;
     struct onward_bulk *filling; /* whose piece is arriving */
     size_t piece_unread;
+    unsigned expects_piece; /* for that many more fragments */
     struct onward_list ack; /* in the endpoint's `acks` */
     bool more;              /* the last read got all that it asked for */
 
@@ -115,6 +116,7 @@ void tcp_dial_end(struct tcp_link *link);
 /* send.c and receive.c. The last two may call the framework, and return a count of events. */
 int tcp_send(void *state, struct onward_header header, const void *payload, size_t length,
              unsigned flags);
+size_t tcp_pipeline(void *state, size_t length, unsigned flags);
 int tcp_bulk_send(void *state, struct onward_bulk *bulk);
 int tcp_bulk_receive(void *state, struct onward_bulk *bulk);
 void tcp_send_acks(struct tcp_endpoint *endpoint);

@@ -259,7 +259,7 @@ static bool on_rts(void *state, struct ow_peer *peer, struct onward_header heade
     if (!ow_rts_read(peer, payload, length, &rts))
         return true;
     if (!is_sound(header, length - sizeof rts) || rts.where == OW_ENCLOSED ||
-        (header.words[0] >> 8 == OW_FLUSH_ID && rts.length > 0))
+        ow_is_pipelined(rts.where) || (header.words[0] >> 8 == OW_FLUSH_ID && rts.length > 0))
         return ow_malformed(peer);
     struct onward_active message = {peer->rank, (const char *)payload + sizeof rts, header.words[1],
                                     NULL, rts.length};

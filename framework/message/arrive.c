@@ -38,6 +38,15 @@ static void keep_data(struct ow_peer *peer, struct ow_envelope *envelope, const 
     envelope->state = state;
 }
 
+static void keep_pipelined(struct ow_peer *peer, struct ow_envelope *envelope,
+                           const struct ow_rts *rts)
+{
+    if ((envelope->early = ow_early_start(peer, rts)))
+        envelope->state = OW_DATA_PIPELINED;
+    else
+        give_up(peer);
+}
+
 /* `data` is NULL if it is still the sender's. Returns the position, or 0 after a failure. */
 static uint32_t keep(struct ow_messenger *messenger, struct ow_peer *peer, struct ow_key key,
                      struct ow_rts rts, const void *data, enum ow_whereabouts state)
@@ -53,7 +62,9 @@ static uint32_t keep(struct ow_messenger *messenger, struct ow_peer *peer, struc
     envelope->slot = (uint32_t)rts.id;
     envelope->length = rts.length;
     envelope->where = rts.where;
-    if (state != OW_DATA_REMOTE)
+    if (state == OW_DATA_PIPELINED)
+        keep_pipelined(peer, envelope, &rts);
+    else if (state != OW_DATA_REMOTE)
         keep_data(peer, envelope, data, state);
     if (envelope->state == state)
         return position;
@@ -124,6 +135,10 @@ bool ow_on_rts(void *state, struct ow_peer *peer, struct onward_header header, c
     if (!is_sound(messenger, key) || length - sizeof rts != (enclosed ? rts.length : 0))
         return ow_malformed(peer);
     struct ow_receive *receive = ow_receive_of(ow_take_posted(&messenger->posted, key));
+    if (!receive && ow_is_pipelined(rts.where)) {
+        keep(messenger, peer, key, rts, NULL, OW_DATA_PIPELINED);
+        return messenger->unexpected.count > 1; /* as for an eager one */
+    }
     if (!receive) {
         uint32_t position =
             keep(messenger, peer, key, rts, data, enclosed ? OW_DATA_ENCLOSED : OW_DATA_REMOTE);
@@ -132,6 +147,13 @@ bool ow_on_rts(void *state, struct ow_peer *peer, struct onward_header header, c
         return true;
     }
     ow_note_match(receive, key, peer);
+    if (ow_is_pipelined(rts.where)) {
+        if (!ow_pipeline_accept(peer, &rts, &receive->transfer)) {
+            give_up(peer);
+            ow_transfer_finish(&receive->transfer, ONWARD_ERR_MEMORY);
+        }
+        return true;
+    }
     if (!enclosed) {
         ow_rts_accept(peer, &rts, &receive->transfer);
         return true;
@@ -163,7 +185,9 @@ bool ow_on_withdraw(void *state, uintptr_t position)
 void ow_free_envelope(struct ow_messenger *messenger, uint32_t position)
 {
     struct ow_envelope *envelope = &messenger->unexpected.at[position];
-    if (envelope->state != OW_DATA_REMOTE) {
+    if (envelope->state == OW_DATA_PIPELINED) {
+        ow_early_end(envelope->early, NULL);
+    } else if (envelope->state != OW_DATA_REMOTE) {
         if (envelope->length > sizeof envelope->small)
             free(envelope->data);
         ow_free_credit(&messenger->peer_of[envelope->peer], envelope->length);
@@ -177,6 +201,11 @@ void ow_consume(struct ow_receive *receive, uint32_t position)
     struct ow_envelope *envelope = &messenger->unexpected.at[position];
     struct ow_peer *peer = &messenger->peer_of[envelope->peer];
     ow_note_match(receive, envelope->key, peer);
+    if (envelope->state == OW_DATA_PIPELINED) {
+        ow_early_end(envelope->early, &receive->transfer);
+        ow_unexpected_free(&messenger->unexpected, position);
+        return;
+    }
     if (envelope->state == OW_DATA_ENCLOSED)
         ow_rts_acknowledge(peer, ow_rts_id(peer, envelope->slot));
     if (envelope->state == OW_DATA_REMOTE)

@@ -51,7 +51,8 @@ static int start_slowly(onward_group *group, const struct onward_buffer *buffer,
     if (answer == ONWARD_AGAIN)
         ow_catch_up(peer, buffer->length);
     struct ow_transfer *send =
-        ow_send_new(peer, &ow_send_request, ow_header(OW_EAGER, key.space, key.who), buffer, flags);
+        ow_send_new(peer, &ow_send_request, ow_header(OW_EAGER, key.space, key.who), buffer,
+                    flags | OW_MAY_PIPELINE);
     if (!send) {
         int status = onward_fail_errno("cannot start a send");
         ow_release_buffer(buffer);
@@ -76,7 +77,8 @@ OW_INLINE int start(onward_group *group, const struct onward_buffer *buffer, int
     struct ow_peer *peer = &messenger->peer_of[ow_job_rank(group, rank)];
     int answer = ONWARD_AGAIN;
     if (OW_LIKELY(!buffer->layout && !(flags & OW_SYNCHRONOUS) &&
-                  buffer->length < peer->direct_below) &&
+                  buffer->length <
+                      (flags & OW_BLOCKING ? peer->whole_below : peer->direct_below)) &&
         ow_is_clear_to(messenger->peers, peer)) {
         struct ow_key key = ow_key(group->id, group->rank, tag);
         answer = ow_send_eager(peer, ow_header(OW_EAGER, key.space, key.who),

@@ -12,6 +12,7 @@ enum ow_whereabouts {
     OW_DATA_HERE,
     OW_DATA_ENCLOSED, /* here, and its sender waits to hear of the match */
     OW_DATA_REMOTE,
+    OW_DATA_PIPELINED,
 };
 
 struct ow_envelope {
@@ -25,6 +26,7 @@ struct ow_envelope {
         char small[8];
         char *data;     /* from malloc(), if it is longer */
         uint64_t where; /* as in its RTS */
+        struct ow_early *early;
     };
 };
 

@@ -2,6 +2,7 @@ libonward_la_SOURCES += \
     framework/peer/census.c \
     framework/peer/census.h \
     framework/peer/credit.c \
+    framework/peer/early.c \
     framework/peer/failure.c \
     framework/peer/peer.h \
     framework/peer/peers.c \

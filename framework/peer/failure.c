@@ -12,7 +12,7 @@ void ow_peer_lost(void *peers, int rank, const char *why)
     if (peer->health != OW_ALIVE)
         return;
     peer->health = OW_FAILING;
-    peer->direct_below = 0;
+    peer->direct_below = peer->whole_below = 0;
     peer->why_failed = strdup(why);
     ow_note_backlog(peer);
 }

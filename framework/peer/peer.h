@@ -64,7 +64,8 @@ enum ow_health { OW_UNMET, OW_ALIVE, OW_FAILING, OW_FAILED_PEER };
 struct ow_peer {
     /* What an eager send reads. */
     _Alignas(64) struct ow_route route;
-    size_t direct_below;        /* shorter messages may skip the general path; 0 if none may */
+    uint32_t direct_below;      /* shorter messages may skip the general path; 0 if none may */
+    uint32_t whole_below;       /* the same for a blocking send, which may be pipelined sooner */
     uint64_t spent, limit;      /* the credit that this rank has used, and has been given */
     struct onward_list queue;   /* of what must leave in order */
     struct onward_list starved; /* sends that wait for credit, and get it before any later one */

@@ -35,7 +35,10 @@ void ow_meet(struct ow_peers *peers, int rank)
     peer->limit = peer->window = peers->budget.first_window;
     /* The first grant comes early, in case the peer was given a smaller budget. */
     peer->grant_at = OW_SMALLEST_WINDOW / 4;
-    peer->direct_below = ow_is_self(peer) ? 0 : ow_eager_limit(peer) + 1;
+    peer->direct_below = ow_is_self(peer) ? 0 : (uint32_t)ow_eager_limit(peer) + 1;
+    peer->whole_below = peer->direct_below;
+    if (peer->route.transport->ops.pipeline)
+        peer->whole_below = OW_MIN(peer->direct_below, ONWARD_BTL_PIPELINE_MIN);
 }
 
 OW_INLINE bool dispatch(struct ow_peers *peers, struct ow_peer *peer, struct onward_header header,
@@ -97,7 +100,7 @@ static void close_peers(struct ow_attachment *attachment)
     struct ow_peers *peers = peers_in(attachment);
     ONWARD_LIST_EACH (node, &peers->met) {
         ow_met_peer(node)->health = OW_FAILED_PEER;
-        ow_met_peer(node)->direct_below = 0;
+        ow_met_peer(node)->direct_below = ow_met_peer(node)->whole_below = 0;
     }
     peers->failed_count = peers->size;
     peers->phase = OW_LEAVING;

@@ -76,7 +76,10 @@ bool ow_rts_read(struct ow_peer *peer, const void *payload, size_t length, struc
         return false;
     }
     if (slot >= peer->arrival_count || peer->arrivals[slot].state != OW_SLOT_FREE ||
-        (rts->where == OW_STARVED && rts->length > OW_EAGER_LIMIT))
+        (rts->where == OW_STARVED && rts->length > OW_EAGER_LIMIT) ||
+        (ow_is_pipelined(rts->where) &&
+         (rts->length == 0 || rts->length > ONWARD_BTL_PIPELINE_MAX)) ||
+        (rts->where == OW_BULK_FOLLOWS && !peer->route.transport->ops.pipeline))
         return !ow_malformed(peer);
     peer->arrivals[slot].uses = (uint32_t)(rts->id >> 32);
     peer->arrivals[slot].starved = rts->where == OW_STARVED;
@@ -151,32 +154,39 @@ static void on_bulk_done(struct ow_bulk *bulk)
         end_receive(receive);
 }
 
-static bool start_bulk(struct ow_transfer *receive, uint64_t remote)
+static bool suits_bulk(const struct ow_transfer *receive, uint64_t remote)
+{
+    const struct ow_peer *peer = receive->peer;
+    const struct onward_btl *transport = &peer->route.transport->ops;
+    return ow_is_address(remote) && transport->bulk_receive && peer->health == OW_ALIVE &&
+           (!receive->buffer.layout || transport->traits & ONWARD_BTL_UNPACKS) &&
+           receive->to_move > peer->route.max_payload;
+}
+
+static bool start_bulk(struct ow_transfer *receive, uint64_t id, uint64_t remote)
 {
     struct ow_peer *peer = receive->peer;
-    const struct onward_btl *transport = &peer->route.transport->ops;
-    bool unpacks = receive->buffer.layout != NULL;
-    if (!ow_is_address(remote) || (unpacks && !(transport->traits & ONWARD_BTL_UNPACKS)) ||
-        !transport->bulk_receive || receive->to_move <= peer->route.max_payload ||
-        peer->health != OW_ALIVE)
-        return false;
-    receive->bulk = (struct ow_bulk){
-        {receive->buffer.data, receive->to_move, ow_new_bulk_id(peer->peers), remote},
-        on_bulk_done};
-    receive->bulk.bulk.unpack_to = unpacks ? &receive->buffer : NULL;
-    int status = transport->bulk_receive(peer->route.link, &receive->bulk.bulk);
+    receive->bulk =
+        (struct ow_bulk){{receive->buffer.data, receive->to_move, id, remote}, on_bulk_done};
+    receive->bulk.bulk.unpack_to = receive->buffer.layout ? &receive->buffer : NULL;
+    int status = peer->route.transport->ops.bulk_receive(peer->route.link, &receive->bulk.bulk);
     if (status < ONWARD_AGAIN)
         ow_peer_lost(peer->peers, peer->rank, onward_last_error());
+    receive->flags |= status == ONWARD_OK ? OW_BY_BULK : 0;
     return status == ONWARD_OK;
 }
 
-void ow_rts_accept(struct ow_peer *peer, const struct ow_rts *rts, struct ow_transfer *receive)
+static void await_fragments(struct ow_transfer *receive)
 {
-    struct ow_rts_slot *slot = &peer->arrivals[(uint32_t)rts->id];
-    free_slot(peer, slot);
+    struct ow_rts_slot *slot = &receive->peer->arrivals[(uint32_t)receive->id];
+    slot->state = OW_SLOT_MATCHED;
+    slot->receive = receive;
+}
+
+static void begin_receive(struct ow_peer *peer, const struct ow_rts *rts,
+                          struct ow_transfer *receive)
+{
     receive->peer = peer;
-    if (ow_is_self(peer) && ow_send_take(peer, rts->id, receive))
-        return;
     receive->state = OW_RECV_CLEARING;
     receive->length = rts->length;
     receive->queued.kind = &ow_receive_kind;
@@ -184,13 +194,36 @@ void ow_rts_accept(struct ow_peer *peer, const struct ow_rts *rts, struct ow_tra
     receive->id = rts->id;
     receive->moved = 0;
     receive->to_move = OW_MIN(rts->length, receive->buffer.length);
-    if (start_bulk(receive, rts->where)) {
-        receive->flags |= OW_BY_BULK;
-    } else {
-        slot->state = OW_SLOT_MATCHED;
-        slot->receive = receive;
-    }
+}
+
+void ow_rts_accept(struct ow_peer *peer, const struct ow_rts *rts, struct ow_transfer *receive)
+{
+    free_slot(peer, &peer->arrivals[(uint32_t)rts->id]);
+    begin_receive(peer, rts, receive);
+    if (ow_is_self(peer) && ow_send_take(peer, rts->id, receive))
+        return;
+    if (!suits_bulk(receive, rts->where) ||
+        !start_bulk(receive, ow_new_bulk_id(peer->peers), rts->where))
+        await_fragments(receive);
     ow_enqueue(peer, &receive->queued);
+}
+
+void ow_follow_rts(struct ow_peer *peer, const struct ow_rts *rts, struct ow_transfer *receive)
+{
+    begin_receive(peer, rts, receive);
+    ow_move(receive, &peer->open, OW_RECV_FILLING);
+    if (rts->where == OW_FRAGMENTS_FOLLOW)
+        await_fragments(receive);
+    else if (!start_bulk(receive, ow_pipeline_id(rts->id), 0))
+        ow_peer_lost(peer->peers, peer->rank, "its transport refused a pipelined message");
+}
+
+void ow_take_over(struct ow_transfer *receive, struct ow_transfer *successor)
+{
+    end_receive(receive);
+    ow_follow_rts(receive->peer,
+                  &(struct ow_rts){receive->id, receive->length, OW_FRAGMENTS_FOLLOW}, successor);
+    successor->moved = receive->moved;
 }
 
 static bool on_data(void *state, struct ow_peer *peer, struct onward_header header,
@@ -204,9 +237,11 @@ static bool on_data(void *state, struct ow_peer *peer, struct onward_header head
         return ow_malformed(peer);
     ow_store(&receive->buffer, receive->moved, payload, length);
     receive->moved += length;
-    if (receive->moved == receive->to_move)
-        end_receive(receive);
-    return true;
+    if (receive->moved < receive->to_move)
+        return true;
+    bool awaited = receive->flags & OW_BLOCKING;
+    end_receive(receive);
+    return !awaited;
 }
 
 /* It may cross the CTS of a receive that has matched meanwhile. */

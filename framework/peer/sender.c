@@ -88,7 +88,34 @@ void ow_on_sent(void *peers, int rank, size_t count)
         end_send(first_of(&peer->flushing), ONWARD_OK);
 }
 
-static bool emit_rts(struct ow_transfer *send, uint64_t where)
+static void on_bulk_done(struct ow_bulk *bulk)
+{
+    end_send(ONWARD_CONTAINER(bulk, struct ow_transfer, bulk), ONWARD_OK);
+}
+
+/* Starts the data on its way, as a CTS asks. */
+static void move_data(struct ow_transfer *send, struct ow_cts cts, size_t piece)
+{
+    struct ow_peer *peer = send->peer;
+    send->moved = 0;
+    send->to_move = cts.length;
+    if (!cts.address) {
+        send->state = OW_SEND_STREAMING;
+        send->piece = OW_MIN(piece, peer->route.max_payload) / ONWARD_PIECE_ALIGNMENT *
+                      ONWARD_PIECE_ALIGNMENT;
+        ow_stream(peer, &send->queued);
+        return;
+    }
+    ow_move(send, &peer->open, OW_SEND_BULK);
+    send->bulk = (struct ow_bulk){
+        {send->buffer.data, cts.length, cts.bulk_id, cts.address, cts.key}, on_bulk_done};
+    if (peer->health == OW_ALIVE &&
+        peer->route.transport->ops.bulk_send(peer->route.link, &send->bulk.bulk) != ONWARD_OK)
+        ow_peer_lost(peer->peers, peer->rank, onward_last_error());
+}
+
+/* `piece` is for a pipelined message. */
+static bool emit_rts(struct ow_transfer *send, uint64_t where, size_t piece)
 {
     struct ow_peer *peer = send->peer;
     if (!assign_id(send)) {
@@ -100,11 +127,17 @@ static bool emit_rts(struct ow_transfer *send, uint64_t where)
     onward_copy(prefix + sizeof(struct ow_rts), send->prefix, send->prefix_length);
     struct ow_parts parts = {prefix, sizeof(struct ow_rts) + send->prefix_length, &send->buffer, 0,
                              where == OW_ENCLOSED ? send->length : 0};
-    if (ow_emit_parts(peer, ow_rts_header(send->header), &parts, 0) == ONWARD_AGAIN) {
+    if (ow_emit_parts(peer, ow_rts_header(send->header), &parts, piece ? ONWARD_BTL_MORE : 0) ==
+        ONWARD_AGAIN) {
         release_id(send); /* it may go eagerly after all, and the peer must miss no slot */
         return false;
     }
-    peer->spent += where == OW_ENCLOSED ? ow_charge(send->length) : 0;
+    peer->spent += where == OW_ENCLOSED || piece ? ow_charge(send->length) : 0;
+    if (piece) {
+        struct ow_cts implied = {send->length, where == OW_BULK_FOLLOWS, ow_pipeline_id(send->id)};
+        move_data(send, implied, piece);
+        return true;
+    }
     if (where == OW_STARVED)
         ow_move(send, &peer->starved, OW_SEND_STARVED);
     else
@@ -114,11 +147,31 @@ static bool emit_rts(struct ow_transfer *send, uint64_t where)
     return true;
 }
 
+/* The pieces in which a message is to be pipelined, or 0. One that could wait for its receive
+ * instead leaves credit for the short ones, which cannot. */
+static size_t pipeline_piece(const struct ow_transfer *send)
+{
+    struct ow_peer *peer = send->peer;
+    size_t length = send->length, spare = length > ow_eager_limit(peer) ? OW_EAGER_LIMIT : 0;
+    if (length < ONWARD_BTL_PIPELINE_MIN || length > ONWARD_BTL_PIPELINE_MAX ||
+        (send->flags & (OW_MAY_PIPELINE | OW_SYNCHRONOUS)) != OW_MAY_PIPELINE ||
+        !peer->route.transport->ops.pipeline || peer->health != OW_ALIVE ||
+        !onward_list_empty(&peer->starved) || !ow_has_credit(peer, length + spare))
+        return 0;
+    return peer->route.transport->ops.pipeline(peer->route.link, length, ow_hints(send->flags));
+}
+
 /* Chooses how the message goes, by its length and by the credit that there is now. */
 static bool emit_envelope(struct ow_transfer *send)
 {
     struct ow_peer *peer = send->peer;
-    size_t length = send->prefix_length + send->length;
+    size_t length = send->prefix_length + send->length, piece = pipeline_piece(send);
+    bool contiguous = !send->buffer.layout && ow_is_address((uintptr_t)send->buffer.data);
+    if (piece)
+        return emit_rts(send,
+                        contiguous && piece > peer->route.max_payload ? OW_BULK_FOLLOWS
+                                                                      : OW_FRAGMENTS_FOLLOW,
+                        piece);
     if (length <= ow_eager_limit(peer) && !(send->flags & (OW_SYNCHRONOUS | OW_RENDEZVOUS))) {
         struct ow_parts parts = {send->prefix, send->prefix_length, &send->buffer, 0, send->length};
         ow_push_starved(peer);
@@ -126,28 +179,31 @@ static bool emit_envelope(struct ow_transfer *send)
             return false; /* the transport is full */
         return ow_has_credit(peer, length) && onward_list_empty(&peer->starved)
                    ? hand_over(send, ow_send_eager(peer, send->header, &parts, send->flags, false))
-                   : emit_rts(send, OW_STARVED);
+                   : emit_rts(send, OW_STARVED, 0);
     }
     /* To this rank itself, a match copies straight from the buffer. */
     if (send->flags & OW_SYNCHRONOUS && sizeof(struct ow_rts) + length <= ow_eager_limit(peer) &&
         ow_has_credit(peer, length) && !ow_is_self(peer))
-        return emit_rts(send, OW_ENCLOSED);
-    bool contiguous = !send->buffer.layout && ow_is_address((uintptr_t)send->buffer.data);
-    return emit_rts(send, contiguous ? (uintptr_t)send->buffer.data : OW_SCATTERED);
+        return emit_rts(send, OW_ENCLOSED, 0);
+    return emit_rts(send, contiguous ? (uintptr_t)send->buffer.data : OW_SCATTERED, 0);
 }
 
-/* Even an empty message has one DATA fragment, which is what completes its receive. */
+/* Emits one long fragment, or several short ones. Even an empty message has one DATA fragment,
+ * which is what completes its receive. */
 static bool emit_data(struct ow_transfer *send)
 {
-    size_t most = send->peer->route.max_payload / ONWARD_PIECE_ALIGNMENT * ONWARD_PIECE_ALIGNMENT;
-    struct ow_parts parts = {.buffer = &send->buffer,
-                             .offset = send->moved,
-                             .length = OW_MIN(most, send->to_move - send->moved)};
-    int answer = ow_emit_parts(send->peer, ow_header(OW_DATA, 0, send->id), &parts, 0);
-    if (answer == ONWARD_AGAIN)
-        return false;
-    send->moved += parts.length;
-    return send->moved < send->to_move || hand_over(send, answer);
+    for (size_t until = send->moved + send->peer->route.max_payload / 2; send->moved <= until;) {
+        struct ow_parts parts = {.buffer = &send->buffer,
+                                 .offset = send->moved,
+                                 .length = OW_MIN(send->piece, send->to_move - send->moved)};
+        int answer = ow_emit_parts(send->peer, ow_header(OW_DATA, 0, send->id), &parts, 0);
+        if (answer == ONWARD_AGAIN)
+            return false;
+        send->moved += parts.length;
+        if (send->moved == send->to_move)
+            return hand_over(send, answer);
+    }
+    return true;
 }
 
 static bool emit(struct ow_queued *item)
@@ -197,11 +253,6 @@ static void leave_starved(struct ow_transfer *send)
         ow_note_backlog(send->peer);
 }
 
-static void on_bulk_done(struct ow_bulk *bulk)
-{
-    end_send(ONWARD_CONTAINER(bulk, struct ow_transfer, bulk), ONWARD_OK);
-}
-
 static bool on_cts(void *state, struct ow_peer *peer, struct onward_header header,
                    const void *payload, size_t length)
 {
@@ -218,19 +269,7 @@ static bool on_cts(void *state, struct ow_peer *peer, struct onward_header heade
         (cts.address && (send->buffer.layout || cts.length == 0 || !transport->bulk_send)))
         return ow_malformed(peer);
     leave_starved(send);
-    send->moved = 0;
-    send->to_move = cts.length;
-    if (!cts.address) {
-        send->state = OW_SEND_STREAMING;
-        ow_stream(peer, &send->queued);
-        return true;
-    }
-    ow_move(send, &peer->open, OW_SEND_BULK);
-    send->bulk = (struct ow_bulk){
-        {send->buffer.data, cts.length, cts.bulk_id, cts.address, cts.key}, on_bulk_done};
-    if (peer->health == OW_ALIVE &&
-        transport->bulk_send(peer->route.link, &send->bulk.bulk) != ONWARD_OK)
-        ow_peer_lost(peer->peers, peer->rank, onward_last_error());
+    move_data(send, cts, peer->route.max_payload);
     return true;
 }
 

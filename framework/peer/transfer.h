@@ -23,9 +23,10 @@ enum ow_state {
 
 enum ow_transfer_flags {
     OW_SYNCHRONOUS = ONWARD_SYNCHRONOUS,
-    OW_BLOCKING = 0x100,   /* its caller is waiting for it */
-    OW_RENDEZVOUS = 0x200, /* a send that is never eager */
-    OW_BY_BULK = 0x400,
+    OW_BLOCKING = 0x100,     /* its caller is waiting for it */
+    OW_RENDEZVOUS = 0x200,   /* a send that is never eager */
+    OW_MAY_PIPELINE = 0x400, /* a send whose protocol can keep an early one */
+    OW_BY_BULK = 0x800,
 };
 
 /* A receive, or a send that could not finish at once. */
@@ -48,6 +49,7 @@ struct ow_transfer {
             size_t prefix_length;
         };
         struct ow_bulk bulk;
+        size_t piece;           /* streaming: the data in each fragment */
         uint64_t last_fragment; /* flushing: its place among the peer's `queued` */
     };
 };
@@ -150,6 +152,12 @@ static inline size_t ow_eager_limit(const struct ow_peer *peer)
     return OW_MIN(peer->route.max_payload, OW_EAGER_LIMIT);
 }
 
+/* A send's flags, as a transport is told them. */
+OW_INLINE unsigned ow_hints(unsigned flags)
+{
+    return flags & OW_BLOCKING ? 0 : ONWARD_BTL_MAY_GATHER;
+}
+
 /* Notes a transport's answer, and returns it as ow_emit() does. */
 int ow_take_answer(struct ow_peer *peer, int answer);
 
@@ -159,7 +167,7 @@ OW_INLINE int ow_send_eager(struct ow_peer *peer, struct onward_header header,
                             const struct ow_parts *parts, unsigned flags, bool direct)
 {
     size_t length = parts->prefix_length + parts->length;
-    unsigned hints = flags & OW_BLOCKING ? 0 : ONWARD_BTL_MAY_GATHER;
+    unsigned hints = ow_hints(flags);
     if (OW_UNLIKELY(!ow_has_credit(peer, length)))
         return ONWARD_AGAIN;
     int answer =
@@ -236,7 +244,22 @@ static inline uint64_t ow_rts_id(const struct ow_peer *peer, uint32_t slot)
     return (uint64_t)peer->arrivals[slot].uses << 32 | slot;
 }
 
+/* For early.c. The first has a receive that is long enough take the data of a pipelined RTS. The
+ * second gives the rest of its fragments to another, and ends it. */
+void ow_follow_rts(struct ow_peer *peer, const struct ow_rts *rts, struct ow_transfer *receive);
+void ow_take_over(struct ow_transfer *receive, struct ow_transfer *successor);
+
 void ow_receives_init(struct ow_peers *peers);
+
+/* Pipelined messages: early.c. For their RTSs these replace ow_rts_accept() and ow_rts_keep(). On
+ * false or NULL errno is set, and the caller gives up on the peer. */
+
+struct ow_early;
+bool ow_pipeline_accept(struct ow_peer *peer, const struct ow_rts *rts,
+                        struct ow_transfer *receive);
+struct ow_early *ow_early_start(struct ow_peer *peer, const struct ow_rts *rts);
+/* Gives the message to a receive, now or when it is whole; or with NULL, to nobody. */
+void ow_early_end(struct ow_early *early, struct ow_transfer *receive);
 
 /* report.c */
 

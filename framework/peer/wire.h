@@ -42,6 +42,9 @@ enum {
     OW_SCATTERED, /* with the sender, and not contiguous */
     OW_STARVED,   /* with the sender, which pushes it as soon as it has credit */
     OW_ENCLOSED,  /* in this fragment; the sender only waits to hear of the match */
+    /* A pipelined message, which is paid for as an eager one is, and waits for no CTS. */
+    OW_FRAGMENTS_FOLLOW,
+    OW_BULK_FOLLOWS, /* under ow_pipeline_id() */
 };
 
 /* A send's id is a slot in the sender's table for this peer, below a count of that slot's uses. */
@@ -71,7 +74,18 @@ static inline struct onward_header ow_rts_header(struct onward_header eager)
 
 static inline bool ow_is_address(uint64_t where)
 {
-    return where > OW_ENCLOSED;
+    return where > OW_BULK_FOLLOWS;
+}
+
+static inline bool ow_is_pipelined(uint64_t where)
+{
+    return where == OW_FRAGMENTS_FOLLOW || where == OW_BULK_FOLLOWS;
+}
+
+/* No id that a receiver makes has this bit. */
+static inline uint64_t ow_pipeline_id(uint64_t send_id)
+{
+    return send_id | UINT64_C(1) << 63;
 }
 
 #endif

@@ -39,7 +39,7 @@ static void the_transport_conforms(void **state)
     (void)state;
     make("btl_unix");
     expect(WORDS(build_path("tools/onward-check"), "--timeout", "60", "btl", "unix"), 0,
-           "20 passed, 0 failed, 6 skipped");
+           "20 passed, 0 failed, 7 skipped");
 }
 
 static void the_strategy_conforms(void **state)

@@ -384,6 +384,33 @@ static void bulk(void)
     endpoint_stop(endpoint);
 }
 
+/* Pipelined fragments are like any others, so only the bulk path has more to show. */
+static void pipeline(void)
+{
+    if (!btl->pipeline || part.size < 2)
+        skip("it pipelines nothing");
+    struct endpoint *endpoint = endpoint_start(0);
+    struct btl_shared *shared = part.shared;
+    greet(endpoint, 1);
+    for (size_t length = ONWARD_BTL_PIPELINE_MIN; length <= ONWARD_BTL_PIPELINE_MAX; length *= 2) {
+        if (part.rank == 0)
+            shared->mark = btl->pipeline(endpoint->peers[1].link, length, 0);
+        meet(endpoint);
+        size_t piece = shared->mark;
+        bool by_bulk = piece > shared->lanes[0][0].opened.max_payload;
+        if ((piece > 0 && piece < ONWARD_BTL_FRAGMENT_MIN) || (by_bulk && !btl->bulk_send))
+            fail("pipeline() asked for pieces of %zu bytes, which it cannot have", piece);
+        if (by_bulk)
+            transfer_pipeline(endpoint, length);
+        doing("polling until bulk_done() for %zu pipelined bytes", length);
+        while (transferring(endpoint))
+            work(endpoint);
+        settle(endpoint);
+        transfers_free(endpoint);
+    }
+    endpoint_stop(endpoint);
+}
+
 static void wake_bulk(void)
 {
     struct endpoint *endpoint = start_sleeper();
@@ -491,6 +518,8 @@ const struct suite btl_suite = {
             {"wake-room", wake_room, 2, "So do room on a full link, and queued fragments"},
             {"rest", rest, 2, "An endpoint with no work can sleep"},
             {"bulk", bulk, 2, "Bulk data arrives whole, alone and among other traffic"},
+            {"pipeline", pipeline, 2,
+             "Bulk data that waits for no answer keeps behind its fragment"},
             {"wake-bulk", wake_bulk, 2, "Bulk transfers finish between sleepers"},
             {"put", put_rule, 2, "A put is whole at the target when it is done, asleep or not"},
             {"get", get_rule, 2, "So is a get at the origin"},

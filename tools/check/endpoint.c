@@ -184,6 +184,8 @@ static bool deliver(void *owner, int from, struct onward_header header, const vo
              length);
     if (endpoint->reply)
         send_more(endpoint, from, 1);
+    if (endpoint->announced)
+        transfer_announced(endpoint);
     if (!painted(payload, length, seed))
         fail("fragment %zu from rank %d, of %zu bytes, has wrong data%s", number, from, length,
              endpoint->reply ? " after a send() from deliver()" : "");

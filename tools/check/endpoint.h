@@ -76,6 +76,7 @@ struct endpoint {
     struct transfer transfers[2 * TRANSFERS_MAX];
     size_t transfer_count;
     uint64_t next_id;
+    struct transfer *announced; /* a receive that the next fragment starts */
 };
 
 extern const struct onward_btl *btl;
@@ -125,6 +126,10 @@ bool painted(const uint8_t *data, size_t length, uint64_t seed);
 struct transfer *transfer_add(struct endpoint *endpoint, int peer, size_t length, bool receiving);
 /* Every rank calls it. Returns false if the receiver asked for fragments instead. */
 bool transfer_start(struct endpoint *endpoint, int from, int to, size_t length);
+/* The same for a pipelined one, from rank 0 to rank 1, whose receive begins with the second call.
+ */
+void transfer_pipeline(struct endpoint *endpoint, size_t length);
+void transfer_announced(struct endpoint *endpoint);
 void transfer_done(void *owner, struct onward_bulk *bulk);
 bool transferring(const struct endpoint *endpoint);
 /* Makes any further touch of the transfers with this peer a crash or a failure. */

@@ -103,6 +103,27 @@ bool transfer_start(struct endpoint *endpoint, int from, int to, size_t length)
     return accepted;
 }
 
+void transfer_pipeline(struct endpoint *endpoint, size_t length)
+{
+    endpoint->next_id++;
+    struct transfer *transfer = transfer_add(endpoint, endpoint->partner, length, part.rank == 1);
+    endpoint->announced = transfer->receiving ? transfer : NULL;
+    meet(endpoint);
+    if (transfer->receiving)
+        return;
+    send_more(endpoint, 1, 1);
+    while (endpoint->peers[1].taken < endpoint->peers[1].due)
+        work(endpoint);
+    begin(endpoint, transfer);
+}
+
+void transfer_announced(struct endpoint *endpoint)
+{
+    if (!begin(endpoint, endpoint->announced))
+        fail("bulk_receive() answered ONWARD_AGAIN for a pipelined message");
+    endpoint->announced = NULL;
+}
+
 void transfer_done(void *owner, struct onward_bulk *bulk)
 {
     struct endpoint *endpoint = owner;

@@ -10,6 +10,8 @@
 enum {
     ONWARD_BTL_ADDRESS_MAX = 1024,
     ONWARD_BTL_FRAGMENT_MIN = 1024,
+    ONWARD_BTL_PIPELINE_MIN = 16 << 10,
+    ONWARD_BTL_PIPELINE_MAX = 4 << 20,
     ONWARD_BTL_SECRET = 16,
     ONWARD_BTL_QUEUED = 1, /* from send() */
 };
@@ -71,7 +73,10 @@ struct onward_btl_endpoint {
 
 enum onward_distance { ONWARD_SAME_PROCESS, ONWARD_SAME_HOST, ONWARD_OTHER_HOST };
 enum onward_direction { ONWARD_POLL_RECEIVE, ONWARD_POLL_SEND };
-enum onward_btl_send_flags { ONWARD_BTL_MAY_GATHER = 1 /* the caller is not waiting for it */ };
+enum onward_btl_send_flags {
+    ONWARD_BTL_MAY_GATHER = 1, /* the caller is not waiting for it */
+    ONWARD_BTL_MORE = 2,       /* it announces data that follows at once: see pipeline() */
+};
 enum onward_btl_traits {
     ONWARD_BTL_SEES_LOSS = 1,     /* notices a dead peer that it talks to */
     ONWARD_BTL_SHARES_MEMORY = 2, /* its peers may also be reached through <onward/segment.h> */
@@ -143,6 +148,14 @@ struct onward_btl {
      * tell, for a bounded time. On an error at any rank, all close the transport: they open it once
      * more if any had `guessed`, and otherwise act as if open() had failed. */
     int (*prove)(void *state);
+    /* Optional. May be asked of a message whose length is within the two limits above, if its
+     * receiver has the memory to keep it. `flags` are as for send(). 0 sends it as usual. Otherwise
+     * it is pipelined: its data follows the RTS without waiting for an answer, in fragments of the
+     * length returned, which is at least ONWARD_BTL_FRAGMENT_MIN. More than max_payload asks for
+     * the bulk path, which must then keep behind earlier fragments: bulk_send() comes first, with
+     * no `key` or `remote` and an id that is unique only on this link, and bulk_receive() may not
+     * answer ONWARD_AGAIN. */
+    size_t (*pipeline)(void *link, size_t length, unsigned flags);
 };
 
 ONWARD_API const struct onward_framework_spec onward_btl_framework;

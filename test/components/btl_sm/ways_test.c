@@ -16,6 +16,8 @@ struct sm_params sm_params;
 static struct endpoint endpoint;
 static struct link peer = {.endpoint = &endpoint, .peer = 1, .their_class = -1};
 
+static int unasked, questions; /* the sender's leave to pipeline; the transfers that had a CTS */
+
 bool sm_kernel_copies(struct link *link)
 {
     return !link->denied;
@@ -34,7 +36,16 @@ static int count_way(struct machine machine, enum way counted)
     uint64_t seed = 3;
     for (int i = 0; i < 1000; i++) {
         bool timed;
-        enum way way = sm_choose_way(&peer, class, LENGTH, &timed);
+        if (unasked > 0) {
+            unasked--;
+            clock_now += machine.transfer[BY_RING] + machine.afterwards[BY_RING];
+            count += counted == BY_RING;
+            continue;
+        }
+        struct choice choice = sm_choose_way(&peer, class, LENGTH, &timed);
+        enum way way = choice.way;
+        unasked = choice.unasked;
+        questions++;
         clock_now += machine.transfer[way] + (random_next(&seed) % 10 ? 0 : 100000);
         if (timed)
             sm_timed_transfer_ended(&endpoint, class);
@@ -50,6 +61,7 @@ static int start_afresh(void **state)
     (void)state;
     endpoint = (struct endpoint){.setup = &setup};
     peer.denied = false;
+    sm_params.eager_limit = unasked = questions = 0;
     return 0;
 }
 
@@ -77,6 +89,16 @@ static void the_ring_returns_when_the_program_changes(void **state)
     assert_in_range(count_way((struct machine){{10000, 20000, 30000}}, BY_RING), 940, 1000);
 }
 
+static void a_winning_ring_is_pipelined_until_the_next_trial(void **state)
+{
+    (void)state;
+    sm_params.eager_limit = 128 << 10;
+    assert_in_range(count_way((struct machine){{6000, 10000, 10000}}, BY_RING), 940, 1000);
+    assert_in_range(questions, 10, 150);
+    count_way((struct machine){{40000, 20000, 6000}}, BY_PULL);
+    assert_in_range(count_way((struct machine){{40000, 20000, 6000}}, BY_PULL), 940, 1000);
+}
+
 static void without_the_kernel_there_is_only_the_ring(void **state)
 {
     (void)state;
@@ -90,6 +112,7 @@ int main(void)
         cmocka_unit_test(the_fastest_way_takes_nearly_all),
         cmocka_unit_test_setup(a_way_that_slows_the_program_afterwards_loses, start_afresh),
         cmocka_unit_test_setup(the_ring_returns_when_the_program_changes, start_afresh),
+        cmocka_unit_test_setup(a_winning_ring_is_pipelined_until_the_next_trial, start_afresh),
         cmocka_unit_test_setup(without_the_kernel_there_is_only_the_ring, start_afresh),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -10,17 +10,17 @@ static const struct entry {
     const char *arguments;
     const char *totals;
 } entries[] = {
-    {"btl self", "16 passed, 0 failed, 10 skipped"},
-    {"btl sm", "23 passed, 0 failed, 3 skipped"},
+    {"btl self", "16 passed, 0 failed, 11 skipped"},
+    {"btl sm", "24 passed, 0 failed, 3 skipped"},
     {"btl sm --mca progress async --mca btl_sm_single_copy false",
-     "23 passed, 0 failed, 3 skipped"},
-    {"btl tcp", "22 passed, 0 failed, 4 skipped"},
-    {"btl tcp --mca progress async --mca btl_tcp_gather false", "22 passed, 0 failed, 4 skipped"},
-    {"btl mx --mca btl_mx_driver myrinet", "22 passed, 0 failed, 4 skipped"},
+     "24 passed, 0 failed, 3 skipped"},
+    {"btl tcp", "23 passed, 0 failed, 4 skipped"},
+    {"btl tcp --mca progress async --mca btl_tcp_gather false", "23 passed, 0 failed, 4 skipped"},
+    {"btl mx --mca btl_mx_driver myrinet", "22 passed, 0 failed, 5 skipped"},
 #ifdef WITH_FABRIC
-    {"btl mx --mca btl_mx_driver libfabric", "24 passed, 0 failed, 2 skipped"},
+    {"btl mx --mca btl_mx_driver libfabric", "24 passed, 0 failed, 3 skipped"},
     {"btl mx --mca btl_mx_driver libfabric --mca btl_mx_provider tcp --mca progress async",
-     "24 passed, 0 failed, 2 skipped"},
+     "24 passed, 0 failed, 3 skipped"},
 #endif
     {"coll basic", "16 passed, 0 failed, 0 skipped"},
     {"coll sm --mca coll_sm_set_up_after 0", "15 passed, 0 failed, 1 skipped"},

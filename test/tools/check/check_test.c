@@ -99,7 +99,7 @@ static void expect(struct outcome outcome, int status, const char *out, const ch
 static void without_a_fault_they_pass(void **state)
 {
     (void)state;
-    expect(CHECK("--timeout", "60", "btl", "broken"), 0, "20 passed, 0 failed, 6 skipped", "");
+    expect(CHECK("--timeout", "60", "btl", "broken"), 0, "20 passed, 0 failed, 7 skipped", "");
     expect(CHECK("--mca", "btl_broken_fault", "gated", "--timeout", "60", "--rule", "gate", "btl",
                  "broken"),
            0, "1 passed", "");
