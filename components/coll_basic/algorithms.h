@@ -18,18 +18,19 @@
 typedef void algorithm(onward_coll_plan *plan);
 
 /* rooted.c */
-algorithm barrier_dissemination, barrier_linear;
-algorithm bcast_binomial, bcast_linear, bcast_scatter_allgather;
+algorithm barrier_dissemination, barrier_direct, barrier_linear;
+algorithm bcast_binomial, bcast_linear, bcast_scatter_allgather, bcast_direct_blocks;
 algorithm gather_binomial, gather_linear, scatter_binomial, scatter_linear;
 /* allgather.c */
-algorithm allgather_bruck, allgather_ring, allgather_linear;
+algorithm allgather_bruck, allgather_direct, allgather_ring, allgather_linear;
 /* alltoall.c */
 algorithm alltoall_bruck, alltoall_linear, alltoall_pairwise, neighbours_linear;
 /* reduce.c */
-algorithm reduce_binomial, reduce_rabenseifner;
+algorithm reduce_linear, reduce_binomial, reduce_rabenseifner;
 algorithm allreduce_recursive_doubling, allreduce_linear, allreduce_rabenseifner, allreduce_ring;
+algorithm allreduce_direct, allreduce_direct_blocks;
 algorithm reduce_scatter_linear, reduce_scatter_recursive_halving, reduce_scatter_pairwise,
-    reduce_scatter_recursive_doubling;
+    reduce_scatter_recursive_doubling, reduce_scatter_direct;
 /* scan.c */
 algorithm scan_recursive_doubling, scan_pipeline;
 /* inter.c: `side` is this side of the inter-group, as a group. */
@@ -55,15 +56,18 @@ void tree_init(struct tree *tree, const onward_coll_plan *plan);
 void gather_up_tree(onward_coll_plan *plan, const struct tree *tree,
                     const struct partition *partition, struct onward_position all);
 
-/* Rank 0 gets each other rank's data, at `stride` times that rank from `all`. */
-void fan_in(onward_coll_plan *plan, struct onward_position mine, struct onward_position all,
-            size_t stride, size_t length);
+/* The root gets each other rank's data, at `stride` times that rank from `all`. */
+void fan_in(onward_coll_plan *plan, int root, struct onward_position mine,
+            struct onward_position all, size_t stride, size_t length);
 void fan_out(onward_coll_plan *plan, int root, struct onward_position data, size_t length);
 
 /* Each rank's block, which is at `own`, gets to every rank's `all`. Rank `full` has them all
  * already, and is sent none; it may be ONWARD_NO_RANK. */
 void allgather_blocks_bruck(onward_coll_plan *plan, const struct partition *partition,
                             struct onward_position own, struct onward_position all, int full);
+/* The same with no such rank. */
+void allgather_blocks_direct(onward_coll_plan *plan, const struct partition *partition,
+                             struct onward_position own, struct onward_position all);
 /* The same with each block in `all` from the start. */
 void allgather_blocks_ring(onward_coll_plan *plan, const struct partition *partition,
                            struct onward_position all);

@@ -45,70 +45,19 @@ void allgather_blocks_ring(onward_coll_plan *plan, const struct partition *parti
     }
 }
 
-/* The buffers of a list end to end, as one stream. Buffer i starts at starts[i], and the last ends
- * at starts[count]. */
-struct chain {
-    struct onward_buffer stream;
-    const struct onward_buffer *buffers;
-    int count;
-    size_t starts[];
-};
-
-/* The position of a byte of the chain. Cuts *length down to what follows it in the same buffer. */
-static struct onward_position locate(const struct chain *chain, size_t offset, size_t *length)
+/* Every rank sends its block to every other, in one round. */
+void allgather_blocks_direct(onward_coll_plan *plan, const struct partition *partition,
+                             struct onward_position own, struct onward_position all)
 {
-    int low = 0;
-    for (int high = chain->count; high - low > 1;) {
-        int middle = low + (high - low) / 2;
-        if (chain->starts[middle] <= offset)
-            low = middle;
-        else
-            high = middle;
+    struct span mine = ring_span(plan, partition, 0);
+    for (int distance = 1; distance < plan->size; distance++) {
+        struct span in = ring_span(plan, partition, -distance);
+        onward_coll_send(plan, ring_rank(plan, distance), own, mine.length);
+        onward_coll_receive(plan, ring_rank(plan, -distance), onward_after(all, in.start),
+                            in.length);
     }
-    *length = MIN(*length, chain->starts[low + 1] - offset);
-    return onward_after(onward_position_of(&chain->buffers[low]), offset - chain->starts[low]);
-}
-
-static void pack_chain(const struct onward_buffer *from, size_t offset, void *piece, size_t length)
-{
-    for (size_t done = 0, part; done < length; done += part) {
-        part = length - done;
-        struct onward_position position = locate(from->state, offset + done, &part);
-        onward_position_copy(position, onward_position_at((char *)piece + done), part);
-    }
-}
-
-static void unpack_chain(const struct onward_buffer *to, size_t offset, const void *piece,
-                         size_t length)
-{
-    for (size_t done = 0, part; done < length; done += part) {
-        part = length - done;
-        struct onward_position position = locate(to->state, offset + done, &part);
-        onward_position_copy(onward_position_at((const char *)piece + done), position, part);
-    }
-}
-
-/* Returns where the stream begins, which is plain memory if the buffers lie end to end there. */
-static struct onward_position chain_init(struct chain *chain, const struct onward_buffer *buffers,
-                                         int count)
-{
-    static const struct onward_layout layout = {.pack = pack_chain, .unpack = unpack_chain};
-    struct onward_position start = {0};
-    size_t length = 0;
-    bool adjacent = true;
-    for (int i = 0; i < count; length += buffers[i++].length) {
-        chain->starts[i] = length;
-        if (length == 0)
-            start = onward_position_of(&buffers[i]);
-        else if (buffers[i].length > 0)
-            adjacent &=
-                onward_same_position(onward_after(start, length), onward_position_of(&buffers[i]));
-    }
-    chain->starts[count] = length;
-    chain->buffers = buffers;
-    chain->count = count;
-    chain->stream = (struct onward_buffer){.length = length, .layout = &layout, .state = chain};
-    return adjacent ? start : onward_position_of(&chain->stream);
+    onward_coll_copy(plan, own, onward_after(all, mine.start), mine.length);
+    onward_coll_wait(plan);
 }
 
 /* The result as one stream, and this rank's block of it. */
@@ -124,14 +73,9 @@ static inline struct result result_of(onward_coll_plan *plan)
     size_t total = collective->out.length;
     struct result result = {{total / (size_t)plan->size, total},
                             onward_position_of(&collective->out)};
-    size_t room = sizeof(struct chain) + ((size_t)plan->size + 1) * sizeof(size_t);
-    struct chain *chain = collective->kind == ONWARD_ALLGATHERV
-                              ? (struct chain *)onward_coll_scratch(plan, room).at
-                              : NULL;
-    if (chain) {
-        result.all = chain_init(chain, collective->outs, plan->size);
-        result.partition.starts = chain->starts;
-    }
+    if (collective->kind == ONWARD_ALLGATHERV)
+        result.all = onward_coll_chain(plan, &(struct onward_coll_blocks){collective->outs}, NULL,
+                                       plan->size, &result.partition.starts);
     struct span own = ring_span(plan, &result.partition, 0);
     result.own_block = onward_after(result.all, own.start);
     result.own_length = own.length;
@@ -143,6 +87,12 @@ void allgather_bruck(onward_coll_plan *plan)
 {
     struct result result = result_of(plan);
     allgather_blocks_bruck(plan, &result.partition, result.input, result.all, ONWARD_NO_RANK);
+}
+
+void allgather_direct(onward_coll_plan *plan)
+{
+    struct result result = result_of(plan);
+    allgather_blocks_direct(plan, &result.partition, result.input, result.all);
 }
 
 void allgather_ring(onward_coll_plan *plan)

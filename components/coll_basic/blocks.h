@@ -5,40 +5,18 @@
 #include <onward/coll_plan.h>
 #include <sys/param.h>
 
-/* A block for each rank or neighbour: the buffers of a list, or else equal parts of one. */
-struct blocks {
-    const struct onward_buffer *list;
-    struct onward_position all;
-    size_t each;
-};
-
-static inline struct blocks blocks_of(const struct onward_buffer *list,
-                                      const struct onward_buffer *all, int count)
+static inline void send_block(onward_coll_plan *plan, int peer,
+                              const struct onward_coll_blocks *blocks, int index)
 {
-    return (struct blocks){list, onward_position_of(all), count ? all->length / (size_t)count : 0};
+    onward_coll_send(plan, peer, onward_block_at(blocks, index),
+                     onward_block_length(blocks, index));
 }
 
-static inline struct onward_position block_at(const struct blocks *blocks, int index)
+static inline void receive_block(onward_coll_plan *plan, int peer,
+                                 const struct onward_coll_blocks *blocks, int index)
 {
-    return blocks->list ? onward_position_of(&blocks->list[index])
-                        : onward_after(blocks->all, blocks->each * (size_t)index);
-}
-
-static inline size_t block_length(const struct blocks *blocks, int index)
-{
-    return blocks->list ? blocks->list[index].length : blocks->each;
-}
-
-static inline void send_block(onward_coll_plan *plan, int peer, const struct blocks *blocks,
-                              int index)
-{
-    onward_coll_send(plan, peer, block_at(blocks, index), block_length(blocks, index));
-}
-
-static inline void receive_block(onward_coll_plan *plan, int peer, const struct blocks *blocks,
-                                 int index)
-{
-    onward_coll_receive(plan, peer, block_at(blocks, index), block_length(blocks, index));
+    onward_coll_receive(plan, peer, onward_block_at(blocks, index),
+                        onward_block_length(blocks, index));
 }
 
 /* How one stream is divided among the ranks, so that a run of blocks can travel as one message. */

@@ -108,9 +108,10 @@ static void exchange_blocks(onward_coll_plan *plan)
     bool one_in = shape.in.blocks == ONWARD_BLOCKS_ONE;
     bool one_out = shape.out.blocks == ONWARD_BLOCKS_ONE;
     bool leaf = (one_in && !receives) || (one_out && !sends);
-    struct blocks in = blocks_of(collective->ins, &collective->in, one_in ? 1 : shape.in.count);
-    struct blocks out =
-        blocks_of(collective->outs, &collective->out, one_out ? 1 : shape.out.count);
+    struct onward_coll_blocks in =
+        onward_blocks_of(collective->ins, &collective->in, one_in ? 1 : shape.in.count);
+    struct onward_coll_blocks out =
+        onward_blocks_of(collective->outs, &collective->out, one_out ? 1 : shape.out.count);
     for (int turn = 0; turn < (leaf ? 1 : plan->remote_size); turn++) {
         int peer = leaf ? collective->root : (plan->rank + turn) % plan->remote_size;
         if (sends)

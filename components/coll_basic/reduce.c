@@ -48,19 +48,14 @@ void allreduce_recursive_doubling(onward_coll_plan *plan)
                 onward_position_of(&plan->collective->out), plan->collective->out.length);
 }
 
-/* Rank 0 does the very sums that doubling would, so that the bits do not depend on the machine. */
-static void sum_on_rank_0(onward_coll_plan *plan, struct onward_position mine,
-                          struct onward_position out, size_t length)
+/* Does the very sums that doubling would, so that the bits do not depend on the machine. `all` has
+ * the data of every rank, and is spoiled. */
+static void sum_in_order(onward_coll_plan *plan, struct onward_position all,
+                         struct onward_position out, size_t length)
 {
-    if (plan->size == 1) {
-        onward_coll_copy(plan, mine, out, length);
-        return;
-    }
-    size_t size = plan->rank == 0 ? (size_t)plan->size : 0;
-    size_t power = size ? (size_t)power_of_two_in(plan->size) : 0, extra = size - power;
-    struct onward_position all = onward_coll_scratch(plan, size * length);
-    onward_coll_copy(plan, mine, all, size ? length : 0);
-    fan_in(plan, mine, all, length, length);
+    size_t power = (size_t)power_of_two_in(plan->size), extra = (size_t)plan->size - power;
+    if (plan->size == 1)
+        onward_coll_copy(plan, all, out, length);
     /* Each sum takes the place of its right operand, so a run's sum lies at its last rank. */
     for (size_t i = 0; i < extra; i++) {
         struct onward_position right = onward_after(all, (2 * i + 1) * length);
@@ -74,7 +69,34 @@ static void sum_on_rank_0(onward_coll_plan *plan, struct onward_position mine,
             onward_coll_combine(plan, left, right, 2 * bit == power ? out : right, length);
         }
     }
+}
+
+static void sum_on_root(onward_coll_plan *plan, int root, struct onward_position mine,
+                        struct onward_position out, size_t length)
+{
+    size_t kept = plan->rank == root ? length : 0;
+    struct onward_position all = onward_coll_scratch(plan, kept * (size_t)plan->size);
+    onward_coll_copy(plan, mine, onward_after(all, kept * (size_t)root), kept);
+    fan_in(plan, root, mine, all, length, length);
+    if (plan->rank == root)
+        sum_in_order(plan, all, out, length);
+}
+
+static void sum_on_rank_0(onward_coll_plan *plan, struct onward_position mine,
+                          struct onward_position out, size_t length)
+{
+    sum_on_root(plan, 0, mine, out, length);
     fan_out(plan, 0, out, length);
+}
+
+/* Every rank gets the data of every other, in one round. */
+void allreduce_direct(onward_coll_plan *plan)
+{
+    size_t length = plan->collective->out.length;
+    struct partition partition = {length, length * (size_t)plan->size};
+    struct onward_position all = onward_coll_scratch(plan, partition.total);
+    allgather_blocks_direct(plan, &partition, onward_position_of(input_of(plan)), all);
+    sum_in_order(plan, all, onward_position_of(&plan->collective->out), length);
 }
 
 void allreduce_linear(onward_coll_plan *plan)
@@ -143,6 +165,26 @@ static void exchange_blocks_in_order(onward_coll_plan *plan, const struct partit
         onward_coll_combine(plan, mine, higher, own, span.length);
 }
 
+/* Each rank gets its block from all others in one round. */
+static void exchange_blocks_at_once(onward_coll_plan *plan, const struct partition *partition,
+                                    struct onward_position in, struct onward_position own)
+{
+    struct span mine = ring_span(plan, partition, 0);
+    struct onward_position terms = onward_coll_scratch(plan, mine.length * (size_t)plan->size);
+    for (int distance = 1; distance < plan->size; distance++) {
+        struct span theirs = ring_span(plan, partition, distance);
+        int from = ring_rank(plan, -distance);
+        onward_coll_send(plan, ring_rank(plan, distance), onward_after(in, theirs.start),
+                         theirs.length);
+        onward_coll_receive(plan, from, onward_after(terms, mine.length * (size_t)from),
+                            mine.length);
+    }
+    onward_coll_copy(plan, onward_after(in, mine.start),
+                     onward_after(terms, mine.length * (size_t)plan->rank), mine.length);
+    onward_coll_wait(plan);
+    sum_in_order(plan, terms, own, mine.length);
+}
+
 static void reduce_blocks(onward_coll_plan *plan, const struct partition *partition,
                           struct onward_position in, struct onward_position all)
 {
@@ -171,6 +213,16 @@ void allreduce_rabenseifner(onward_coll_plan *plan)
                            out, ONWARD_NO_RANK);
 }
 
+/* The same with one round for each phase. */
+void allreduce_direct_blocks(onward_coll_plan *plan)
+{
+    struct onward_position out = onward_position_of(&plan->collective->out);
+    struct partition partition = partition_input(plan);
+    struct onward_position own = onward_after(out, start_of(&partition, plan->rank));
+    exchange_blocks_at_once(plan, &partition, onward_position_of(input_of(plan)), own);
+    allgather_blocks_direct(plan, &partition, own, out);
+}
+
 /* Patarasuk and Yuan: both phases go round the ring. It does not keep the order of ranks. */
 void allreduce_ring(onward_coll_plan *plan)
 {
@@ -197,6 +249,12 @@ static struct onward_position room_for_sums(onward_coll_plan *plan, size_t lengt
 {
     return plan->rank == plan->collective->root ? onward_position_of(&plan->collective->out)
                                                 : onward_coll_scratch(plan, length);
+}
+
+void reduce_linear(onward_coll_plan *plan)
+{
+    sum_on_root(plan, plan->collective->root, onward_position_of(input_of(plan)),
+                onward_position_of(&plan->collective->out), input_of(plan)->length);
 }
 
 void reduce_binomial(onward_coll_plan *plan)
@@ -262,6 +320,13 @@ void reduce_scatter_linear(onward_coll_plan *plan)
 void reduce_scatter_recursive_doubling(onward_coll_plan *plan)
 {
     reduce_scatter_by_allreduce(plan, false);
+}
+
+void reduce_scatter_direct(onward_coll_plan *plan)
+{
+    struct partition partition = partition_as_asked(plan);
+    exchange_blocks_at_once(plan, &partition, onward_position_of(input_of(plan)),
+                            onward_position_of(&plan->collective->out));
 }
 
 static void reduce_scatter_by_blocks(onward_coll_plan *plan, bool halving)

@@ -62,13 +62,15 @@ static void scatter_down_tree(onward_coll_plan *plan, const struct tree *tree,
     onward_coll_wait(plan);
 }
 
-void fan_in(onward_coll_plan *plan, struct onward_position mine, struct onward_position all,
-            size_t stride, size_t length)
+void fan_in(onward_coll_plan *plan, int root, struct onward_position mine,
+            struct onward_position all, size_t stride, size_t length)
 {
-    if (plan->rank > 0)
-        onward_coll_send(plan, 0, mine, length);
-    for (int peer = 1; plan->rank == 0 && peer < plan->size; peer++)
+    if (plan->rank != root)
+        onward_coll_send(plan, root, mine, length);
+    for (int distance = 1; plan->rank == root && distance < plan->size; distance++) {
+        int peer = ring_rank(plan, distance);
         onward_coll_receive(plan, peer, onward_after(all, stride * (size_t)peer), length);
+    }
     onward_coll_wait(plan);
 }
 
@@ -95,10 +97,17 @@ void barrier_dissemination(onward_coll_plan *plan)
     }
 }
 
+void barrier_direct(onward_coll_plan *plan)
+{
+    struct partition tokens = {sizeof token, sizeof token * (size_t)plan->size};
+    allgather_blocks_direct(plan, &tokens, onward_position_at(&token),
+                            onward_coll_scratch(plan, tokens.total));
+}
+
 void barrier_linear(onward_coll_plan *plan)
 {
     struct onward_position heard = onward_coll_scratch(plan, sizeof token);
-    fan_in(plan, onward_position_at(&token), heard, 0, sizeof token);
+    fan_in(plan, 0, onward_position_at(&token), heard, 0, sizeof token);
     fan_out(plan, 0, heard, sizeof token);
 }
 
@@ -135,6 +144,32 @@ void bcast_scatter_allgather(onward_coll_plan *plan)
     scatter_down_tree(plan, &tree, &partition, data);
     allgather_blocks_bruck(plan, &partition, onward_after(data, start_of(&partition, plan->rank)),
                            data, plan->collective->root);
+}
+
+/* The root sends each other rank one block, which that sends to the rest. So the data leaves the
+ * root once, and there are two rounds. */
+void bcast_direct_blocks(onward_coll_plan *plan)
+{
+    struct onward_position data = onward_position_of(&plan->collective->out);
+    int root = plan->collective->root, others = plan->size - 1;
+    int own = plan->rank - (plan->rank > root); /* the root has no block */
+    struct partition partition =
+        partition_evenly(plan->collective->out.length, ONWARD_PIECE_ALIGNMENT, MAX(others, 1));
+    struct span mine = span_of(&partition, own, own + 1);
+    if (plan->rank != root) {
+        onward_coll_receive(plan, root, onward_after(data, mine.start), mine.length);
+        onward_coll_wait(plan);
+    }
+    for (int distance = 1; distance < plan->size; distance++) {
+        int peer = ring_rank(plan, distance), block = peer - (peer > root);
+        struct span theirs = span_of(&partition, block, block + 1);
+        if (plan->rank == root) {
+            onward_coll_send(plan, peer, onward_after(data, theirs.start), theirs.length);
+        } else if (peer != root) {
+            onward_coll_send(plan, peer, onward_after(data, mine.start), mine.length);
+            onward_coll_receive(plan, peer, onward_after(data, theirs.start), theirs.length);
+        }
+    }
 }
 
 /* Gather and scatter. Only the linear forms take lists. */
@@ -189,12 +224,13 @@ void gather_linear(onward_coll_plan *plan)
         onward_coll_send(plan, collective->root, in, collective->in.length);
         return;
     }
-    struct blocks out = blocks_of(collective->outs, &collective->out, plan->size);
+    struct onward_coll_blocks out =
+        onward_blocks_of(collective->outs, &collective->out, plan->size);
     for (int distance = 1; distance < plan->size; distance++)
         receive_block(plan, ring_rank(plan, distance), &out, ring_rank(plan, distance));
     onward_coll_wait(plan);
     if (!collective->in_place)
-        onward_coll_copy(plan, in, block_at(&out, plan->rank), collective->in.length);
+        onward_coll_copy(plan, in, onward_block_at(&out, plan->rank), collective->in.length);
 }
 
 void scatter_linear(onward_coll_plan *plan)
@@ -205,10 +241,11 @@ void scatter_linear(onward_coll_plan *plan)
         onward_coll_receive(plan, collective->root, out, collective->out.length);
         return;
     }
-    struct blocks in = blocks_of(collective->ins, &collective->in, plan->size);
+    struct onward_coll_blocks in = onward_blocks_of(collective->ins, &collective->in, plan->size);
     for (int distance = 1; distance < plan->size; distance++)
         send_block(plan, ring_rank(plan, distance), &in, ring_rank(plan, distance));
     onward_coll_wait(plan);
     if (!collective->in_place)
-        onward_coll_copy(plan, block_at(&in, plan->rank), out, block_length(&in, plan->rank));
+        onward_coll_copy(plan, onward_block_at(&in, plan->rank), out,
+                         onward_block_length(&in, plan->rank));
 }

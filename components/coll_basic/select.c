@@ -12,6 +12,8 @@ enum {
     LARGE_SUM = 16384,     /* from here, a reduction's less data is worth twice the rounds */
     LARGE_BLOCK = 4096,    /* from this much a rank, less data is worth a round for each rank */
     CACHED_SUMS = 1 << 20, /* up to here, the data of all ranks stays in one core's cache */
+    ROUND_BYTES = 1 << 16, /* about what a network carries in the time that a round takes */
+    DIRECT_MAX = 4 << 20,  /* beyond here, rounds do not count, and memory for sums does */
 };
 
 /* What the user asked for: 0 for auto, or else the position in the parameter's choices. */
@@ -27,18 +29,18 @@ static struct {
     }
 
 static const struct onward_param params[] = {
-    ALGORITHM(barrier, "dissemination,linear", "How a barrier is done"),
-    ALGORITHM(bcast, "binomial,linear,scatter_allgather", "How a broadcast is done"),
+    ALGORITHM(barrier, "direct,dissemination,linear", "How a barrier is done"),
+    ALGORITHM(bcast, "binomial,direct_blocks,linear,scatter_allgather", "How a broadcast is done"),
     ALGORITHM(gather, "binomial,linear", "How a gather is done; a gatherv is always linear"),
     ALGORITHM(scatter, "binomial,linear", "How a scatter is done; a scatterv is always linear"),
-    ALGORITHM(allgather, "bruck,linear,ring", "How an allgather or allgatherv is done"),
+    ALGORITHM(allgather, "bruck,direct,linear,ring", "How an allgather or allgatherv is done"),
     ALGORITHM(alltoall, "bruck,linear,pairwise",
               "How an alltoall or alltoallv is done; bruck is for equal blocks, and linear is not "
               "for one in place"),
-    ALGORITHM(reduce, "binomial,rabenseifner", "How a reduce is done"),
-    ALGORITHM(allreduce, "linear,rabenseifner,recursive_doubling,ring",
+    ALGORITHM(reduce, "binomial,linear,rabenseifner", "How a reduce is done"),
+    ALGORITHM(allreduce, "direct,direct_blocks,linear,rabenseifner,recursive_doubling,ring",
               "How an allreduce is done; ring is for operations that commute"),
-    ALGORITHM(reduce_scatter, "linear,pairwise,recursive_doubling,recursive_halving",
+    ALGORITHM(reduce_scatter, "direct,linear,pairwise,recursive_doubling,recursive_halving",
               "How a reduce-scatter is done; recursive_halving is for operations that commute"),
     ALGORITHM(scan, "pipeline,recursive_doubling", "How a scan is done"),
     ALGORITHM(exscan, "pipeline,recursive_doubling", "How an exclusive scan is done"),
@@ -60,6 +62,25 @@ static bool prefers_linear(const onward_coll_plan *plan)
 static bool prefers_least_work(const onward_coll_plan *plan)
 {
     return prefers_linear(plan) && plan->size <= 2 * FEW_RANKS;
+}
+
+/* Whether a few ranks each have a host of their own. A round then costs far more than a message, so
+ * each rank talks to all the others at once. */
+static bool prefers_direct(const onward_coll_plan *plan)
+{
+    if (plan->size < 2 || plan->size > FEW_RANKS)
+        return false;
+    for (int rank = 1; rank < plan->size; rank++)
+        for (int other = 0; other < rank; other++)
+            if (onward_group_host(plan->group, rank) == onward_group_host(plan->group, other))
+                return false;
+    return true;
+}
+
+/* Whether it takes less than a round to send this much to each further rank. */
+static bool can_repeat(const onward_coll_plan *plan, size_t length)
+{
+    return length * (size_t)(plan->size - 2) <= ROUND_BYTES;
 }
 
 static bool commutes(const onward_coll_plan *plan)
@@ -85,14 +106,19 @@ static bool prefers_linear_sum(const onward_coll_plan *plan)
 static algorithm *choose_barrier(const onward_coll_plan *plan)
 {
     if (asked.barrier)
-        return ASKED(asked.barrier, barrier_dissemination, barrier_linear);
+        return ASKED(asked.barrier, barrier_direct, barrier_dissemination, barrier_linear);
+    if (prefers_direct(plan))
+        return barrier_direct;
     return prefers_linear(plan) ? barrier_linear : barrier_dissemination;
 }
 
 static algorithm *choose_bcast(const onward_coll_plan *plan)
 {
     if (asked.bcast)
-        return ASKED(asked.bcast, bcast_binomial, bcast_linear, bcast_scatter_allgather);
+        return ASKED(asked.bcast, bcast_binomial, bcast_direct_blocks, bcast_linear,
+                     bcast_scatter_allgather);
+    if (prefers_direct(plan))
+        return can_repeat(plan, plan->collective->out.length) ? bcast_linear : bcast_direct_blocks;
     /* With four ranks, a tree's root sends no more than it would in blocks. */
     if (plan->size > 4 && !prefers_least_work(plan) &&
         plan->collective->out.length >= LARGE_SHARE * (size_t)MIN(plan->size, 64))
@@ -129,7 +155,10 @@ static algorithm *choose_allgather(const onward_coll_plan *plan)
 {
     const struct onward_collective *collective = plan->collective;
     if (asked.allgather)
-        return ASKED(asked.allgather, allgather_bruck, allgather_linear, allgather_ring);
+        return ASKED(asked.allgather, allgather_bruck, allgather_direct, allgather_linear,
+                     allgather_ring);
+    if (prefers_direct(plan))
+        return allgather_direct;
     return prefers_linear(plan) && collective->kind == ONWARD_ALLGATHER &&
                    collective->out.length <= SMALL_BLOCK * (size_t)plan->size
                ? allgather_linear
@@ -154,7 +183,9 @@ static algorithm *choose_alltoall(const onward_coll_plan *plan)
 static algorithm *choose_reduce(const onward_coll_plan *plan)
 {
     if (asked.reduce)
-        return ASKED(asked.reduce, reduce_binomial, reduce_rabenseifner);
+        return ASKED(asked.reduce, reduce_binomial, reduce_linear, reduce_rabenseifner);
+    if (plan->size > 2 && can_repeat(plan, input_of(plan)->length) && prefers_direct(plan))
+        return reduce_linear;
     /* By blocks a root takes in twice the data, as it does from a tree of four ranks. */
     return plan->size > 4 && !prefers_least_work(plan) && is_long_sum(plan) ? reduce_rabenseifner
                                                                             : reduce_binomial;
@@ -162,10 +193,14 @@ static algorithm *choose_reduce(const onward_coll_plan *plan)
 
 static algorithm *choose_allreduce(const onward_coll_plan *plan)
 {
-    algorithm *wanted = ASKED(asked.allreduce, allreduce_linear, allreduce_rabenseifner,
+    algorithm *wanted = ASKED(asked.allreduce, allreduce_direct, allreduce_direct_blocks,
+                              allreduce_linear, allreduce_rabenseifner,
                               allreduce_recursive_doubling, commutes(plan) ? allreduce_ring : NULL);
     if (wanted)
         return wanted;
+    size_t length = input_of(plan)->length;
+    if (length <= DIRECT_MAX && prefers_direct(plan))
+        return can_repeat(plan, length) ? allreduce_direct : allreduce_direct_blocks;
     if (prefers_linear_sum(plan))
         return allreduce_linear;
     return is_long_sum(plan) ? allreduce_rabenseifner : allreduce_recursive_doubling;
@@ -174,10 +209,12 @@ static algorithm *choose_allreduce(const onward_coll_plan *plan)
 static algorithm *choose_reduce_scatter(const onward_coll_plan *plan)
 {
     algorithm *halving = commutes(plan) ? reduce_scatter_recursive_halving : NULL;
-    algorithm *wanted = ASKED(asked.reduce_scatter, reduce_scatter_linear, reduce_scatter_pairwise,
-                              reduce_scatter_recursive_doubling, halving);
+    algorithm *wanted = ASKED(asked.reduce_scatter, reduce_scatter_direct, reduce_scatter_linear,
+                              reduce_scatter_pairwise, reduce_scatter_recursive_doubling, halving);
     if (wanted)
         return wanted;
+    if (input_of(plan)->length <= DIRECT_MAX && prefers_direct(plan))
+        return reduce_scatter_direct;
     if (prefers_linear(plan) && input_of(plan)->length < LARGE_SUM)
         return reduce_scatter_linear;
     if (halving)

@@ -1,4 +1,5 @@
 libonward_la_SOURCES += \
+    framework/coll/chain.c \
     framework/coll/collective.c \
     framework/coll/common.c \
     framework/coll/construct.c \

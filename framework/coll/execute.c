@@ -113,7 +113,7 @@ OW_INLINE int start_action(struct ow_plan *plan, struct ow_action *action)
     struct onward_buffer buffer =
         action->verb == ONWARD_COLL_ABSORB
             ? (struct onward_buffer){action, action->length, &absorbing, plan}
-            : onward_buffer_at(action->data, action->length);
+            : onward_buffer_at(ow_position_narrow(action->data, action->length), action->length);
     return action->verb == ONWARD_COLL_SEND
                ? onward_isend_buffer(group, &buffer, action->peer, plan->tag, 0, request)
                : onward_irecv_buffer(group, &buffer, action->peer, plan->tag, request);
@@ -196,19 +196,24 @@ static int judge(struct ow_plan *plan, const struct ow_action *action)
     bool arrived = result->status == ONWARD_OK;
     if (action->verb > ONWARD_COLL_ABSORB)
         return ow_request_explain(action->request);
+    /* The program knows nothing of a component's subgroups. */
+    const struct ow_group *group = ow_plan_group(plan);
+    bool hidden = ow_group_path(group) != 0;
+    int peer = hidden ? ow_group_job_rank(group, action->peer) : action->peer;
+    const char *whole = hidden ? "job" : "group";
     if (result->status == ONWARD_ERR_PEER_LOST || (arrived && result->length == 0))
         plan->lost_rank = action->peer;
     if (arrived && result->length == 0)
         return onward_fail(ONWARD_ERR_PEER_LOST,
-                           "rank %d of the group gave up this %s: it lost a peer, or had an error "
+                           "rank %d of the %s gave up this %s: it lost a peer, or had an error "
                            "of its own",
-                           action->peer, name_of(plan));
+                           peer, whole, name_of(plan));
     if (result->status == ONWARD_ERR_TRUNCATED ||
         (arrived && !ow_takes_short_blocks(plan->head.collective->kind)))
         return onward_fail(ONWARD_ERR_TRUNCATED,
-                           "in this %s, rank %d of the group sent %s than the %zu bytes expected: "
+                           "in this %s, rank %d of the %s sent %s than the %zu bytes expected: "
                            "give every rank lengths that agree",
-                           name_of(plan), action->peer, arrived ? "less" : "more", action->length);
+                           name_of(plan), peer, whole, arrived ? "less" : "more", action->length);
     return ow_request_explain(action->request);
 }
 

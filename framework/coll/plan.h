@@ -33,7 +33,7 @@ struct ow_collectives {
     int spare_count;
     struct ow_pool runs;
     struct onward_list all_runs;
-    bool oversubscribed; /* all ranks take turns on one host's CPUs */
+    bool oversubscribed; /* the ranks of this host outnumber their CPUs */
     bool silent;         /* no message may be sent: it is a simulation, or the context is closing */
 };
 
@@ -127,7 +127,7 @@ OW_INLINE void ow_plan_init(struct ow_plan *plan, struct ow_group *group,
     plan->head.rank = group->base.rank;
     plan->head.size = group->size;
     plan->head.remote_size = group->whole.peer_count - group->size;
-    plan->head.oversubscribed = ow_collectives_of(group)->oversubscribed;
+    plan->head.oversubscribed = ow_collectives_of(group)->oversubscribed && group->on_one_host;
     plan->head.persistent = false;
     plan->head.unlocked = unlocked;
     plan->name = NULL;

@@ -92,9 +92,23 @@ static void unpack_slice(const struct onward_buffer *to, size_t offset, const vo
     write_to(in_whole(to, offset), piece, length);
 }
 
+static const struct onward_layout slicing = {.pack = pack_slice, .unpack = unpack_slice};
+
+struct onward_position ow_position_narrow(struct onward_position position, size_t length)
+{
+    while (position.buffer) {
+        struct onward_position inner = position.buffer->layout == &slicing
+                                           ? in_whole(position.buffer, position.at)
+                                           : ow_chain_narrow(position, length);
+        if (inner.buffer == position.buffer)
+            break;
+        position = inner;
+    }
+    return position;
+}
+
 struct onward_buffer onward_buffer_at(struct onward_position position, size_t length)
 {
-    static const struct onward_layout slice = {.pack = pack_slice, .unpack = unpack_slice};
-    return (struct onward_buffer){(void *)position.at, length, position.buffer ? &slice : NULL,
+    return (struct onward_buffer){(void *)position.at, length, position.buffer ? &slicing : NULL,
                                   (void *)position.buffer};
 }

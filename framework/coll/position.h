@@ -6,6 +6,13 @@
 
 #include <onward/coll_plan.h>
 
+/* If the `length` bytes at a position lie in one block of a chain, their position there, so that a
+ * transport can move them without packing. Otherwise the same position. */
+struct onward_position ow_chain_narrow(struct onward_position position, size_t length);
+
+/* The same for a slice from onward_buffer_at(), and so on down to what holds the bytes. */
+struct onward_position ow_position_narrow(struct onward_position position, size_t length);
+
 /* Data with a layout is combined a batch at a time, in a workspace of this many bytes. */
 size_t ow_workspace_size(const struct onward_reduction *reduction);
 

@@ -77,14 +77,16 @@ int ow_select(struct ow_group *group)
     *selection = (struct ow_selection){.group = group};
     onward_list_init(&selection->held);
     group->selection = selection;
-    int status = ONWARD_OK;
+    int status = ONWARD_OK, subgroups = group->subgroups;
     bool nested = ow_dispatch_begin(group->base.context);
     for (size_t i = 0; i < collectives->component_count && status == ONWARD_OK; i++)
         status =
             attach(selection, onward_framework_candidate(collectives->framework, i)->component);
     ow_dispatch_end(group->base.context, nested);
-    if (status != ONWARD_OK)
+    if (status != ONWARD_OK) {
         ow_deselect(group);
+        group->subgroups = subgroups; /* so that another try gives them the ids that others have */
+    }
     return status;
 }
 

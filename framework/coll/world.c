@@ -100,10 +100,10 @@ static int create(onward_context *context, struct ow_messenger *messenger, struc
 int ow_world_create(onward_context *context, struct ow_messenger *messenger,
                     const struct ow_hosts *hosts, onward_group **world)
 {
-    /* Unlike the placement's own verdict, this comes from the exchange alone, so all ranks agree.
-     */
-    bool oversubscribed = hosts->placement.sharing_count == hosts->size &&
-                          hosts->size > onward_cpus_count(&hosts->placement.taken);
+    /* Unlike the placement's own verdict, this comes from the exchange alone, so the ranks of a
+     * host agree. */
+    bool oversubscribed =
+        hosts->placement.sharing_count > onward_cpus_count(&hosts->placement.taken);
     struct ow_groups job = {.hosts = hosts->leaders, .rank = hosts->rank, .size = hosts->size};
     return create(context, messenger, job, oversubscribed, world);
 }

@@ -123,7 +123,7 @@ int onward_group_create(onward_group *parent, int count, const int *ranks, int t
 int onward_coll_subgroup(onward_group *parent, int count, const int *ranks, onward_group **subgroup)
 {
     struct ow_group *from = ow_group_of(parent);
-    uint64_t path = (parent->id >> OW_SERIAL_BITS) % (1U << OW_PATH_BITS);
+    uint64_t path = ow_group_path(from);
     if (path > OW_SUBGROUPS || from->subgroups == OW_SUBGROUPS)
         return onward_fail(ONWARD_ERR_ARGUMENT,
                            "a group has at most %d subgroups, and they nest two deep: leave a coll "

@@ -42,11 +42,21 @@ void ow_group_arrange(struct ow_group *group, int rank, int boundary, int total)
     group->base.peers = group->whole.peers ? group->whole.peers + ow_group_first_peer(group) : NULL;
 }
 
+static bool is_on_one_host(const struct ow_group *group)
+{
+    const struct ow_groups *groups = group->groups;
+    for (int rank = 0; rank < group->whole.peer_count; rank++)
+        if (groups->hosts[ow_group_job_rank(group, rank)] != groups->hosts[groups->rank])
+            return false;
+    return true;
+}
+
 onward_group *ow_group_publish(struct ow_group *group, const struct ow_group *parent, uint64_t id)
 {
     group->base.context = group->whole.context = parent->base.context;
     group->base.messenger = group->whole.messenger = parent->base.messenger;
     group->groups = parent->groups;
+    group->on_one_host = is_on_one_host(group);
     ow_group_set_id(group, id);
     ow_enter(group->base.context);
     onward_list_append(&group->groups->all, &group->link);

@@ -27,6 +27,7 @@ struct ow_group {
     int first;      /* where this side starts in `whole` */
     int references; /* its maker's, and one for each plan; under the lock */
     int subgroups;  /* how many have been asked for */
+    bool on_one_host;
     struct ow_groups *groups;
     struct ow_group *united; /* an inter-group's `whole` as a group, once it has been needed */
     struct ow_group *shadows[ONWARD_SHADOWS]; /* likewise; they take the last paths */
@@ -53,6 +54,12 @@ static inline bool ow_group_is_inter(const struct ow_group *group)
 static inline uint64_t ow_group_serial(const struct ow_group *group)
 {
     return group->base.id & ((UINT64_C(1) << OW_SERIAL_BITS) - 1);
+}
+
+/* The way from that group to this one, which is 0 for itself. */
+static inline uint64_t ow_group_path(const struct ow_group *group)
+{
+    return (group->base.id >> OW_SERIAL_BITS) % (1U << OW_PATH_BITS);
 }
 
 static inline int ow_group_job_rank(const struct ow_group *group, int whole_rank)

@@ -54,13 +54,40 @@ ONWARD_API struct onward_buffer onward_buffer_at(struct onward_position position
 ONWARD_API void onward_position_copy(struct onward_position from, struct onward_position to,
                                      size_t length);
 
+/* A block for each rank or neighbour: the buffers of a list, or else equal parts of one. */
+struct onward_coll_blocks {
+    const struct onward_buffer *list;
+    struct onward_position all;
+    size_t each;
+};
+
+static inline struct onward_coll_blocks onward_blocks_of(const struct onward_buffer *list,
+                                                         const struct onward_buffer *all, int count)
+{
+    struct onward_coll_blocks blocks = {list, onward_position_of(all),
+                                        count ? all->length / (size_t)count : 0};
+    return blocks;
+}
+
+static inline struct onward_position onward_block_at(const struct onward_coll_blocks *blocks,
+                                                     int index)
+{
+    return blocks->list ? onward_position_of(&blocks->list[index])
+                        : onward_after(blocks->all, blocks->each * (size_t)index);
+}
+
+static inline size_t onward_block_length(const struct onward_coll_blocks *blocks, int index)
+{
+    return blocks->list ? blocks->list[index].length : blocks->each;
+}
+
 /* What a plan's writer may read. All of it lasts as long as the plan. */
 struct onward_coll_plan {
     onward_group *group;
     const struct onward_collective *collective; /* checked, and without the flags of its kind */
     int rank, size;
     int remote_size;     /* above 0 for ONWARD_ACROSS, where peers are ranks of the other side */
-    bool oversubscribed; /* all ranks take turns on one host's CPUs, so a round costs a turn */
+    bool oversubscribed; /* its ranks take turns on one host's CPUs, so a round costs a turn */
     bool persistent;     /* it may run again, and ranks may start such plans in different orders */
     bool unlocked;       /* ONWARD_UNLOCKED: only onward_coll_combine() and _merge() may reduce */
 };
@@ -74,6 +101,16 @@ struct onward_coll_plan {
 
 /* Memory that lasts as long as the plan, aligned for any type; at address 0 if there is none. */
 ONWARD_API struct onward_position onward_coll_scratch(onward_coll_plan *plan, size_t length);
+
+/* Makes one stream of `count` blocks, so that a run of them can travel as one message, and returns
+ * its start. That is plain memory if they lie end to end there. `order` lists the blocks, or is
+ * NULL for their own order; it and their list last as long as the plan. Unless `starts` is NULL, it
+ * gets where each block of a list starts in the stream, and then the end; or NULL for equal blocks.
+ */
+ONWARD_API struct onward_position onward_coll_chain(onward_coll_plan *plan,
+                                                    const struct onward_coll_blocks *blocks,
+                                                    const int *order, int count,
+                                                    const size_t **starts);
 
 ONWARD_API void onward_coll_send(onward_coll_plan *plan, int peer, struct onward_position from,
                                  size_t length);

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { RANKS = 100000, LOG = 17, PASSES = 4 };
+enum { RANKS = 100000, LOG = 17, PASSES = 6 };
 
 /* With what rank 0, the root, then sends and receives. In one pass of onward-check, the same
  * collective has only one of them. */
@@ -14,12 +14,15 @@ static const struct algorithm {
     const char *collective, *name;
     enum onward_collective_kind kind;
     int pass, sends, receives;
+    bool one_word; /* rank 0 would need room for every rank's data */
 } algorithms[] = {
     {"barrier", "dissemination", ONWARD_BARRIER, 0, LOG, LOG},
     {"barrier", "linear", ONWARD_BARRIER, 1, RANKS - 1, RANKS - 1},
+    {"barrier", "direct", ONWARD_BARRIER, 2, RANKS - 1, RANKS - 1},
     {"bcast", "binomial", ONWARD_BROADCAST, 0, LOG, 0},
     {"bcast", "linear", ONWARD_BROADCAST, 1, RANKS - 1, 0},
     {"bcast", "scatter_allgather", ONWARD_BROADCAST, 2, 2 * LOG, 0},
+    {"bcast", "direct_blocks", ONWARD_BROADCAST, 3, RANKS / 2, 0},
     {"gather", "binomial", ONWARD_GATHER, 0, 0, LOG},
     {"gather", "linear", ONWARD_GATHER, 1, 0, RANKS - 1},
     {"scatter", "binomial", ONWARD_SCATTER, 0, LOG, 0},
@@ -27,16 +30,21 @@ static const struct algorithm {
     {"allgather", "bruck", ONWARD_ALLGATHER, 0, LOG, LOG},
     {"allgather", "linear", ONWARD_ALLGATHER, 1, RANKS - 1, RANKS - 1},
     {"allgather", "ring", ONWARD_ALLGATHER, 2, RANKS - 1, RANKS - 1},
+    {"allgather", "direct", ONWARD_ALLGATHER, 3, RANKS - 1, RANKS - 1},
     {"alltoall", "bruck", ONWARD_ALLTOALL, 0, LOG, LOG},
     {"alltoall", "linear", ONWARD_ALLTOALL, 1, RANKS - 1, RANKS - 1},
     {"alltoall", "pairwise", ONWARD_ALLTOALL, 2, RANKS - 1, RANKS - 1},
     {"reduce", "binomial", ONWARD_REDUCE, 0, 0, LOG},
     {"reduce", "rabenseifner", ONWARD_REDUCE, 1, LOG, 2 * LOG},
+    {"reduce", "linear", ONWARD_REDUCE, 2, 0, RANKS - 1, true},
     {"allreduce", "recursive_doubling", ONWARD_ALLREDUCE, 0, LOG, LOG},
     {"allreduce", "rabenseifner", ONWARD_ALLREDUCE, 1, 2 * LOG, 2 * LOG},
     {"allreduce", "ring", ONWARD_ALLREDUCE, 2, 2 * RANKS - 2, 2 * RANKS - 2},
-    {"allreduce", "linear", ONWARD_ALLREDUCE, 3, RANKS - 1, RANKS - 1},
-    {"reduce_scatter", "linear", ONWARD_REDUCE_SCATTER, 3, RANKS - 1, RANKS - 1},
+    {"allreduce", "linear", ONWARD_ALLREDUCE, 3, RANKS - 1, RANKS - 1, true},
+    {"allreduce", "direct", ONWARD_ALLREDUCE, 4, RANKS - 1, RANKS - 1, true},
+    {"allreduce", "direct_blocks", ONWARD_ALLREDUCE, 5, 2 * RANKS - 2, 2 * RANKS - 2},
+    {"reduce_scatter", "direct", ONWARD_REDUCE_SCATTER, 4, RANKS - 1, RANKS - 1},
+    {"reduce_scatter", "linear", ONWARD_REDUCE_SCATTER, 3, RANKS - 1, RANKS - 1, true},
     {"reduce_scatter", "recursive_halving", ONWARD_REDUCE_SCATTER, 0, LOG, LOG},
     {"reduce_scatter", "recursive_doubling", ONWARD_REDUCE_SCATTER, 1, LOG, LOG},
     {"reduce_scatter", "pairwise", ONWARD_REDUCE_SCATTER, 2, RANKS - 1, RANKS - 1},
@@ -68,8 +76,7 @@ static void expect_messages(onward_group *world, const struct algorithm *algorit
         .out = {out, blocks && shape.out.blocks == ONWARD_BLOCKS_ONE ? BLOCK : ALL},
         .reduction = kind >= ONWARD_REDUCE ? onward_reduction_of(ONWARD_INT64, ONWARD_SUM) : NULL};
 
-    /* Rank 0 would need room for every rank's data. */
-    if (algorithm->pass == 3) {
+    if (algorithm->one_word) {
         collective.in.length = sizeof(int64_t);
         collective.out.length = sizeof(int64_t);
         collective.lengths = kind == ONWARD_REDUCE_SCATTER ? one_word : NULL;
