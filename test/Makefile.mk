@@ -25,6 +25,7 @@ include test/framework/coll/Makefile.mk
 include test/framework/rma/Makefile.mk
 include test/framework/runtime/Makefile.mk
 include test/components/coll_basic/Makefile.mk
+include test/components/coll_hier/Makefile.mk
 include test/components/progress_default/Makefile.mk
 include test/components/progress_async/Makefile.mk
 include test/components/btl_self/Makefile.mk

@@ -9,6 +9,7 @@ tools_onward_check_SOURCES = \
     tools/check/endpoint.h \
     tools/check/engine.c \
     tools/check/engine.h \
+    tools/check/hosts.c \
     tools/check/loss_rules.c \
     tools/check/main.c \
     tools/check/process.c \

@@ -82,6 +82,12 @@ void unload(void);
 /* How many bytes the ranks have written to standard output. */
 size_t output_length(void);
 
+/* hosts.c */
+
+/* As run_rule(), with the ranks of a job on pretended hosts: `hosts` has a letter for each rank. If
+ * it is NULL they are on this host, and then on several if the component skips the rule there. */
+void run_rule_on(const char *hosts, const struct rule *rule, int patience, struct finding *finding);
+
 /* process.c */
 
 /* What a component might change or leave behind. */

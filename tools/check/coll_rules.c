@@ -55,7 +55,7 @@ static uint32_t join(unsigned flags, uint32_t wanted)
     must(trial_set_neighbours(world), "setting neighbours");
     struct onward_coll_module module = probe(world);
     if (!(module.kinds & wanted))
-        skip("it takes no such collective on %d ranks of one host", part.size);
+        skip("it takes no such collective on %d ranks", part.size);
     warm_up(world, &module);
     return module.kinds & wanted;
 }

@@ -8,6 +8,8 @@
 
 enum { PATIENCE = 10, PATIENCE_MAX = 86400 };
 
+#define LETTERS "abcdefghijklmnopqrstuvwxyz"
+
 static const char usage[] =
     "usage: onward-check [OPTION...] btl NAME\n"
     "       onward-check [OPTION...] progress NAME\n"
@@ -15,6 +17,7 @@ static const char usage[] =
     "\n"
     "Holds a transport, a progress strategy or collectives to the contract, rule by rule.\n"
     "\n"
+    "  --hosts LETTERS     for coll, pretend that the ranks are on these hosts, such as aabcabb\n"
     "  --mca NAME VALUE    set a parameter\n"
     "  --rule RULE         check only this rule\n"
     "  --timeout SECONDS   fail a rule when nothing has moved for this long (10)\n"
@@ -23,7 +26,7 @@ static const char usage[] =
     "The status is 0 if no rule failed, 1 if one did, and 2 if nothing could be checked.\n";
 
 struct options {
-    const char *framework, *rule;
+    const char *framework, *rule, *hosts;
     int patience;
 };
 
@@ -66,6 +69,11 @@ static struct options parse(char **words)
         } else if (strcmp(*words, "--mca") == 0) {
             const char *name = take_value(&words, "--mca NAME VALUE");
             set_parameter(name, take_value(&words, "--mca NAME VALUE"));
+        } else if (strcmp(*words, "--hosts") == 0) {
+            options.hosts = take_value(&words, "--hosts LETTERS");
+            if (!*options.hosts || options.hosts[strspn(options.hosts, LETTERS)])
+                errx(2, "--hosts takes a small letter for each rank, such as aabb, not '%s'",
+                     options.hosts);
         } else if (strcmp(*words, "--rule") == 0) {
             options.rule = take_value(&words, "--rule RULE");
         } else if (strcmp(*words, "--timeout") == 0) {
@@ -107,6 +115,8 @@ int main(int argc, char **argv)
         [PASSED] = "passed", [FAILED] = "failed", [SKIPPED] = "skipped"};
     struct options options = parse(argv + (argc > 0));
     part.suite = find_suite(options.framework);
+    if (options.hosts && part.suite != &coll_suite)
+        errx(2, "--hosts is for coll alone; leave it out for %s", options.framework);
 
     for (const struct rule *rule = part.suite->rules; options.rule && rule->name; rule++)
         if (strcmp(options.rule, rule->name) == 0)
@@ -119,7 +129,7 @@ int main(int argc, char **argv)
         if (options.rule && strcmp(options.rule, rule->name) != 0)
             continue;
         if (finding.verdict != UNLOADABLE)
-            run_rule(rule, options.patience, &finding);
+            run_rule_on(options.hosts, rule, options.patience, &finding);
         if (finding.verdict == UNLOADABLE)
             errx(2, "cannot check %s %s: %s", options.framework, part.component, finding.why);
         counts[finding.verdict]++;

@@ -23,6 +23,7 @@ static const struct entry {
      "24 passed, 0 failed, 3 skipped"},
 #endif
     {"coll basic", "16 passed, 0 failed, 0 skipped"},
+    {"coll hier", "15 passed, 0 failed, 1 skipped"},
     {"coll sm --mca coll_sm_set_up_after 0", "15 passed, 0 failed, 1 skipped"},
     {"progress default", "11 passed, 0 failed, 7 skipped"},
 #define ASYNC(mode, lock, wakeup, threads) \
