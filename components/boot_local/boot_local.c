@@ -298,11 +298,8 @@ static int attach(const struct onward_boot_setup *setup)
         return ONWARD_OK;
     if (setup->survive)
         tell(ONWARD_LAUNCH_SURVIVE, 0, NULL, 0); /* the watch will notice a broken link */
-    onward_context_lock(setup->context);
-    int status = onward_watch_add(setup->context, link_fd, ONWARD_READABLE | ONWARD_PASSIVE,
-                                  on_readable, NULL, &self.watch);
-    onward_context_unlock(setup->context);
-    return status;
+    return onward_watch_add(setup->context, link_fd, ONWARD_READABLE | ONWARD_PASSIVE, on_readable,
+                            NULL, &self.watch);
 }
 
 static bool answered(void *argument)
@@ -313,10 +310,7 @@ static bool answered(void *argument)
 
 static int await_answer(void)
 {
-    onward_context *context = self.setup->context;
-    onward_loop_add_users(context, 1);
-    int status = onward_wait_until(context, answered, NULL, ONWARD_FOREVER);
-    onward_loop_add_users(context, -1);
+    int status = onward_boot_wait(self.setup, answered);
     if (status == ONWARD_OK && self.awaited)
         return onward_fail(self.failure, "%s", self.why);
     return status;
@@ -369,11 +363,7 @@ static void leave(bool finalized)
 {
     /* A forked copy shares the event loop's kernel state with its parent, and leaves it alone. */
     if (link_fd >= 0) {
-        if (self.setup) {
-            onward_context_lock(self.setup->context);
-            onward_event_remove(self.watch);
-            onward_context_unlock(self.setup->context);
-        }
+        onward_event_remove(self.watch);
         tell(ONWARD_LAUNCH_LEAVE, finalized, NULL, 0);
         pthread_mutex_lock(&sending);
         close_link();

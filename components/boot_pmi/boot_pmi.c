@@ -1,8 +1,11 @@
 /* boot_pmi: wire-up through PMI-1, which MPICH's mpiexec, Flux and `srun --mpi=pmi2` speak.
  *
- * The protocol (Flux's RFC 13) is lines of key=value on a socket, one request at a time. An
- * exchange puts this rank's blob into the launcher's store, waits in its barrier, and gets every
- * rank's. The store takes short text, so a blob goes as pieces in hexadecimal, after its length. */
+ * The protocol (Flux's RFC 13) is lines of key=value on a socket. A round puts this rank's blob
+ * into the launcher's store, and waits in its barrier. The store takes short text, so a blob goes
+ * as pieces in hexadecimal, after its length.
+ *
+ * Each request is answered before the next, but for the barrier: a rank that waits there may have
+ * to fetch the address of one that waits for it. */
 #include <onward/boot.h>
 
 #include <errno.h>
@@ -10,6 +13,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -22,12 +26,14 @@
 enum {
     LINE_SIZE = 1024, /* the shortest that any server takes */
     PIECE_MAX = 320,  /* bytes, which leaves room in a line for the store's name and a key */
-    BLOB_MAX = 1 << 20,
+    BLOB_MAX = 1 << 26,
 };
 
 static atomic_int server = -1; /* any thread may abort */
 
-/* Once attached, this belongs to whoever holds the context. */
+/* Any thread may fetch, so once attached, whoever reads from the server holds this. */
+static pthread_mutex_t reading = PTHREAD_MUTEX_INITIALIZER;
+
 static struct state {
     int rank, size, app_number;
     char store[256];
@@ -36,9 +42,8 @@ static struct state {
     size_t buffered;
     const struct onward_boot_setup *setup;
     onward_event *watch;
-    unsigned round;
-    bool in_barrier, gone;
-    unsigned char **blobs; /* of the latest exchange, by rank */
+    atomic_bool in_barrier;
+    bool gone;
 } self;
 
 static int fail_gone(void)
@@ -98,9 +103,21 @@ static int check_reply(const char *command)
         self.reply + 1, command);
 }
 
+/* read_line(), for any line but the end of the barrier, which may come at any time. */
+static int read_reply(bool wait)
+{
+    static const char end[] = "barrier_out";
+    int status = read_line(wait);
+    if (status != ONWARD_OK || !self.in_barrier || strncmp(field(" cmd="), end, strlen(end)) != 0 ||
+        (status = check_reply(end)) != ONWARD_OK)
+        return status;
+    self.in_barrier = false;
+    return read_line(wait);
+}
+
 static int await(const char *command)
 {
-    int status = read_line(true);
+    int status = read_reply(true);
     return status == ONWARD_OK ? check_reply(command) : status;
 }
 
@@ -209,13 +226,13 @@ static int join(int *rank, int *size, struct onward_cpus *allowed)
 static int on_readable(onward_event *watch, unsigned ready, void *argument)
 {
     (void)ready, (void)argument;
-    int status = read_line(false);
+    pthread_mutex_lock(&reading);
+    int status = read_reply(false);
+    if (status == ONWARD_OK)
+        check_reply("silence");
+    pthread_mutex_unlock(&reading);
     if (status == ONWARD_AGAIN)
-        return 0;
-    if (status == ONWARD_OK && check_reply("barrier_out") == ONWARD_OK) {
-        self.in_barrier = false;
         return 1;
-    }
     char why[300];
     snprintf(why, sizeof why, "%s", onward_last_error());
     onward_event_remove(watch);
@@ -244,17 +261,12 @@ static bool abort_job(int status, const char *message)
 static int attach(const struct onward_boot_setup *setup)
 {
     self.setup = setup;
-    if (!(self.blobs = calloc((size_t)self.size, sizeof *self.blobs)))
-        return onward_fail_errno("cannot listen to the launcher");
     onward_keepalive_open(setup, getenv("SLURM_LAUNCH_NODE_IPADDR"), abort_job);
-    onward_context_lock(setup->context);
-    int status = onward_watch_add(setup->context, server, ONWARD_READABLE | ONWARD_PASSIVE,
-                                  on_readable, NULL, &self.watch);
-    onward_context_unlock(setup->context);
-    return status;
+    return onward_watch_add(setup->context, server, ONWARD_READABLE | ONWARD_PASSIVE, on_readable,
+                            NULL, &self.watch);
 }
 
-static int put(struct onward_blob mine)
+static int put(unsigned round, struct onward_blob mine)
 {
     uint32_t length = (uint32_t)mine.length;
     size_t total = sizeof length + length;
@@ -267,16 +279,17 @@ static int put(struct onward_blob mine)
                                ? ((const unsigned char *)&length)[at]
                                : ((const unsigned char *)mine.data)[at - sizeof length]);
         status = ask("put_result", "cmd=put kvsname=%s key=onward-%x-%x-%zx value=%s\n", self.store,
-                     self.round, self.rank, start, text);
+                     round, self.rank, start, text);
     }
     return status;
 }
 
 /* Fetches the piece at `start`, and says how long it is. */
-static int get_piece(int rank, size_t start, unsigned char piece[PIECE_MAX], size_t *length)
+static int get_piece(unsigned round, int rank, size_t start, unsigned char piece[PIECE_MAX],
+                     size_t *length)
 {
-    int status = ask("get_result", "cmd=get kvsname=%s key=onward-%x-%x-%zx\n", self.store,
-                     self.round, rank, start);
+    int status = ask("get_result", "cmd=get kvsname=%s key=onward-%x-%x-%zx\n", self.store, round,
+                     rank, start);
     const char *text = field(" value=");
     *length = strspn(text, "0123456789abcdef") / 2;
     if (status == ONWARD_OK && (*length > PIECE_MAX || *length < (start ? 1 : sizeof(uint32_t))))
@@ -286,12 +299,12 @@ static int get_piece(int rank, size_t start, unsigned char piece[PIECE_MAX], siz
     return status;
 }
 
-static int get(int rank, struct onward_blob *blob)
+static int get(unsigned round, int rank, struct onward_blob *blob)
 {
     unsigned char first[PIECE_MAX];
     size_t got, more;
     uint32_t length;
-    int status = get_piece(rank, 0, first, &got);
+    int status = get_piece(round, rank, 0, first, &got);
     if (status != ONWARD_OK)
         return status;
     memcpy(&length, first, sizeof length);
@@ -301,11 +314,33 @@ static int get(int rank, struct onward_blob *blob)
     unsigned char *bytes = malloc(total + PIECE_MAX);
     if (!bytes)
         return onward_fail_errno("cannot keep a peer's address");
-    free(self.blobs[rank]);
-    self.blobs[rank] = memcpy(bytes, first, got);
+    memcpy(bytes, first, got);
     for (; status == ONWARD_OK && got < total; got += more)
-        status = get_piece(rank, got, bytes + got, &more);
-    *blob = (struct onward_blob){bytes + sizeof length, length};
+        status = get_piece(round, rank, got, bytes + got, &more);
+    if (status == ONWARD_OK)
+        *blob = (struct onward_blob){memmove(bytes, bytes + sizeof length, length), length};
+    else
+        free(bytes);
+    return status;
+}
+
+static void end_sleep(void *unused)
+{
+    (void)unused;
+}
+
+/* If the end of the barrier comes with the answer, the watch will never see it. */
+static int fetch(unsigned round, int rank, struct onward_blob *blob)
+{
+    pthread_mutex_lock(&reading);
+    bool was_in_barrier = self.in_barrier;
+    int status = get(round, rank, blob);
+    if (status == ONWARD_OK && self.buffered > 0)
+        read_reply(false);
+    bool ended = was_in_barrier && !self.in_barrier;
+    pthread_mutex_unlock(&reading);
+    if (ended)
+        onward_post(self.setup->context, end_sleep, NULL);
     return status;
 }
 
@@ -317,55 +352,36 @@ static bool barrier_is_over(void *argument)
 
 static int await_barrier(void)
 {
-    onward_context *context = self.setup->context;
-    onward_loop_add_users(context, 1);
-    int status = onward_wait_until(context, barrier_is_over, NULL, ONWARD_FOREVER);
-    onward_loop_add_users(context, -1);
+    int status = onward_boot_wait(self.setup, barrier_is_over);
     return status == ONWARD_OK && self.gone ? fail_gone() : status;
 }
 
-static int exchange_locked(struct onward_blob mine, struct onward_blob *all)
-{
-    /* A callback's error may have cut the last exchange short. */
-    int status = await_barrier();
-    self.round++;
-    if (status != ONWARD_OK || (status = put(mine)) != ONWARD_OK)
-        return status;
-    if (!send_line("cmd=barrier_in\n"))
-        return fail_gone();
-    self.in_barrier = true;
-    status = await_barrier();
-    for (int rank = 0; status == ONWARD_OK && rank < self.size; rank++)
-        status = get(rank, &all[rank]);
-    return status;
-}
-
-static int exchange(struct onward_blob mine, struct onward_blob *all)
+static int publish(unsigned round, struct onward_blob mine)
 {
     if (mine.length > BLOB_MAX)
-        return onward_fail(ONWARD_ERR_ARGUMENT, "a rank may exchange %d bytes at once, not %zu",
+        return onward_fail(ONWARD_ERR_ARGUMENT, "a rank may publish %d bytes at once, not %zu",
                            BLOB_MAX, mine.length);
-    onward_context_lock(self.setup->context);
-    int status = exchange_locked(mine, all);
-    onward_context_unlock(self.setup->context);
-    return status;
+    int status = await_barrier(); /* a callback's error may have cut the last one short */
+    if (status != ONWARD_OK)
+        return status;
+    pthread_mutex_lock(&reading);
+    if (mine.data)
+        status = put(round, mine);
+    if (status == ONWARD_OK && !send_line("cmd=barrier_in\n"))
+        status = fail_gone();
+    self.in_barrier = status == ONWARD_OK;
+    pthread_mutex_unlock(&reading);
+    return status == ONWARD_OK ? await_barrier() : status;
 }
 
 static void leave(bool finalized)
 {
     onward_keepalive_close(finalized);
-    if (self.setup) {
-        onward_context_lock(self.setup->context);
-        onward_event_remove(self.watch);
-        onward_context_unlock(self.setup->context);
-    }
+    onward_event_remove(self.watch);
     /* An end without this is how the launcher learns of a failure. */
     if (finalized && !self.in_barrier)
         ask("finalize_ack", "cmd=finalize\n");
     hang_up();
-    for (int rank = 0; self.blobs && rank < self.size; rank++)
-        free(self.blobs[rank]);
-    free(self.blobs);
     self = (struct state){0};
 }
 
@@ -385,10 +401,11 @@ static const struct onward_boot operations = {
     .size = sizeof operations,
     .join = join,
     .attach = attach,
-    .exchange = exchange,
     .leave = leave,
     .abort = abort_job,
     .app_number = app_number,
+    .publish = publish,
+    .fetch = fetch,
 };
 
 ONWARD_COMPONENT(boot, pmi) = {

@@ -1,7 +1,10 @@
 /* boot_pmix: wire-up through the PMIx server of srun, mpirun or prterun.
  *
  * libpmix is opened by join(), since loading it would slow every start under onward-run. It calls
- * back on a thread of its own, which hands each piece of news to the context through a pipe. */
+ * back on a thread of its own, which hands each piece of news to the context through a pipe.
+ *
+ * In a small job, each fence brings every rank's blob to every host. In a large one, the servers
+ * fetch a blob from each other when a rank asks for it: PMIx's direct modex. */
 #include <onward/boot.h>
 
 #include <dlfcn.h>
@@ -18,6 +21,8 @@
 #define LIBRARY "libpmix.so.2"
 
 enum { GET_SECONDS = 60 };
+
+static int64_t collect_ranks;
 
 static struct {
     __typeof__(PMIx_Abort) *Abort;
@@ -42,12 +47,10 @@ static struct {
     const struct onward_boot_setup *setup;
     int pipe[2];
     onward_event *watch;
-    unsigned round;
     int fences; /* under way; a callback's error may have cut short the wait for one */
     pmix_status_t fence_status;
     int lost; /* a rank that is gone, or -1 */
     const char *why;
-    char **blobs; /* of the latest exchange, by rank */
 } job;
 
 static int fail(const char *what, pmix_status_t status)
@@ -174,8 +177,7 @@ static bool abort_job(int status, const char *message)
 static int attach(const struct onward_boot_setup *setup)
 {
     job.setup = setup;
-    job.blobs = calloc((size_t)job.size, sizeof *job.blobs);
-    if (!job.blobs || pipe2(job.pipe, O_CLOEXEC | O_NONBLOCK) != 0)
+    if (pipe2(job.pipe, O_CLOEXEC | O_NONBLOCK) != 0)
         return onward_fail_errno("cannot listen to PMIx");
     onward_keepalive_open(setup, getenv("SLURM_LAUNCH_NODE_IPADDR"), abort_job);
     static pmix_status_t codes[] = {
@@ -194,8 +196,19 @@ static int attach(const struct onward_boot_setup *setup)
                             NULL, &job.watch);
 }
 
+struct key {
+    pmix_key_t text;
+};
+
+static struct key key_of(unsigned round)
+{
+    struct key key;
+    snprintf(key.text, sizeof key.text, "onward.%u", round);
+    return key;
+}
+
 /* A byte follows the blob, since PMIx does not carry an empty one everywhere. */
-static int publish(const char *key, struct onward_blob mine)
+static int put(unsigned round, struct onward_blob mine)
 {
     char *bytes = calloc(1, mine.length + 1);
     if (!bytes)
@@ -203,7 +216,7 @@ static int publish(const char *key, struct onward_blob mine)
     if (mine.length)
         memcpy(bytes, mine.data, mine.length);
     pmix_value_t value = {PMIX_BYTE_OBJECT, .data.bo = {bytes, mine.length + 1}};
-    pmix_status_t status = pmix.Put(PMIX_GLOBAL, key, &value);
+    pmix_status_t status = pmix.Put(PMIX_GLOBAL, key_of(round).text, &value);
     free(bytes);
     if (status == PMIX_SUCCESS)
         status = pmix.Commit();
@@ -218,17 +231,17 @@ static bool fence_is_over(void *argument)
 
 static int fence(void)
 {
-    /* Slurm's fence is no barrier between hosts unless it collects data. */
     static const pmix_info_t collect = {PMIX_COLLECT_DATA, .value = {PMIX_BOOL, .data.flag = true}};
+    /* Slurm's fence is no barrier between hosts unless it collects data. */
+    bool collects = job.size <= collect_ranks || strncmp(job.self.nspace, "slurm.", 6) == 0;
     onward_context *context = job.setup->context;
     int status = ONWARD_OK;
     onward_context_lock(context);
     if (job.lost < 0) {
-        job.fence_status = pmix.Fence_nb(&job.everyone, 1, &collect, 1, fence_ended, NULL);
+        job.fence_status = pmix.Fence_nb(&job.everyone, 1, collects ? &collect : NULL, collects,
+                                         fence_ended, NULL);
         job.fences += job.fence_status == PMIX_SUCCESS;
-        onward_loop_add_users(context, 1);
-        status = onward_wait_until(context, fence_is_over, NULL, ONWARD_FOREVER);
-        onward_loop_add_users(context, -1);
+        status = onward_boot_wait(job.setup, fence_is_over);
     }
     if (status == ONWARD_OK && job.lost >= 0)
         status = onward_fail(ONWARD_ERR_PEER_LOST, "rank %d is lost: %s", job.lost, job.why);
@@ -240,51 +253,39 @@ static int fence(void)
     return status;
 }
 
+static int publish(unsigned round, struct onward_blob mine)
+{
+    int status = mine.data ? put(round, mine) : ONWARD_OK;
+    return status == ONWARD_OK ? fence() : status;
+}
+
 /* A fence can succeed without a rank that has died; its missing blob shows that. */
-static int fetch(const char *key, int rank, struct onward_blob *blob)
+static int fetch(unsigned round, int rank, struct onward_blob *blob)
 {
     static const pmix_info_t limit = {PMIX_TIMEOUT,
                                       .value = {PMIX_INT, .data.integer = GET_SECONDS}};
     pmix_proc_t peer = job.self;
     peer.rank = (pmix_rank_t)rank;
     pmix_value_t *value;
-    pmix_status_t status = pmix.Get(&peer, key, &limit, 1, &value);
+    pmix_status_t status = pmix.Get(&peer, key_of(round).text, &limit, 1, &value);
     if (status != PMIX_SUCCESS)
-        return onward_fail(ONWARD_ERR_PEER_LOST, "rank %d did not reach the fence (PMIx: %s)", rank,
-                           pmix.Error_string(status));
+        return onward_fail(ONWARD_ERR_PEER_LOST, "the launcher has no word from rank %d (PMIx: %s)",
+                           rank, pmix.Error_string(status));
     bool sound = value->type == PMIX_BYTE_OBJECT && value->data.bo.size > 0;
-    if (sound) {
-        free(job.blobs[rank]);
-        job.blobs[rank] = value->data.bo.bytes;
+    if (sound)
         *blob = (struct onward_blob){value->data.bo.bytes, value->data.bo.size - 1};
-    }
     free(value);
     return sound ? ONWARD_OK : fail("read a peer's address", PMIX_ERR_TYPE_MISMATCH);
-}
-
-static int exchange(struct onward_blob mine, struct onward_blob *all)
-{
-    pmix_key_t key;
-    snprintf(key, sizeof key, "onward.%u", job.round++);
-    int status = publish(key, mine);
-    if (status == ONWARD_OK)
-        status = fence();
-    for (int rank = 0; status == ONWARD_OK && rank < job.size; rank++)
-        status = fetch(key, rank, &all[rank]);
-    return status;
 }
 
 static void leave(bool finalized)
 {
     /* PMIx 5's server never answers a request for the blob of a rank that has left, so none leaves
-     * until all have fetched the last. */
+     * until all have stopped fetching. */
     if (finalized && job.setup)
         fence();
     onward_keepalive_close(finalized);
     onward_event_remove(job.watch);
-    for (int rank = 0; job.blobs && rank < job.size; rank++)
-        free(job.blobs[rank]);
-    free(job.blobs);
     /* An exit without PMIx_Finalize is how the launcher learns of a failure. */
     if (!finalized)
         return;
@@ -314,10 +315,18 @@ static const struct onward_boot ops = {
     .size = sizeof ops,
     .join = join,
     .attach = attach,
-    .exchange = exchange,
     .leave = leave,
     .abort = abort_job,
     .app_number = app_number,
+    .publish = publish,
+    .fetch = fetch,
+};
+
+static const struct onward_param params[] = {
+    {"collect_ranks", ONWARD_PARAM_INT, &collect_ranks, "64", .level = 5,
+     .help = "In a job of up to this many ranks, and always under Slurm, every host is sent all "
+             "wire-up data; otherwise hosts fetch what they need. The same on all ranks"},
+    {0},
 };
 
 ONWARD_COMPONENT(boot, pmix) = {
@@ -327,6 +336,7 @@ ONWARD_COMPONENT(boot, pmix) = {
     .version = PACKAGE_VERSION,
     .summary = "Wire-up under srun --mpi=pmix, mpirun and prterun",
     .priority = 50,
+    .params = params,
     .query = query,
     .ops = &ops,
 };

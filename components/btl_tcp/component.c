@@ -193,6 +193,34 @@ static int connect_peer(void *state, int peer, struct onward_blob address, void 
     return ONWARD_OK;
 }
 
+/* With an address besides loopback, there is nothing left for connect_peer() to refuse. */
+static bool fingerprint(void *state, char text[ONWARD_BTL_FINGERPRINT_MAX])
+{
+    const struct tcp_endpoint *endpoint = state;
+    snprintf(text, ONWARD_BTL_FINGERPRINT_MAX, "%d", TCP_WIRE_VERSION);
+    return endpoint->network.listing.count > 1;
+}
+
+static void connect_later(void *state, int (*connect_now)(void *argument, int peer), void *argument)
+{
+    struct tcp_endpoint *endpoint = state;
+    endpoint->connect_now = connect_now;
+    endpoint->connect_argument = argument;
+}
+
+bool tcp_link_is_due(const struct tcp_endpoint *endpoint, int peer)
+{
+    return endpoint->connect_now && !endpoint->links[peer] && is_remote(endpoint->setup, peer);
+}
+
+struct tcp_link *tcp_link_of_caller(struct tcp_endpoint *endpoint, int peer)
+{
+    if (tcp_link_is_due(endpoint, peer) &&
+        endpoint->connect_now(endpoint->connect_argument, peer) != ONWARD_OK)
+        endpoint->setup->lost(endpoint->setup->owner, peer, onward_last_error());
+    return endpoint->links[peer];
+}
+
 /* Passes */
 
 static void use_loop(struct tcp_endpoint *endpoint, bool wanted)
@@ -368,6 +396,8 @@ static const struct onward_btl ops = {
     .disconnect = disconnect,
     .close = close_endpoint,
     .pipeline = tcp_pipeline,
+    .fingerprint = fingerprint,
+    .connect_later = connect_later,
 };
 
 ONWARD_COMPONENT(btl, tcp) = {

@@ -187,6 +187,8 @@ static int fail_to_accept(struct tcp_endpoint *endpoint, int64_t patience)
         struct tcp_link *link = endpoint->links[peer];
         if (link && (link->state == TCP_IDLE || link->state == TCP_DIALLING))
             tcp_link_lose(link);
+        else if (tcp_link_is_due(endpoint, peer))
+            endpoint->setup->lost(endpoint->setup->owner, peer, onward_last_error());
     }
     return status;
 }

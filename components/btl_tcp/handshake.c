@@ -114,9 +114,8 @@ static int check_greeting(struct handshake *shake)
     int peer = tcp_greeting_decode(&shake->greeting, &shake->terms, setup->rank, setup->size);
     if (shake->candidate)
         return peer == shake->link->peer ? 0 : EPROTO;
-    if (peer < 0 || !endpoint->links[peer])
+    if (peer < 0 || !(shake->link = tcp_link_of_caller(endpoint, peer)))
         return EPROTO;
-    shake->link = endpoint->links[peer];
     endpoint->unverified_count--;
     onward_list_remove(&shake->node);
     onward_list_append(&shake->link->handshakes, &shake->node);

@@ -27,6 +27,9 @@ struct tcp_buffer {
 struct tcp_endpoint {
     const struct onward_btl_setup *setup;
     struct tcp_link **links; /* by rank */
+    /* If it is set, ranks of other hosts get their links on first use. */
+    int (*connect_now)(void *argument, int peer);
+    void *connect_argument;
     struct tcp_buffer *free_buffers;
 
     struct tcp_link *busy[TCP_BUSY_MAX]; /* read in every pass */
@@ -97,6 +100,10 @@ struct tcp_link {
 /* component.c */
 struct tcp_buffer *tcp_buffer_take(struct tcp_endpoint *endpoint);
 void tcp_buffer_return(struct tcp_endpoint *endpoint, struct tcp_buffer **buffer);
+/* Whether the peer is one of those, and has none yet. */
+bool tcp_link_is_due(const struct tcp_endpoint *endpoint, int peer);
+/* The link of a peer that has called, or NULL. It may call the framework. */
+struct tcp_link *tcp_link_of_caller(struct tcp_endpoint *endpoint, int peer);
 void tcp_link_used(struct tcp_link *link);
 void tcp_link_defer(struct tcp_link *link);
 /* These two may call the framework. The socket becomes the link's even if that loses the peer. */

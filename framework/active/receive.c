@@ -25,6 +25,11 @@ static bool is_set(const struct ow_handler *handler)
     return handler->spec.handler || handler->simple;
 }
 
+static size_t mailboxes_size(const struct ow_peers *peers)
+{
+    return (size_t)peers->size * sizeof(struct ow_mailbox);
+}
+
 static struct onward_list *mailbox_of(struct ow_active *active, const struct ow_peer *peer)
 {
     struct onward_list *arrivals = &active->mailboxes[peer->rank].arrivals;
@@ -414,7 +419,7 @@ static void destroy(void *state)
         free_arrivals(mailbox_of(active, ow_met_peer(node)));
     free_arrivals(&active->orphans);
     free(active->aligned);
-    free(active->mailboxes);
+    ow_sparse_free(active->mailboxes, mailboxes_size(active->peers));
     free(active);
 }
 
@@ -432,7 +437,7 @@ int ow_active_create(struct ow_peers *peers, struct ow_active **made)
                                                 .report = report,
                                                 .destroy = destroy};
     struct ow_active *active = calloc(1, sizeof *active);
-    if (!active || !(active->mailboxes = calloc((size_t)peers->size, sizeof *active->mailboxes))) {
+    if (!active || !(active->mailboxes = ow_sparse_alloc(mailboxes_size(peers)))) {
         free(active);
         return onward_fail(ONWARD_ERR_MEMORY, "cannot set up active messages: out of memory");
     }

@@ -8,7 +8,9 @@ enum { LAST_POLLS = 1 << 16 };
 
 void ow_peer_lost(void *peers, int rank, const char *why)
 {
-    struct ow_peer *peer = ow_peer(peers, rank);
+    struct ow_peer *peer = &((struct ow_peers *)peers)->of[rank];
+    if (peer->health == OW_UNMET)
+        ow_meet_unconnected(peers, rank);
     if (peer->health != OW_ALIVE)
         return;
     peer->health = OW_FAILING;
@@ -62,8 +64,7 @@ void ow_finish_failure(struct ow_peer *peer)
         if (ow_events(peers->context,
                       transport->ops.poll(transport->endpoint.state, ONWARD_POLL_RECEIVE)) == 0)
             break;
-    if (transport->ops.disconnect)
-        transport->ops.disconnect(peer->route.link);
+    ow_route_disconnect(&peers->routes, peer->rank);
     peer->health = OW_FAILED_PEER;
     peer->heard = false;
     peers->failed_count++;

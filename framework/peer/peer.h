@@ -151,7 +151,10 @@ struct ow_peers {
 int ow_peers_create(const struct onward_btl_setup *setup, bool survive, struct ow_peers **made);
 /* NULL for a context that is no part of a job. Unlocked. */
 struct ow_peers *ow_peers_of(const onward_context *context);
+/* Sets a peer up. It is connected too, which in a large job may take a fetch from the launcher. */
 void ow_meet(struct ow_peers *peers, int rank);
+/* Only for a peer that is about to be lost. */
+void ow_meet_unconnected(struct ow_peers *peers, int rank);
 /* The transports' deliver(). */
 bool ow_deliver(void *peers, int rank, struct onward_header header, const void *payload,
                 size_t length);

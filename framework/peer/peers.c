@@ -2,7 +2,6 @@
 #include "peer/transfer.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
 
 static struct ow_peers *peers_in(struct ow_attachment *attachment)
 {
@@ -15,7 +14,7 @@ struct ow_peers *ow_peers_of(const onward_context *context)
     return attachment ? peers_in(attachment) : NULL;
 }
 
-void ow_meet(struct ow_peers *peers, int rank)
+void ow_meet_unconnected(struct ow_peers *peers, int rank)
 {
     struct ow_peer *peer = &peers->of[rank];
     struct onward_list *lists[] = {&peer->queue,   &peer->streams,  &peer->open,
@@ -31,7 +30,7 @@ void ow_meet(struct ow_peers *peers, int rank)
     }
     peer->health = OW_ALIVE;
     peer->heard = true;
-    peer->route = peers->routes.to[rank];
+    peer->route = ow_route_to(&peers->routes, rank);
     peer->limit = peer->window = peers->budget.first_window;
     /* The first grant comes early, in case the peer was given a smaller budget. */
     peer->grant_at = OW_SMALLEST_WINDOW / 4;
@@ -39,6 +38,14 @@ void ow_meet(struct ow_peers *peers, int rank)
     peer->whole_below = peer->direct_below;
     if (peer->route.transport->ops.pipeline)
         peer->whole_below = OW_MIN(peer->direct_below, ONWARD_BTL_PIPELINE_MIN);
+}
+
+void ow_meet(struct ow_peers *peers, int rank)
+{
+    int status = peers->routes.closed ? ONWARD_OK : ow_route_connect(&peers->routes, rank);
+    ow_meet_unconnected(peers, rank);
+    if (status != ONWARD_OK)
+        ow_peer_lost(peers, rank, onward_last_error());
 }
 
 OW_INLINE bool dispatch(struct ow_peers *peers, struct ow_peer *peer, struct onward_header header,
@@ -57,6 +64,8 @@ static OW_NOINLINE bool deliver_rarely(struct ow_peers *peers, int rank,
                                        size_t length)
 {
     struct ow_peer *peer = ow_peer(peers, rank);
+    if (!peer->route.send) /* it was reported lost before these, its last words, connected it */
+        peer->route = ow_route_to(&peers->routes, rank);
     peers->to_self -= ow_is_self(peer) && peers->to_self > 0;
     return !peer->heard || dispatch(peers, peer, header, payload, length);
 }
@@ -133,26 +142,15 @@ static void destroy_peers(struct ow_attachment *attachment)
     ow_routes_free(&peers->routes);
     ow_pool_destroy(&peers->send_pool);
     free(peers->staging);
-    munmap(peers->of, table_size(peers->size));
+    ow_sparse_free(peers->of, table_size(peers->size));
     free(peers);
-}
-
-/* Only the pages of peers that are met take memory. */
-static struct ow_peer *new_table(int ranks)
-{
-    void *table =
-        mmap(NULL, table_size(ranks), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (table == MAP_FAILED)
-        return NULL;
-    madvise(table, table_size(ranks), MADV_NOHUGEPAGE);
-    return table;
 }
 
 int ow_peers_create(const struct onward_btl_setup *setup, bool survive, struct ow_peers **made)
 {
     struct ow_requests *requests = ow_requests_of(setup->context);
     struct ow_peers *peers = requests ? ow_alloc_lines(sizeof *peers) : NULL;
-    if (!peers || !(peers->of = new_table(setup->size))) {
+    if (!peers || !(peers->of = ow_sparse_alloc(table_size(setup->size)))) {
         free(peers);
         return onward_fail(ONWARD_ERR_MEMORY, "cannot set up messages: out of memory");
     }

@@ -151,15 +151,9 @@ static void meet_survivors(void)
         exchange_flags(distance, OW_FAREWELL_TAG, &(bool){false});
 }
 
-static int fence(void *unused)
+static int fence(void *store)
 {
-    struct onward_blob *all = calloc((size_t)ow_job.hosts.size, sizeof *all);
-    const struct onward_boot *boot = ow_job.boot;
-    (void)unused;
-    int status = all ? boot->exchange((struct onward_blob){"", 0}, all)
-                     : onward_fail_errno("cannot finalize");
-    free(all);
-    return status;
+    return ow_store_fence(store);
 }
 
 static int leave_together(void)
@@ -176,7 +170,7 @@ static int leave_together(void)
     ow_finish_tracing(true);
     drain();
     enter_phase(OW_LEAVING);
-    return ow_with_launcher(fence, NULL, ow_job.worlds);
+    return ow_with_launcher(fence, &ow_job.store, ow_job.worlds);
 }
 
 static void leave_with_survivors(void)

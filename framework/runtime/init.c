@@ -2,11 +2,11 @@
 #include "coll/world.h"
 #include "mca/mca.h"
 #include "runtime/job.h"
+#include "segment/host.h"
 #include "trace/trace.h"
 
 #include <errno.h>
 #include <onward/runtime.h>
-#include <onward/segment.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
@@ -24,7 +24,7 @@ static int open_routes(void *world)
 {
     struct ow_routes *routes = &((struct ow_world *)world)->peers->routes;
     routes->first = world == &ow_job.first ? NULL : &ow_job.first.peers->routes;
-    return ow_routes_open(routes, ow_job.btl_framework, ow_job.boot);
+    return ow_routes_open(routes, ow_job.btl_framework, &ow_job.store);
 }
 
 static int connect_world(struct ow_world *world)
@@ -77,6 +77,7 @@ static int join(void)
     if (status != ONWARD_OK)
         return status;
     ow_job.boot = boot;
+    ow_job.store = (struct ow_store){boot, hosts->rank, hosts->size};
     ow_log_set_rank(hosts->rank);
     return ONWARD_OK;
 }
@@ -99,12 +100,10 @@ static int start(unsigned flags)
         status = ow_params_check_names(onward_builtin_frameworks, ow_job.hosts.rank == 0);
     if (status == ONWARD_OK)
         status = ow_launcher_attach(flags & ONWARD_INIT_SURVIVE);
-    const struct onward_boot *boot = ow_job.boot;
     if (status == ONWARD_OK)
-        status = ow_hosts_exchange(&ow_job.hosts, boot);
+        status = ow_hosts_exchange(&ow_job.hosts, &ow_job.store);
     if (status == ONWARD_OK)
-        status = onward_host_join(ow_job.boot_setup.context, ow_job.hosts.rank, ow_job.hosts.size,
-                                  ow_job.hosts.leaders, boot);
+        status = ow_host_join(ow_job.boot_setup.context, &ow_job.store, ow_job.hosts.leaders);
     if (status == ONWARD_OK)
         status = connect_world(&ow_job.first);
     return status == ONWARD_OK ? ow_start_tracing() : status;
@@ -217,7 +216,7 @@ int onward_host_of(int rank)
 static const struct ow_transport *transport_to(onward_context *context, int rank)
 {
     const struct ow_peers *peers = ow_peers_of(context);
-    return peers && rank >= 0 && rank < peers->size ? peers->routes.to[rank].transport : NULL;
+    return peers && rank >= 0 && rank < peers->size ? ow_transport_to(&peers->routes, rank) : NULL;
 }
 
 const char *onward_route_name(onward_context *context, int rank)

@@ -24,6 +24,7 @@ struct ow_job {
     onward_framework *boot_framework, *btl_framework, *message_framework;
     _Atomic(const struct onward_boot *) boot; /* from join() to leave() */
     struct onward_boot_setup boot_setup;
+    struct ow_store store;
     struct ow_hosts hosts;
     _Atomic(struct ow_world *) worlds;
     struct ow_world first;

@@ -106,6 +106,7 @@ void ow_launcher_detach(enum ow_parting parting)
         ow_context_stop(world->context);
         onward_event_remove(world->launcher_watch);
     }
+    ow_job.store.boot = NULL;
     if (parting == OW_STAY_JOINED)
         return;
     const struct onward_boot *boot = atomic_exchange(&ow_job.boot, NULL);

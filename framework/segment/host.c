@@ -25,8 +25,9 @@ struct invitation {
 
 struct joining {
     onward_context *context;
-    const struct onward_boot *boot;
-    struct onward_blob *all;
+    struct ow_store *store;
+    struct ow_round round;
+    const int *hosts;
     int leader, index, count; /* this rank is number `index` of the `count` on its host */
     struct invitation invitation;
     int socket;
@@ -101,16 +102,14 @@ static void invite(struct joining *joining)
     onward_context_unlock(joining->context);
 }
 
-/* The leader answers while it waits in the next exchange. A rank that cannot reach it makes a file
- * of its own. */
-static void follow(struct joining *joining)
+/* The leader answers while it waits in the next round. A rank that cannot reach it makes a file of
+ * its own. */
+static int follow(struct joining *joining)
 {
-    struct onward_blob blob = joining->all[joining->leader];
-    struct invitation invitation = {0};
+    struct invitation invitation;
     struct sockaddr_un address;
     int fd = -1;
-    if (blob.length == sizeof invitation)
-        memcpy(&invitation, blob.data, sizeof invitation);
+    int status = ow_round_read(&joining->round, joining->leader, &invitation, sizeof invitation);
     if (invitation.file && ow_socket_open(&joining->socket, NULL) == ONWARD_OK)
         fd = onward_descriptor_request(
             joining->socket, ow_socket_address(invitation.socket, &address),
@@ -119,6 +118,21 @@ static void follow(struct joining *joining)
         take_part(fd, invitation.file, joining->index, joining->count);
     else
         make_file(1);
+    return status;
+}
+
+static int find_sharers(struct joining *joining)
+{
+    struct onward_blob mine = {&ow_host.file, sizeof ow_host.file};
+    int status = ow_round_publish(joining->store, mine, &joining->round);
+    for (int rank = 0; status == ONWARD_OK && ow_host.file && rank < ow_host.size; rank++) {
+        if (joining->hosts[rank] != joining->leader)
+            continue;
+        uint64_t file;
+        status = ow_round_read(&joining->round, rank, &file, sizeof file);
+        ow_host.sharing[rank] = file == ow_host.file;
+    }
+    return status;
 }
 
 static int share_file(struct joining *joining)
@@ -128,21 +142,14 @@ static int share_file(struct joining *joining)
         make_file(joining->count);
     if (leads && joining->count > 1)
         invite(joining);
-    struct onward_blob mine = {&joining->invitation,
+    struct onward_blob mine = {leads ? &joining->invitation : NULL,
                                joining->watch ? sizeof(struct invitation) : 0};
-    int status = joining->boot->exchange(mine, joining->all);
-    if (status != ONWARD_OK)
-        return status;
-    if (!leads)
-        follow(joining);
-    status = ow_kernel_join();
-    mine = (struct onward_blob){&ow_host.file, sizeof ow_host.file};
+    int status = ow_round_publish(joining->store, mine, &joining->round);
+    if (status == ONWARD_OK && !leads)
+        status = follow(joining);
     if (status == ONWARD_OK)
-        status = joining->boot->exchange(mine, joining->all);
-    for (int rank = 0; status == ONWARD_OK && ow_host.file && rank < ow_host.size; rank++)
-        ow_host.sharing[rank] = joining->all[rank].length == mine.length &&
-                                memcmp(joining->all[rank].data, mine.data, mine.length) == 0;
-    return status;
+        status = ow_kernel_join();
+    return status == ONWARD_OK ? find_sharers(joining) : status;
 }
 
 static void leave_in_child(void)
@@ -155,11 +162,12 @@ static void leave_in_child(void)
     strcpy(ow_host.why, "it is a child of fork()");
 }
 
-int onward_host_join(onward_context *context, int rank, int size, const int *hosts,
-                     const struct onward_boot *boot)
+int ow_host_join(onward_context *context, struct ow_store *store, const int *hosts)
 {
-    struct joining joining = {
-        .context = context, .boot = boot, .leader = hosts[rank], .count = 1, .socket = -1};
+    const struct onward_boot *boot = store->boot;
+    int rank = store->rank, size = store->size;
+    struct joining joining = {context,    store,       .hosts = hosts, .leader = hosts[rank],
+                              .count = 1, .socket = -1};
     for (int other = 0; other < size; other++) {
         joining.index += hosts[other] == hosts[rank] && other < rank;
         joining.count += hosts[other] == hosts[rank] && other != rank;
@@ -170,8 +178,7 @@ int onward_host_join(onward_context *context, int rank, int size, const int *hos
     if (boot->size > offsetof(struct onward_boot, local_socket))
         ow_host.local_socket = boot->local_socket;
     ow_host.sharing = calloc((size_t)size, sizeof *ow_host.sharing);
-    joining.all = calloc((size_t)size, sizeof *joining.all);
-    int status = ow_host.sharing && joining.all && pthread_atfork(NULL, NULL, leave_in_child) == 0
+    int status = ow_host.sharing && pthread_atfork(NULL, NULL, leave_in_child) == 0
                      ? share_file(&joining)
                      : onward_fail(ONWARD_ERR_MEMORY, "cannot join the host: out of memory");
     onward_context_lock(context);
@@ -179,8 +186,14 @@ int onward_host_join(onward_context *context, int rank, int size, const int *hos
     onward_context_unlock(context);
     if (joining.socket >= 0)
         close(joining.socket);
-    free(joining.all);
+    ow_round_free(&joining.round);
     return status;
+}
+
+int onward_host_join(onward_context *context, int rank, int size, const int *hosts,
+                     const struct onward_boot *boot)
+{
+    return ow_host_join(context, &(struct ow_store){boot, rank, size}, hosts);
 }
 
 void onward_host_leave(void)

@@ -2,6 +2,7 @@
 #ifndef OW_HOST_H
 #define OW_HOST_H
 
+#include "boot/store.h"
 #include "util/util.h"
 
 #include <onward/segment.h>
@@ -22,6 +23,8 @@ struct ow_host {
 extern struct ow_host ow_host;
 
 /* host.c */
+/* onward_host_join(), in rounds of a job's store. */
+int ow_host_join(onward_context *context, struct ow_store *store, const int *hosts);
 int ow_fail_unshared(void);
 
 /* doorbell.c. A Unix datagram socket that the host's ranks can reach, with a new name if `name`. */

@@ -49,7 +49,7 @@ int ow_kernel_join(void)
     /* Valgrind would not see a peer's writes, and would object to padding in what is sent. */
     const char *preloaded = getenv("LD_PRELOAD");
     under_valgrind = preloaded && strstr(preloaded, "/vgpreload_");
-    processes = calloc((size_t)ow_host.size, sizeof *processes);
+    processes = ow_sparse_alloc((size_t)ow_host.size * sizeof *processes);
     if (!processes)
         return onward_fail_errno("cannot join the host");
     struct flock lock = lock_of(ow_host.rank, under_valgrind ? REFUSING : ALLOWING);
@@ -60,7 +60,7 @@ int ow_kernel_join(void)
 
 void ow_kernel_leave(void)
 {
-    free(processes);
+    ow_sparse_free(processes, (size_t)ow_host.size * sizeof *processes);
     processes = NULL;
 }
 

@@ -2,8 +2,9 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
-enum { SLAB_OBJECTS = 64, OBJECT_ALIGNMENT = 16 };
+enum { SLAB_OBJECTS = 64, OBJECT_ALIGNMENT = 16, SMALLEST_SPARSE = 16 << 10 };
 
 static size_t round_up(size_t size, size_t unit)
 {
@@ -15,6 +16,25 @@ void *ow_alloc_lines(size_t size)
     size = round_up(size, OW_CACHE_LINE);
     void *memory = aligned_alloc(OW_CACHE_LINE, size);
     return memory ? memset(memory, 0, size) : NULL;
+}
+
+void *ow_sparse_alloc(size_t size)
+{
+    if (size < SMALLEST_SPARSE)
+        return ow_alloc_lines(size);
+    void *table = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (table == MAP_FAILED)
+        return NULL;
+    madvise(table, size, MADV_NOHUGEPAGE);
+    return table;
+}
+
+void ow_sparse_free(void *table, size_t size)
+{
+    if (size < SMALLEST_SPARSE)
+        free(table);
+    else if (table)
+        munmap(table, size);
 }
 
 void ow_pool_init(struct ow_pool *pool, size_t size)

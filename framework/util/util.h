@@ -19,6 +19,20 @@ enum { OW_CACHE_LINE = 128, OW_ERROR_MAX = 2048 };
 /* Zeroed memory that shares no cache line with anything else. NULL sets errno. */
 void *ow_alloc_lines(size_t size);
 
+/* The same for a table with an entry for each rank, where only the pages in use take memory. It is
+ * freed with its size; NULL is ignored. */
+void *ow_sparse_alloc(size_t size);
+void ow_sparse_free(void *table, size_t size);
+
+/* FNV-1a, which is the same on every host. Another seed gives another function. */
+static inline uint64_t ow_hash_text(uint64_t seed, const char *text)
+{
+    uint64_t hash = seed ^ 0xcbf29ce484222325;
+    for (; *text; text++)
+        hash = (hash ^ (unsigned char)*text) * 0x100000001b3;
+    return hash;
+}
+
 /* onward_fail() for static text, cheap enough for a polling loop. */
 int ow_fail_plainly(int status, const char *text);
 

@@ -12,9 +12,9 @@ ENGINE = $(call objects,framework/util/*.c framework/mca/*.c framework/trace/*.c
     $(OUT)/onward/mca_progress_default.so
 
 $(OUT)/wire: $(call objects,test/fuzz/wire.c framework/request/*.c framework/peer/*.c \
-    framework/message/*.c framework/active/*.c framework/btl/*.c) $(ENGINE)
+    framework/message/*.c framework/active/*.c framework/btl/*.c framework/boot/store.c) $(ENGINE)
 $(OUT)/rma: $(call objects,test/fuzz/rma.c framework/request/*.c framework/peer/*.c \
-    framework/rma/*.c framework/btl/*.c framework/segment/*.c) $(ENGINE)
+    framework/rma/*.c framework/btl/*.c framework/segment/*.c framework/boot/store.c) $(ENGINE)
 $(OUT)/tcp: $(call objects,test/fuzz/tcp.c components/btl_tcp/*.c) $(ENGINE)
 $(OUT)/launcher: $(call objects,test/fuzz/launcher.c tools/run/links.c \
     framework/segment/descriptor.c) $(ENGINE)

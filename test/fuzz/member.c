@@ -116,11 +116,12 @@ const struct onward_candidate *__wrap_onward_framework_candidate(onward_framewor
 static void wire_up(onward_context *context)
 {
     struct ow_hosts hosts = {.rank = self.rank, .size = self.size};
-    if (ow_hosts_exchange(&hosts, &operations) == ONWARD_OK) {
+    struct ow_store store = {&operations, self.rank, self.size};
+    if (ow_hosts_exchange(&hosts, &store) == ONWARD_OK) {
         struct ow_routes routes = {.setup = {context, self.rank, self.size, 0, hosts.leaders}};
-        int status = ow_routes_open(&routes, mocks, &operations);
+        int status = ow_routes_open(&routes, mocks, &store);
         for (int rank = 0; rank < self.size; rank++)
-            assert(hosts.leaders[rank] <= rank && (status != 0 || routes.to[rank].transport));
+            assert(hosts.leaders[rank] <= rank && (status != 0 || ow_transport_to(&routes, rank)));
         ow_routes_close(&routes);
         ow_routes_free(&routes);
     }

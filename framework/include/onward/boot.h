@@ -21,7 +21,8 @@ struct onward_boot_setup {
     void (*report)(void);                    /* the launcher asks what this rank waits for */
 };
 
-/* The operations up to abort() are required. They fail through onward_fail(). */
+/* The operations up to abort() are required, but publish() and fetch() can replace exchange(). They
+ * fail through onward_fail(). */
 struct onward_boot {
     size_t size;
     /* Learns this process's place. *allowed holds the process's CPUs; a component that knows those
@@ -29,7 +30,7 @@ struct onward_boot {
     int (*join)(int *rank, int *size, struct onward_cpus *allowed);
     /* Called once, before the first exchange. The setup is valid until leave(). */
     int (*attach)(const struct onward_boot_setup *setup);
-    /* Gives each rank every rank's blob, and so is a fence. It waits in onward_wait_until(). The
+    /* Gives each rank every rank's blob, and so is a fence. It waits in onward_boot_wait(). The
      * caller provides all[size]; the bytes, of any alignment, are the component's and last until
      * its next call. ONWARD_ERR_PEER_LOST if a rank is gone; all[] is then undefined. */
     int (*exchange)(struct onward_blob mine, struct onward_blob *all);
@@ -45,7 +46,18 @@ struct onward_boot {
     int (*local_socket)(void);
     /* Optional: which of the job's programs this rank runs, from 0. Called after join(). */
     int (*app_number)(void);
+    /* Optional, as a pair, for a launcher with a key-value store: a rank of a large job then reads
+     * few of the blobs. Stores this rank's for the round, unless its data is NULL, and then is a
+     * fence that waits and fails as exchange() does. Rounds count from 0. */
+    int (*publish)(unsigned round, struct onward_blob mine);
+    /* Gives the blob that `rank` stored in a round that has ended, in memory from malloc(). It may
+     * block for the launcher's answer, but needs nothing of that rank and runs no pass. Until
+     * leave(), any thread may call it, also from a callback and while publish() waits. */
+    int (*fetch)(unsigned round, int rank, struct onward_blob *blob);
 };
+
+/* onward_wait_until() on the setup's context, with no timeout and with the event loop running. */
+ONWARD_API int onward_boot_wait(const struct onward_boot_setup *setup, bool (*done)(void *unused));
 
 /* For a launcher that may let a job run on after a rank's death. Called from attach(), it has the
  * ranks watch each other, over the network that reaches the numeric address `toward`; with NULL it

@@ -13,6 +13,7 @@ enum {
     ONWARD_BTL_PIPELINE_MIN = 16 << 10,
     ONWARD_BTL_PIPELINE_MAX = 4 << 20,
     ONWARD_BTL_SECRET = 16,
+    ONWARD_BTL_FINGERPRINT_MAX = 256,
     ONWARD_BTL_QUEUED = 1, /* from send() */
 };
 
@@ -156,6 +157,18 @@ struct onward_btl {
      * no `key` or `remote` and an id that is unique only on this link, and bulk_receive() may not
      * answer ONWARD_AGAIN. */
     size_t (*pipeline)(void *link, size_t length, unsigned flags);
+    /* Optional, as a pair, so that a large job need not connect every pair of ranks at the start.
+     * Writes a text such that connect() takes the address of any rank on another host that has the
+     * same text. False if this endpoint can promise no such thing. */
+    bool (*fingerprint)(void *state, char text[ONWARD_BTL_FINGERPRINT_MAX]);
+    /* All ranks had the same, so this endpoint serves every rank of another host, and none of them
+     * is connected yet. It comes before prove(). From now on, connect() may come at any time,
+     * also from within the setup's calls, and at one end of a pair only.
+     *
+     * When such a rank is heard from first, pass it to `connect_now`, from poll(), prove() or a
+     * callback. That fetches its address and calls connect(). After an error, the rank is lost. */
+    void (*connect_later)(void *state, int (*connect_now)(void *argument, int peer),
+                          void *argument);
 };
 
 ONWARD_API const struct onward_framework_spec onward_btl_framework;

@@ -2,6 +2,7 @@
 #include "tools/run/script.h"
 
 #include <onward/boot.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define RANK "PATH=$PATH:$(dirname $(type -P onward-run))/../test/tools/run;"
@@ -34,21 +35,26 @@ static void exchange_blobs(void)
     static char mine[5000];
     onward_framework *framework;
     struct onward_boot_setup setup = {0};
-    struct onward_blob all[3];
     struct onward_cpus cpus;
     int rank, size;
     assert_ok(onward_framework_open(&onward_boot_framework, &framework));
     assert_ok(onward_context_create(ONWARD_THREAD_SINGLE, &setup.context));
     const struct onward_boot *boot = onward_framework_candidate(framework, 0)->component->ops;
     assert_ok(boot->join(&rank, &size, &cpus));
-    assert_int_equal(size, COUNT(all));
+    assert_int_equal(size, 3);
     assert_ok(boot->attach(&setup));
-    for (const size_t *base = (const size_t[]){0, 315, 635, 4990, 1}; *base != 1; base++) {
-        paint(mine, *base + (size_t)rank, (uint64_t)rank);
-        assert_ok(boot->exchange((struct onward_blob){mine, *base + (size_t)rank}, all));
-        for (size_t peer = 0; peer < COUNT(all); peer++) {
-            assert_int_equal(all[peer].length, *base + peer);
-            assert_painted(all[peer].data, all[peer].length, peer);
+    static const size_t lengths[] = {0, 315, 635, 4990};
+    for (unsigned round = 0; round < COUNT(lengths); round++) {
+        paint(mine, lengths[round] + (size_t)rank, (uint64_t)rank);
+        assert_ok(boot->publish(round, (struct onward_blob){mine, lengths[round] + (size_t)rank}));
+    }
+    for (unsigned round = 0; round < COUNT(lengths); round++) {
+        for (int peer = 0; peer < size; peer++) {
+            struct onward_blob blob;
+            assert_ok(boot->fetch(round, peer, &blob));
+            assert_int_equal(blob.length, lengths[round] + (size_t)peer);
+            assert_painted(blob.data, blob.length, (uint64_t)peer);
+            free((void *)blob.data);
         }
     }
     boot->leave(true);

@@ -203,6 +203,24 @@ static void late(void)
     }
 }
 
+/* Rank 0 first hears of each other rank while it waits in the launcher's fence, which those enter
+ * only once it has answered. */
+static void fenced(void)
+{
+    onward_group *further;
+    onward_request *requests[RANKS_MAX];
+    for (int peer = 1; rank == 0 && peer < size; peer++)
+        must(onward_irecv(world, in + ((size_t)peer << 20), 1 << 20, peer, 0, &requests[peer]));
+    if (rank != 0) {
+        pause_for(200 * ONWARD_MILLISECOND);
+        must(onward_send(world, out, 1 << 20, 0, 0));
+    }
+    must(onward_world_create(1, ONWARD_THREAD_SINGLE, &further));
+    if (rank == 0)
+        must(onward_wait_all((size_t)size - 1, requests + 1, ONWARD_FOREVER, NULL));
+    must(onward_barrier(further));
+}
+
 /* Says whether libpmix is loaded, and checks that no thread of it takes signals. */
 static void manners(void)
 {
@@ -226,7 +244,8 @@ int main(int argc, char **argv)
                 {"late", late},       {"unfinished", unfinished},
                 {"manners", manners}, {"orphaned", orphaned},
                 {"mourned", mourned}, {"unseen", unseen},
-                {"where", where},     {"app", app}};
+                {"where", where},     {"app", app},
+                {"fenced", fenced}};
     setenv("CMOCKA_TEST_ABORT", "1", 1);
     setvbuf(stdout, NULL, _IOLBF, 0);
     for (size_t i = 0; argc > 1 && i < COUNT(jobs); i++) {

@@ -1,12 +1,12 @@
-/* A transport that would be chosen first on one host, but that one end of each pair refuses. */
+/* A transport that would be chosen first, but that one end of each pair refuses. */
 #include <onward/component.h>
 
-static bool opens;
+static bool opens, far;
 
 static bool reaches(enum onward_distance distance, bool named)
 {
     (void)named;
-    return distance == ONWARD_SAME_HOST;
+    return distance == (far ? ONWARD_OTHER_HOST : ONWARD_SAME_HOST);
 }
 
 static int open_endpoint(const struct onward_btl_setup *setup, bool named,
@@ -48,6 +48,7 @@ static const struct onward_btl btl = {.size = sizeof btl,
 
 static const struct onward_param params[] = {
     {"opens", ONWARD_PARAM_BOOL, &opens, "true", .level = 9, .help = "Whether open() succeeds"},
+    {"far", ONWARD_PARAM_BOOL, &far, "false", .level = 9, .help = "Whether it is for other hosts"},
     {0},
 };
 
