@@ -14,6 +14,7 @@ endif
 include test/framework/segment/Makefile.mk
 include test/framework/util/Makefile.mk
 include test/framework/mca/Makefile.mk
+include test/framework/trace/Makefile.mk
 include test/framework/progress/Makefile.mk
 include test/framework/request/Makefile.mk
 include test/framework/boot/Makefile.mk

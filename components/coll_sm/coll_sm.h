@@ -65,7 +65,7 @@ struct team {
     uint64_t planned, next; /* the number of the next collective to be planned, and to be run */
     uint64_t all_done;      /* the least `done`, as last read */
     struct occupancy *occupancy;
-    bool oversubscribed;
+    bool oversubscribed, traced;
     bool broken;              /* this rank has given up all that is to come */
     struct onward_list queue; /* of operations that have started, by number */
 
@@ -132,8 +132,9 @@ bool sm_can_advance(struct operation *operation, bool thorough);
 void sm_publish_done(struct team *team, uint64_t turn);
 
 /* queue.c */
-extern const struct onward_coll_step sm_step;
+extern const struct onward_coll_step sm_step, sm_traced_step;
 int sm_run(struct operation *operation);
+int sm_run_traced(struct operation *operation);
 int sm_add_hook(struct team *team);
 void sm_drop_queue(struct team *team);
 

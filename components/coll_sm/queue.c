@@ -42,8 +42,27 @@ static int explain(const struct operation *operation)
     return operation->status;
 }
 
+static void tell(const struct operation *operation, enum onward_trace_kind kind)
+{
+    const struct team *team = operation->team;
+    size_t blocks = !operation->writes ? 0 : operation->scatters ? (size_t)team->size : 1;
+    struct onward_trace_transfer transfer = {.id = (uintptr_t)operation,
+                                             .purpose = ONWARD_TRACE_SHARED,
+                                             .outgoing = true,
+                                             .peer = -1,
+                                             .status =
+                                                 kind == ONWARD_TRACE_END ? operation->status : 0,
+                                             .group_id = onward_group_id(team->group),
+                                             .length = blocks * operation->length,
+                                             .transport = "coll_sm",
+                                             .reached = ONWARD_TRACE_START};
+    onward_trace_tell(kind, &transfer);
+}
+
 static void complete(struct operation *operation)
 {
+    if (operation->team->traced)
+        tell(operation, ONWARD_TRACE_END);
     int status = explain(operation);
     onward_request_complete(operation->request,
                             &(struct onward_result){status, operation->awaited_rank});
@@ -164,7 +183,17 @@ static int start(void *argument, onward_request **request)
     return ONWARD_OK;
 }
 
-const struct onward_coll_step sm_step = {start, give_up};
+static int start_traced(void *argument, onward_request **request)
+{
+    struct operation *operation = argument;
+    tell(operation, ONWARD_TRACE_START);
+    int status = start(operation, request);
+    if (!operation->request)
+        tell(operation, ONWARD_TRACE_END);
+    return status;
+}
+
+const struct onward_coll_step sm_step = {start, give_up}, sm_traced_step = {start_traced, give_up};
 
 static bool can_advance(void *operation)
 {
@@ -193,4 +222,12 @@ int sm_run(struct operation *operation)
         onward_callback_activate(team->hook, !onward_list_empty(&team->queue));
     }
     return operation->status == ONWARD_OK ? ONWARD_OK : explain(operation);
+}
+
+int sm_run_traced(struct operation *operation)
+{
+    tell(operation, ONWARD_TRACE_START);
+    int status = sm_run(operation);
+    tell(operation, ONWARD_TRACE_END);
+    return status;
 }

@@ -94,7 +94,7 @@ static void add(struct team *team, onward_coll_plan *plan, struct operation *ope
     struct operation *kept = (struct operation *)onward_coll_scratch(plan, sizeof *kept).at;
     sm_number(team, kept ? memcpy(kept, operation, offsetof(struct operation, team)) : operation,
               plan);
-    onward_coll_add_step(plan, &sm_step, kept ? kept : operation);
+    onward_coll_add_step(plan, team->traced ? &sm_traced_step : &sm_step, kept ? kept : operation);
     onward_coll_wait(plan);
 }
 
@@ -167,7 +167,7 @@ static int run(void *state, const struct onward_collective *collective)
     if (!is_worthwhile(team, collective, &operation))
         return ONWARD_AGAIN;
     sm_number(team, &operation, NULL);
-    return sm_run(&operation);
+    return team->traced ? sm_run_traced(&operation) : sm_run(&operation);
 }
 
 static const struct onward_param params[] = {

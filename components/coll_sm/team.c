@@ -73,6 +73,7 @@ int sm_attach(onward_group *group, struct onward_coll_module *module)
                           .all_done = 1,
                           .group = group,
                           .context = onward_group_context(group)};
+    team->traced = onward_tracing();
     onward_list_init(&team->queue);
     module->state = team;
     module->kinds = (1U << (ONWARD_EXSCAN + 1)) - 1 - (1U << ONWARD_GATHERV) -

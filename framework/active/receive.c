@@ -2,6 +2,7 @@
  * that would overtake one, waits in its sender's mailbox, whose first is fetched and run in turn.
  */
 #include "active/active.h"
+#include "peer/trace.h"
 
 #include <stdlib.h>
 
@@ -13,6 +14,7 @@ struct arrival {
     enum { HERE, REMOTE, FETCHING } state;
     size_t paid_for; /* the length for which its sender has spent credit, or SIZE_MAX */
     struct ow_rts rts;
+    uint64_t number;           /* for the tracers */
     struct ow_handler handler; /* that gave it a buffer; otherwise all NULL */
     bool asked;                /* a handler has declined to */
     void *owned;               /* its data, if that is the library's */
@@ -151,7 +153,11 @@ static bool fetch(struct arrival *arrival, struct ow_handler handler)
     }
     arrival->message.data = buffer.data;
     ow_transfer_init(transfer, arrival->active->peers->context, &kind, buffer, OW_RECV_POSTED, 0);
-    transfer->request.result = (struct onward_result){.source = arrival->peer->rank};
+    transfer->request.result =
+        (struct onward_result){.source = arrival->peer->rank, .tag = (int)arrival->id};
+    transfer->peer = arrival->peer;
+    if (ow_is_traced(transfer->request.context))
+        ow_trace_receive(transfer, arrival->number, arrival->rts.length);
     ow_request_continue(&transfer->request, on_fetched, arrival);
     ow_request_release(&transfer->request);
     ow_rts_accept(arrival->peer, &arrival->rts, transfer);
@@ -217,6 +223,7 @@ static struct arrival *keep(struct ow_active *active, struct ow_peer *peer, unsi
     *arrival = (struct arrival){.active = active,
                                 .peer = peer,
                                 .id = id,
+                                .number = peer->messages_in,
                                 .state = REMOTE,
                                 .paid_for = SIZE_MAX,
                                 .message = *message};
@@ -245,6 +252,8 @@ static bool on_eager(void *state, struct ow_peer *peer, struct onward_header hea
     struct onward_active message = {peer->rank, copy, header.words[1],
                                     length > skip ? (const char *)payload + skip : copy,
                                     length - skip};
+    if (ow_is_traced(active->peers->context))
+        ow_trace_active(peer, peer->messages_in, id, message.length);
     if (is_set(&active->handlers[id]) && onward_list_empty(mailbox_of(active, peer))) {
         run(active, peer, active->handlers[id], message);
         ow_free_credit(peer, length);
@@ -281,6 +290,8 @@ static bool on_pushed(void *state, uintptr_t token, const void *data, size_t len
 {
     struct arrival *arrival = (struct arrival *)token;
     (void)state;
+    if (ow_is_traced(arrival->active->peers->context))
+        ow_trace_active(arrival->peer, arrival->number, arrival->id, length);
     if (length == arrival->message.length)
         keep_data(arrival, data, length);
     return length == arrival->message.length;

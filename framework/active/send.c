@@ -72,7 +72,8 @@ static int start(struct ow_active *active, int rank, struct onward_header header
     struct ow_peer *peer = ow_peer(peers, rank);
     size_t length = parts->prefix_length + parts->length;
     int answer = ONWARD_AGAIN;
-    if (!flags && length <= ow_eager_limit(peer) && ow_is_clear_to(peers, peer))
+    if (!flags && length <= ow_eager_limit(peer) && !ow_is_traced(peers->context) &&
+        ow_is_clear_to(peers, peer))
         answer = ow_send_eager(peer, header, parts, 0, false);
     ow_forget_piece(peers, parts->buffer);
     if (answer == ONWARD_OK) {

@@ -26,6 +26,27 @@ static void give_up(struct ow_peer *peer)
     ow_give_up_on(peer, onward_fail_errno("cannot keep a message from rank %d", peer->rank));
 }
 
+/* ow_unexpected_add(), with the message's number for the tracers. */
+static uint32_t add_numbered(struct ow_messenger *messenger, const struct ow_peer *peer,
+                             struct ow_key key)
+{
+    uint32_t position = ow_unexpected_add(&messenger->unexpected, key);
+    size_t capacity = messenger->unexpected.capacity;
+    if (position && capacity > messenger->number_capacity) {
+        uint64_t *numbers = realloc(messenger->numbers, capacity * sizeof *numbers);
+        if (!numbers) {
+            ow_unexpected_take(&messenger->unexpected, position);
+            ow_unexpected_free(&messenger->unexpected, position);
+            return 0;
+        }
+        messenger->numbers = numbers;
+        messenger->number_capacity = capacity;
+    }
+    if (position)
+        messenger->numbers[position] = peer->messages_in;
+    return position;
+}
+
 /* After a failure the data stays remote, and so its receive will fail with the peer. */
 static void keep_data(struct ow_peer *peer, struct ow_envelope *envelope, const void *data,
                       enum ow_whereabouts state)
@@ -51,7 +72,9 @@ static void keep_pipelined(struct ow_peer *peer, struct ow_envelope *envelope,
 static uint32_t keep(struct ow_messenger *messenger, struct ow_peer *peer, struct ow_key key,
                      struct ow_rts rts, const void *data, enum ow_whereabouts state)
 {
-    uint32_t position = ow_unexpected_add(&messenger->unexpected, key);
+    uint32_t position = ow_is_traced(peer->peers->context)
+                            ? add_numbered(messenger, peer, key)
+                            : ow_unexpected_add(&messenger->unexpected, key);
     if (!position) {
         give_up(peer);
         return 0;
@@ -97,7 +120,7 @@ static OW_NOINLINE bool on_any_eager(struct ow_messenger *messenger, struct ow_p
         return ow_malformed(peer);
     struct ow_receive *receive = ow_receive_of(ow_take_posted(&messenger->posted, key));
     if (receive) {
-        ow_note_match(receive, key, peer);
+        ow_note_match(receive, key, peer, length, 0);
         return complete(messenger, peer, &receive->transfer, payload, length, false);
     }
     keep(messenger, peer, key, (struct ow_rts){.length = length}, payload, OW_DATA_HERE);
@@ -146,7 +169,7 @@ bool ow_on_rts(void *state, struct ow_peer *peer, struct onward_header header, c
             ow_rts_keep(peer, &rts, OW_PROTOCOL_MESSAGE, position);
         return true;
     }
-    ow_note_match(receive, key, peer);
+    ow_note_match(receive, key, peer, rts.length, 0);
     if (ow_is_pipelined(rts.where)) {
         if (!ow_pipeline_accept(peer, &rts, &receive->transfer)) {
             give_up(peer);
@@ -200,7 +223,7 @@ void ow_consume(struct ow_receive *receive, uint32_t position)
     struct ow_messenger *messenger = receive->messenger;
     struct ow_envelope *envelope = &messenger->unexpected.at[position];
     struct ow_peer *peer = &messenger->peer_of[envelope->peer];
-    ow_note_match(receive, envelope->key, peer);
+    ow_note_match(receive, envelope->key, peer, envelope->length, position);
     if (envelope->state == OW_DATA_PIPELINED) {
         ow_early_end(envelope->early, &receive->transfer);
         ow_unexpected_free(&messenger->unexpected, position);

@@ -167,6 +167,7 @@ static void destroy_messenger(void *state)
         free(message);
     }
     free_copied_sources(messenger);
+    free(messenger->numbers);
     ow_unexpected_destroy(&messenger->unexpected);
     ow_posted_destroy(&messenger->posted);
     ow_pool_destroy(&messenger->receive_pool);

@@ -6,7 +6,7 @@
 #include "message/group.h"
 #include "message/posted.h"
 #include "message/unexpected.h"
-#include "peer/transfer.h"
+#include "peer/trace.h"
 
 struct ow_receive {
     struct ow_posted posted;
@@ -50,6 +50,9 @@ struct ow_messenger {
     /* The rank that probes have looked for in vain since the last census; OW_NOBODY, or
      * ONWARD_ANY_SOURCE for several. */
     int sought;
+    /* If it is traced: the number of each unexpected message, by position. */
+    uint64_t *numbers;
+    size_t number_capacity;
 };
 
 enum { OW_NOBODY = -2 };
@@ -90,12 +93,18 @@ static inline int ow_job_rank(const onward_group *group, int rank)
     return OW_UNLIKELY(group->peers) && rank >= 0 ? group->peers[rank] : rank;
 }
 
-/* Tells a receive whose message it has. */
-OW_INLINE void ow_note_match(struct ow_receive *receive, struct ow_key key, struct ow_peer *peer)
+/* Tells a receive whose message it has. `position` is the message's in the unexpected queue, or 0
+ * for the one that is arriving. */
+OW_INLINE void ow_note_match(struct ow_receive *receive, struct ow_key key, struct ow_peer *peer,
+                             size_t length, uint32_t position)
 {
     receive->transfer.request.result.source = ow_key_source(key);
     receive->transfer.request.result.tag = ow_key_tag(key);
     receive->transfer.peer = peer;
+    if (OW_UNLIKELY(receive->transfer.request.flags & OW_TRACED))
+        ow_trace_receive(&receive->transfer,
+                         position ? receive->messenger->numbers[position] : peer->messages_in,
+                         length);
 }
 
 OW_INLINE int ow_check_source(const onward_group *group, int rank, int tag)

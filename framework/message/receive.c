@@ -20,7 +20,7 @@ OW_INLINE bool is_plain(const onward_group *group, const void *data, size_t capa
     const struct ow_messenger *messenger = group->messenger;
     return OW_LIKELY((unsigned)rank < (unsigned)group->peer_count) &&
            OW_LIKELY(tag >= 0 || tag < ONWARD_ANY_TAG) && (OW_LIKELY(data) || !capacity) &&
-           OW_LIKELY(messenger->receive_pool.free) && OW_LIKELY(!messenger->peers->failed_count) &&
+           OW_LIKELY(messenger->receive_pool.free) && OW_LIKELY(!messenger->peers->wary) &&
            OW_LIKELY(!messenger->unexpected.count) &&
            OW_LIKELY(ow_posted_has_room(&messenger->posted));
 }
@@ -38,6 +38,8 @@ OW_INLINE onward_request *post(onward_group *group, struct onward_buffer buffer,
     uint32_t position = 0;
     int failed = OW_NOBODY;
     if (!plain) {
+        if (ow_is_traced(group->context))
+            ow_trace_post(&receive->transfer, receive->rank);
         receive->sources = group->peers;
         receive->source_count = group->peer_count;
         position = ow_unexpected_find(&messenger->unexpected, key);
@@ -177,6 +179,8 @@ int onward_check_rank(onward_group *group, int rank)
     int job_rank = ow_job_rank(group, rank);
     ow_enter(group->context);
     note_sought(group->messenger, job_rank);
+    if (ow_is_traced(group->context))
+        ow_trace_await(job_rank);
     int status = ow_has_failed(peers, job_rank) ? ow_explain_failure(peers, job_rank) : ONWARD_OK;
     ow_unlock_unchanged(group->context);
     return status;
@@ -219,9 +223,13 @@ int onward_irecv_message(onward_message *message, const struct onward_buffer *bu
     int status = prepare(messenger, buffer);
     if (status == ONWARD_OK) {
         struct ow_receive *receive = ow_pool_take(&messenger->receive_pool);
-        uint64_t group_id = messenger->unexpected.at[message->position].key.space >> 1;
+        const struct ow_envelope *envelope = &messenger->unexpected.at[message->position];
         init_receive(receive, messenger, context, *buffer,
-                     (struct onward_result){.group_id = group_id}, 0);
+                     (struct onward_result){.tag = ow_key_tag(envelope->key),
+                                            .group_id = envelope->key.space >> 1},
+                     0);
+        if (ow_is_traced(context))
+            ow_trace_post(&receive->transfer, (int)envelope->peer);
         *request = &receive->transfer.request;
         ow_consume(receive, message->position);
         onward_list_remove(&message->node);

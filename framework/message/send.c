@@ -20,18 +20,19 @@ OW_INLINE int check(const onward_group *group, const struct onward_buffer *buffe
     return ow_check_buffer(buffer);
 }
 
-/* A message to this rank itself that finds its receive posted is one copy. */
+/* A message to this rank itself that finds its receive posted is one copy, unless it is traced. */
 static bool copy_to_self(struct ow_messenger *messenger, struct ow_peer *self, struct ow_key key,
                          const struct onward_buffer *buffer)
 {
     if (messenger->peers->to_self)
         ow_deliver_to_self(messenger->peers);
-    if (messenger->peers->to_self || !onward_list_empty(&self->queue))
+    if (messenger->peers->to_self || !onward_list_empty(&self->queue) ||
+        ow_is_traced(messenger->peers->context))
         return false;
     struct ow_receive *receive = ow_receive_of(ow_take_posted(&messenger->posted, key));
     if (!receive)
         return false;
-    ow_note_match(receive, key, self);
+    ow_note_match(receive, key, self, buffer->length, 0);
     ow_receive_buffer(&receive->transfer, buffer);
     ow_release_buffer(buffer);
     return true;

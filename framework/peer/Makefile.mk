@@ -10,5 +10,7 @@ libonward_la_SOURCES += \
     framework/peer/receiver.c \
     framework/peer/report.c \
     framework/peer/sender.c \
+    framework/peer/trace.c \
+    framework/peer/trace.h \
     framework/peer/transfer.h \
     framework/peer/wire.h

@@ -67,6 +67,7 @@ void ow_finish_failure(struct ow_peer *peer)
     ow_route_disconnect(&peers->routes, peer->rank);
     peer->health = OW_FAILED_PEER;
     peer->heard = false;
+    peers->wary = true;
     peers->failed_count++;
     bool leaving = peers->phase == OW_LEAVING;
     ow_drop_all(peer, leaving ? ONWARD_ERR_CANCELLED : ONWARD_ERR_PEER_LOST);

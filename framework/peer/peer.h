@@ -89,6 +89,7 @@ struct ow_peer {
     struct ow_send_slot *sends;
     struct ow_rts_slot *arrivals;
     uint32_t send_count, free_send, arrival_count;
+    uint64_t messages_out, messages_in; /* counted only for tracers */
 
     /* The growth of its window: see credit.c. */
     uint64_t window;
@@ -115,6 +116,7 @@ struct ow_peers {
     } handlers[OW_KINDS];
     struct ow_pool send_pool;
     onward_request *finished; /* the handle of every send that finishes at once */
+    bool wary;                /* no receive is plain: a peer has failed, or the context is traced */
     int rank, size;
     int failed_count;
     bool survive;

@@ -1,5 +1,5 @@
 /* The beginning and end of a context's peers, and the table from fragment kind to handler. */
-#include "peer/transfer.h"
+#include "peer/trace.h"
 
 #include <stdlib.h>
 
@@ -34,7 +34,8 @@ void ow_meet_unconnected(struct ow_peers *peers, int rank)
     peer->limit = peer->window = peers->budget.first_window;
     /* The first grant comes early, in case the peer was given a smaller budget. */
     peer->grant_at = OW_SMALLEST_WINDOW / 4;
-    peer->direct_below = ow_is_self(peer) ? 0 : (uint32_t)ow_eager_limit(peer) + 1;
+    bool direct = !ow_is_self(peer) && !ow_is_traced(peers->context);
+    peer->direct_below = direct ? (uint32_t)ow_eager_limit(peer) + 1 : 0;
     peer->whole_below = peer->direct_below;
     if (peer->route.transport->ops.pipeline)
         peer->whole_below = OW_MIN(peer->direct_below, ONWARD_BTL_PIPELINE_MIN);
@@ -58,7 +59,7 @@ OW_INLINE bool dispatch(struct ow_peers *peers, struct ow_peer *peer, struct onw
                                           length);
 }
 
-/* From a new peer, from one that is no longer heard, or from this rank. */
+/* From a new peer, from one that is no longer heard, from this rank, or on a traced context. */
 static OW_NOINLINE bool deliver_rarely(struct ow_peers *peers, int rank,
                                        struct onward_header header, const void *payload,
                                        size_t length)
@@ -67,6 +68,8 @@ static OW_NOINLINE bool deliver_rarely(struct ow_peers *peers, int rank,
     if (!peer->route.send) /* it was reported lost before these, its last words, connected it */
         peer->route = ow_route_to(&peers->routes, rank);
     peers->to_self -= ow_is_self(peer) && peers->to_self > 0;
+    if (ow_is_traced(peers->context))
+        ow_trace_arrival(peer, header);
     return !peer->heard || dispatch(peers, peer, header, payload, length);
 }
 
@@ -75,7 +78,7 @@ bool ow_deliver(void *owner, int rank, struct onward_header header, const void *
 {
     struct ow_peers *peers = owner;
     struct ow_peer *peer = &peers->of[rank];
-    /* It is 0 for a peer that is unmet, failing or this rank. */
+    /* It is 0 for a peer that is unmet, failing, traced or this rank. */
     if (OW_UNLIKELY(!peer->direct_below))
         return deliver_rarely(peers, rank, header, payload, length);
     return dispatch(peers, peer, header, payload, length);
@@ -111,6 +114,7 @@ static void close_peers(struct ow_attachment *attachment)
         ow_met_peer(node)->health = OW_FAILED_PEER;
         ow_met_peer(node)->direct_below = ow_met_peer(node)->whole_below = 0;
     }
+    peers->wary = true;
     peers->failed_count = peers->size;
     peers->phase = OW_LEAVING;
     bool nested = ow_dispatch_begin(peers->context);
@@ -159,6 +163,7 @@ int ow_peers_create(const struct onward_btl_setup *setup, bool survive, struct o
     peers->rank = setup->rank;
     peers->size = setup->size;
     peers->survive = survive;
+    peers->wary = ow_is_traced(setup->context);
     struct onward_btl_setup *own = &peers->routes.setup;
     *own = *setup;
     own->owner = peers;

@@ -1,5 +1,5 @@
 /* The sending side of a transfer. The peer names a send by its id, which is checked before use. */
-#include "peer/transfer.h"
+#include "peer/trace.h"
 
 #include <stdlib.h>
 
@@ -97,6 +97,8 @@ static void on_bulk_done(struct ow_bulk *bulk)
 static void move_data(struct ow_transfer *send, struct ow_cts cts, size_t piece)
 {
     struct ow_peer *peer = send->peer;
+    if (OW_UNLIKELY(send->request.flags & OW_TRACED))
+        ow_trace_match(send);
     send->moved = 0;
     send->to_move = cts.length;
     if (!cts.address) {
@@ -209,8 +211,11 @@ static bool emit_data(struct ow_transfer *send)
 static bool emit(struct ow_queued *item)
 {
     struct ow_transfer *send = ow_transfer_of(item);
-    if (send->state == OW_SEND_QUEUED)
+    if (send->state == OW_SEND_QUEUED) {
+        if (ow_is_traced(send->request.context))
+            ow_trace_send(send);
         return emit_envelope(send);
+    }
     if (send->state == OW_SEND_STREAMING)
         return emit_data(send);
     if (ow_emit(send->peer, ow_header(OW_CANCEL, 0, send->id), NULL, 0, 0) == ONWARD_AGAIN)

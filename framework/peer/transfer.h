@@ -22,6 +22,8 @@ enum ow_state {
 };
 
 enum ow_transfer_flags {
+    OW_TOLD_START = 0x40, /* to the tracers */
+    OW_TOLD_MATCH = 0x80,
     OW_SYNCHRONOUS = ONWARD_SYNCHRONOUS,
     OW_BLOCKING = 0x100,     /* its caller is waiting for it */
     OW_RENDEZVOUS = 0x200,   /* a send that is never eager */
@@ -39,7 +41,8 @@ struct ow_transfer {
     unsigned flags;
     /* The rest is not touched by the receive of an eager message. */
     struct ow_queued queued;
-    uint64_t id; /* the send's; 0 until it has one */
+    uint64_t id;     /* the send's; 0 until it has one */
+    uint64_t number; /* if it is traced: see trace.c */
     size_t moved, to_move;
     void *owned; /* of a send: memory to free at its end */
     union {
@@ -122,9 +125,13 @@ OW_INLINE void ow_transfer_init(struct ow_transfer *transfer, onward_context *co
     ow_work_begin(context);
 }
 
+void ow_trace_end(struct ow_transfer *transfer, int status); /* trace.c */
+
 /* Ends a transfer that is in no list. */
 OW_INLINE void ow_transfer_finish(struct ow_transfer *transfer, int status)
 {
+    if (OW_UNLIKELY(transfer->request.flags & OW_TRACED))
+        ow_trace_end(transfer, status);
     ow_work_end(transfer->request.context);
     ow_release_buffer(&transfer->buffer);
     ow_request_complete(&transfer->request, status);

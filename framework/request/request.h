@@ -27,6 +27,7 @@ enum ow_request_flags {
     OW_CONTINUES = 8, /* its continuation has yet to run */
     OW_CONTINUED = 16,
     OW_UNSTARTED = 32,
+    OW_TRACED = 64, /* a transfer whose end the tracers are to hear of */
 };
 
 /* The first member of each kind's own struct. */

@@ -1,5 +1,6 @@
 /* Starting an access: its checks, its pieces, and the choice of path. Within a host it is finished
  * on return, and takes the context's lock only where it has to. */
+#include "peer/trace.h"
 #include "rma/window.h"
 
 #include <inttypes.h>
@@ -213,6 +214,8 @@ OW_INLINE int start(onward_window *window, struct onward_access *access, onward_
                                     : check_verb(window, access, length, &reduction);
         if (status == ONWARD_OK)
             status = check_range(window, member, access, length);
+        if (OW_UNLIKELY(!window->direct_below) && status == ONWARD_OK)
+            ow_trace_access(window->rma->peers, member->job_rank, length, access->in.length > 0);
         bool by_fragments = ow_takes_fragments(member);
         if (status == ONWARD_OK && !by_fragments)
             status = apply_access(window, member, access, length, reduction);
@@ -243,7 +246,7 @@ int onward_access_start(onward_window *window, const struct onward_access *acces
 /* Where a plain copy reaches these bytes, or NULL. */
 OW_INLINE void *mapped_at(const onward_window *window, int rank, uint64_t offset, size_t length)
 {
-    if (!ow_is_member(window, rank))
+    if (OW_UNLIKELY((unsigned)rank >= (unsigned)window->direct_below))
         return NULL;
     const struct ow_member *member = &window->members[rank];
     return OW_LIKELY(member->path == OW_BY_MAPPING) && ow_part_holds(member, offset, length)

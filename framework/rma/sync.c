@@ -1,5 +1,6 @@
 /* Flushes, notices and the fence. */
 #include "rma/window.h"
+#include "trace/trace.h"
 
 #if defined __SANITIZE_THREAD__ && !defined __clang__ && __GNUC__ >= 11
 #pragma GCC diagnostic ignored "-Wtsan" /* the fences here are for other processes */
@@ -218,13 +219,21 @@ int onward_notice_wait(onward_window *window, int rank, unsigned tag, int64_t ti
 
 enum { FENCE_PASSES = 256 }; /* before it asks to be rung */
 
+static void await(onward_window *window, const struct ow_member *member, bool (*done)(void *),
+                  void *argument)
+{
+    if (ow_is_traced(window->context))
+        ow_trace_await(member->job_rank);
+    ow_window_wait(window, done, argument);
+}
+
 static int meet_by_notices(onward_window *window, struct ow_member *to, struct ow_member *from)
 {
     struct listener listener = {window, &from->notices[OW_FENCE_TAG]};
     int status = ow_signal(window, to, OW_NOTICE, OW_FENCE_TAG);
     if (status != ONWARD_OK)
         return status;
-    ow_window_wait(window, has_heard, &listener);
+    await(window, from, has_heard, &listener);
     if (*listener.count == 0)
         return ow_member_lost(window, &window->members[window->last_lost]);
     take_notice(window, ow_rank_of(window, from), OW_FENCE_TAG);
@@ -263,7 +272,7 @@ static int meet_in_memory(onward_window *window, struct ow_member *to, const str
         ow_pass_in_passing(window->context);
     }
     own->wants_ring = true;
-    ow_window_wait(window, is_over, &round);
+    await(window, from, is_over, &round);
     own->wants_ring = false;
     return has_begun(&round) ? ONWARD_OK
                              : ow_member_lost(window, &window->members[window->last_lost]);

@@ -206,6 +206,7 @@ int ow_window_new(onward_context *context, int rank, int size, onward_window **m
     window->rma = rma;
     window->rank = rank;
     window->size = size;
+    window->direct_below = ow_is_traced(window->context) ? 0 : size;
     window->self = &window->members[rank];
     onward_list_init(&window->channels);
     *made = window;

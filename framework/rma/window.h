@@ -103,6 +103,7 @@ struct onward_window {
     onward_context *context;
     struct ow_rma *rma;
     int rank, size;
+    int direct_below; /* the ranks that an access may reach untold: all, or none if it is traced */
     struct ow_member *self;
     atomic_bool needs_flush; /* some transfer has outlasted its call, or gone by fragments */
     atomic_uint idle_syncs;  /* see ow_poll_now_and_then() */

@@ -127,10 +127,17 @@ void ow_trace_span(enum onward_trace_kind kind)
     onward_trace_tell(kind, NULL);
 }
 
-void ow_trace_whole(const struct onward_trace_transfer *transfer)
+void ow_trace_whole(struct onward_trace_transfer transfer)
 {
-    onward_trace_tell(ONWARD_TRACE_START, transfer);
-    onward_trace_tell(ONWARD_TRACE_END, transfer);
+    transfer.id = (uintptr_t)&transfer;
+    transfer.reached = ONWARD_TRACE_START;
+    onward_trace_tell(ONWARD_TRACE_START, &transfer);
+    onward_trace_tell(ONWARD_TRACE_END, &transfer);
+}
+
+void ow_trace_await(int rank)
+{
+    onward_trace_tell(ONWARD_TRACE_AWAIT, &(struct onward_trace_transfer){.peer = rank});
 }
 
 void onward_trace_call_begin(const char *name)

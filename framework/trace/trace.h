@@ -25,6 +25,8 @@ void ow_trace_visit_pass(int events);
 void ow_trace_visit_end(void);
 
 /* Tells the START and END of a transfer that takes no time of its own. */
-void ow_trace_whole(const struct onward_trace_transfer *transfer);
+void ow_trace_whole(struct onward_trace_transfer transfer);
+/* `rank` is one of the job's. */
+void ow_trace_await(int rank);
 
 #endif

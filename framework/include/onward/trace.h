@@ -26,16 +26,16 @@ enum onward_trace_kind {
 
     /* These come in this order for one transfer, each on the thread that made the progress. */
 
-    /* A receive is posted. Its peer and tag may be wildcards, and its length is its capacity. */
+    /* A receive is posted. Its peer and tag may be wildcards. */
     ONWARD_TRACE_POST,
     /* A send's turn has come to leave, or a receive has met its message. */
     ONWARD_TRACE_START,
-    /* A send by rendezvous has heard that its receive is there. */
+    /* The data of a send that is not eager begins to move: as a rule, its receive is there. */
     ONWARD_TRACE_MATCH,
     /* The buffer is free or filled, or the transfer has failed, perhaps with no START. */
     ONWARD_TRACE_END,
 
-    /* The rank is waiting for `transfer->peer` by other means than a receive. It repeats. */
+    /* The rank waits for `transfer->peer` by other means than a receive. It may repeat. */
     ONWARD_TRACE_AWAIT,
 };
 
@@ -43,9 +43,9 @@ enum onward_trace_purpose {
     ONWARD_TRACE_MESSAGE,    /* the program's own */
     ONWARD_TRACE_COLLECTIVE, /* a message with a reserved tag */
     ONWARD_TRACE_ACTIVE,     /* an active message; its tag is the handler's id */
-    /* The other side knows nothing of the next two. Their END follows their START at once. */
-    ONWARD_TRACE_ACCESS, /* to remote memory, as it starts */
-    ONWARD_TRACE_SHARED, /* what a collective has left in shared memory, for all; its peer is -1 */
+    /* The other side is told nothing of the next two. */
+    ONWARD_TRACE_ACCESS, /* to remote memory; its END follows its START at once */
+    ONWARD_TRACE_SHARED, /* what a collective leaves in shared memory, for all; its peer is -1 */
 };
 
 struct onward_trace_transfer {
@@ -61,7 +61,9 @@ struct onward_trace_transfer {
      * context. Both ends find the same. A send that fails may leave its number to the next. */
     uint64_t number;
     size_t length;
-    const char *transport; /* lasts until finish() returns; NULL until a receive's START */
+    const char *transport;          /* lasts until finish() returns; NULL until a receive's START */
+    size_t capacity;                /* of a receive */
+    enum onward_trace_kind reached; /* at END: the last kind that was told of it before */
 };
 
 struct onward_trace_event {
