@@ -34,6 +34,7 @@ include test/components/btl_sm/Makefile.mk
 include test/components/btl_tcp/Makefile.mk
 include test/components/btl_mx/Makefile.mk
 include test/components/coll_sm/Makefile.mk
+include test/components/trace_stats/Makefile.mk
 include test/components/boot_local/Makefile.mk
 include test/components/boot_pmi/Makefile.mk
 include test/components/boot_pmix/Makefile.mk

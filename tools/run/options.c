@@ -27,6 +27,8 @@ static const char help[] =
     "  --report-bindings  show each rank's CPUs\n"
     "  -l, --tag-output   put the rank before each line\n"
     "  --timeout TIME     after 90, 1.5m or 2h, show what each rank waits for and end\n"
+    "  --stats            at the end, show where the time went\n"
+    "  --stats-csv FILE   the same, and write every rank's figures to this file\n"
     "  --in-place         become one rank of the launcher that started this, as in\n"
     "                     `srun onward-run --in-place PROGRAM`\n"
     "  -h, --help         show this; launcher.md has the other spellings\n"
@@ -92,6 +94,35 @@ static void set_parameter(const struct use *use)
 static void set_named(const struct use *use)
 {
     add_variable(use, "", use->variable, use->values[0]);
+}
+
+static void add_tracer(struct job *job, const char *name)
+{
+    char *before = job->tracers;
+    job->tracers = format_text("%s%s%s", before ? before : "", before ? "," : "", name);
+    free(before);
+}
+
+/* Ranks may run in another folder. A job that was handed on has the variable already. */
+static void set_file(const struct use *use)
+{
+    const char *name = use->values[0];
+    if (!*name || *name == '-')
+        die(EXIT_USAGE, "%s takes the name of a file, not '%s'", use->name, name);
+    if (use->job->handed_on && getenv(use->variable))
+        return;
+    char *folder = *name == '/' ? NULL : getcwd(NULL, 0);
+    char *path = format_text("%s%s%s", folder ? folder : "", folder ? "/" : "", name);
+    add_variable(use, "", use->variable, path);
+    free(path);
+    free(folder);
+}
+
+static void show_stats(const struct use *use)
+{
+    add_tracer(use->job, "stats");
+    if (use->variable)
+        set_file(use);
 }
 
 static void add_tune_file(const struct use *use)
@@ -295,6 +326,8 @@ static const struct option options[] = {
     {"output ", 1, tag_output},
     {"merge-stderr-to-stdout ", 0, merge_output},
     {"timeout ", 1, set_timeout},
+    {"stats ", 0, show_stats, ALL},
+    {"stats-csv ", 1, show_stats, ALL, "ONWARD_CLI_trace_stats_csv"},
     {"in-place ", 0, stay_in_place},
     {"iface ", 1, set_named, ALL, "ONWARD_CLI_btl_tcp_if_include"},
     {"launcher bootstrap ", 1, set_named, ALL, "HYDRA_LAUNCHER"},
@@ -368,6 +401,19 @@ static char **take_program(struct job *job, struct program *program, char **word
     return NULL;
 }
 
+/* The tracers that options ask for join those of --mca, or else of the environment. */
+static void set_tracers(struct job *job)
+{
+    static const char setting[] = "ONWARD_CLI_trace=";
+    const char *others = getenv("ONWARD_MCA_trace");
+    for (size_t i = 0; i < job->common.variables.count; i++)
+        if (strncmp(job->common.variables.items[i], setting, strlen(setting)) == 0)
+            others = job->common.variables.items[i] + strlen(setting);
+    if (others && *others && !strchr(others, '^'))
+        add_tracer(job, others);
+    add_variable(&(struct use){job, &job->common}, "ONWARD_CLI_", "trace", job->tracers);
+}
+
 void parse_options(struct job *job, char **words)
 {
     job->mapping = (struct mapping){.map_level = LEVEL_UNSET, .bind_level = LEVEL_UNSET};
@@ -378,6 +424,8 @@ void parse_options(struct job *job, char **words)
         job->programs[count - 1] = (struct program){0};
         words = take_program(job, &job->programs[count - 1], words);
     }
+    if (job->tracers)
+        set_tracers(job);
     /* In place, the variable is meant for the other launcher. */
     const char *limit = job->in_place ? NULL : getenv("MPIEXEC_TIMEOUT");
     if (job->timeout < 0)

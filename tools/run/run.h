@@ -93,6 +93,7 @@ struct job {
     bool in_place;         /* this process is one rank of another launcher's job */
     const char *handed_on; /* if onward-run gave it that job, the ranks' hosts; see remote.c */
     int64_t timeout;
+    char *tracers; /* that options ask for, as a,b; or NULL */
     struct onward_launch_params params;
     struct onward_cpus allowed;
 
