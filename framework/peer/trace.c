@@ -7,8 +7,7 @@ static struct onward_trace_transfer between(const struct ow_peers *peers, int ra
     return (struct onward_trace_transfer){
         .context_id = peers->routes.setup.context_id,
         .peer = rank,
-        .transport =
-            rank < 0 ? NULL : peers->routes.to[rank].transport->candidate->component->name};
+        .transport = rank < 0 ? NULL : ow_transport_name(ow_transport_to(&peers->routes, rank))};
 }
 
 static void tell(const struct ow_transfer *transfer, enum onward_trace_kind kind, int rank,
