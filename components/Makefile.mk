@@ -13,6 +13,7 @@ include components/boot_local/Makefile.mk
 include components/boot_pmi/Makefile.mk
 include components/boot_pmix/Makefile.mk
 include components/trace_stats/Makefile.mk
+include components/trace_timeline/Makefile.mk
 include components/coll_basic/Makefile.mk
 include components/coll_hier/Makefile.mk
 include components/coll_sm/Makefile.mk

@@ -38,6 +38,7 @@ include test/components/trace_stats/Makefile.mk
 include test/components/boot_local/Makefile.mk
 include test/components/boot_pmi/Makefile.mk
 include test/components/boot_pmix/Makefile.mk
+include test/components/trace_timeline/Makefile.mk
 include test/mpi/Makefile.mk
 include test/tools/run/Makefile.mk
 include test/tools/info/Makefile.mk

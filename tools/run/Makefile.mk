@@ -10,7 +10,8 @@ tools_onward_run_SOURCES = \
     tools/run/output.c \
     tools/run/remote.c \
     tools/run/run.h \
-    tools/run/spawn.c
+    tools/run/spawn.c \
+    tools/run/timeline.c
 tools_onward_run_LDFLAGS =
 tools_onward_run_LDADD = libonward.la -ldl
 dist_man_MANS += tools/run/onward-run.1

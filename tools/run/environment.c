@@ -106,15 +106,21 @@ static void keep_the_heap(void)
     set_number("MALLOC_TRIM_THRESHOLD_", 64 << 20);
 }
 
+const char *library_folder(void)
+{
+    static char found[PATH_MAX];
+    Dl_info onward;
+    if (!dladdr(onward_version(), &onward) || !realpath(onward.dli_fname, found))
+        die(EXIT_FAILURE, "cannot find libonward's folder: %s", strerror(errno));
+    *strrchr(found, '/') = '\0';
+    return found;
+}
+
 /* The path wins over the system's libraries and a RUNPATH, and redirect.c deals with an RPATH. */
 static void redirect_to_onward(void)
 {
-    Dl_info onward;
-    char found[PATH_MAX], folder[PATH_MAX + 16], library[PATH_MAX + 48];
-    if (!dladdr(onward_version(), &onward) || !realpath(onward.dli_fname, found))
-        return;
-    *strrchr(found, '/') = '\0';
-    snprintf(folder, sizeof folder, "%s/onward-mpi", found);
+    char folder[PATH_MAX + 16], library[PATH_MAX + 48];
+    snprintf(folder, sizeof folder, "%s/onward-mpi", library_folder());
     snprintf(library, sizeof library, "%s/" REDIRECT, folder);
     extend_list("LD_LIBRARY_PATH", folder, true);
     const char *preloaded = getenv("LD_PRELOAD");

@@ -422,6 +422,8 @@ int run_job(struct job *job)
         }
         advance(job);
     }
+    if (job->timeline)
+        life.status = timeline_await(job, life.status);
     if (life.from_keyboard && life.status == 128 + SIGINT) {
         /* A shell leaves its loop or script only if the command died of the interrupt. */
         raise(SIGINT);

@@ -111,6 +111,10 @@ int main(int argc, char **argv)
 
     char **hosts = assign_hosts(&job);
     refuse_open_mpi(&job);
+    if (job.timeline)
+        timeline_check(&job);
+    if (hosts && job.timeline)
+        timeline_stay_behind(&job);
     if (hosts)
         hand_on(&job, hosts, arguments.items);
     list_ranks(&job);

@@ -29,6 +29,7 @@ static const char help[] =
     "  --timeout TIME     after 90, 1.5m or 2h, show what each rank waits for and end\n"
     "  --stats            at the end, show where the time went\n"
     "  --stats-csv FILE   the same, and write every rank's figures to this file\n"
+    "  --trace FILE       write a timeline for Perfetto, however the job ends\n"
     "  --in-place         become one rank of the launcher that started this, as in\n"
     "                     `srun onward-run --in-place PROGRAM`\n"
     "  -h, --help         show this; launcher.md has the other spellings\n"
@@ -116,6 +117,13 @@ static void set_file(const struct use *use)
     add_variable(use, "", use->variable, path);
     free(path);
     free(folder);
+}
+
+static void write_timeline(const struct use *use)
+{
+    add_tracer(use->job, "timeline");
+    set_file(use);
+    use->job->timeline = use->values[0];
 }
 
 static void show_stats(const struct use *use)
@@ -328,6 +336,7 @@ static const struct option options[] = {
     {"timeout ", 1, set_timeout},
     {"stats ", 0, show_stats, ALL},
     {"stats-csv ", 1, show_stats, ALL, "ONWARD_CLI_trace_stats_csv"},
+    {"trace ", 1, write_timeline, ALL, "ONWARD_CLI_trace_timeline_file"},
     {"in-place ", 0, stay_in_place},
     {"iface ", 1, set_named, ALL, "ONWARD_CLI_btl_tcp_if_include"},
     {"launcher bootstrap ", 1, set_named, ALL, "HYDRA_LAUNCHER"},

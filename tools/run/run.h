@@ -93,7 +93,8 @@ struct job {
     bool in_place;         /* this process is one rank of another launcher's job */
     const char *handed_on; /* if onward-run gave it that job, the ranks' hosts; see remote.c */
     int64_t timeout;
-    char *tracers; /* that options ask for, as a,b; or NULL */
+    char *tracers;        /* that options ask for, as a,b; or NULL */
+    const char *timeline; /* the file of --trace, or NULL */
     struct onward_launch_params params;
     struct onward_cpus allowed;
 
@@ -144,6 +145,8 @@ struct onward_cpus cpus_of_rank(const struct job *job, struct position position)
 /* environment.c */
 void set_variables(const struct program *program);
 void hide_outer_launcher(void);
+/* Where libonward is. */
+const char *library_folder(void);
 void refuse_open_mpi(const struct job *job);
 /* Returns a descriptor that becomes readable if a rank turns out to be a program of another MPI. */
 int listen_for_other_mpi(const struct job *job);
@@ -184,6 +187,12 @@ void say(const char *format, ...) ONWARD_PRINTF(1, 2);
 void output_finish(void);
 bool output_was_closed(void);
 bool output_was_lost(void);
+
+/* timeline.c, for a job with --trace. The second takes and returns the launcher's exit status. The
+ * third returns in a child, and does the second when that has ended. */
+void timeline_check(const struct job *job);
+int timeline_await(const struct job *job, int status);
+void timeline_stay_behind(const struct job *job);
 
 /* job.c. run_job() returns the launcher's exit status. */
 void rank_failed(struct job *job, struct rank *rank);
