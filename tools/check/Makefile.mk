@@ -16,6 +16,7 @@ tools_onward_check_SOURCES = \
     tools/check/progress_rules.c \
     tools/check/rma_rules.c \
     tools/check/runner.c \
+    tools/check/trace_rules.c \
     tools/check/transfer.c \
     tools/check/waiter_rules.c
 tools_onward_check_LDFLAGS =

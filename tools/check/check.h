@@ -29,7 +29,7 @@ struct suite {
     bool needs_job; /* onward-run starts a rule's ranks, and they share nothing of the suite's */
 };
 
-extern const struct suite btl_suite, progress_suite, coll_suite;
+extern const struct suite btl_suite, progress_suite, coll_suite, trace_suite;
 
 /* This process's part in the rule. */
 extern struct part {
@@ -87,6 +87,11 @@ size_t output_length(void);
 /* As run_rule(), with the ranks of a job on pretended hosts: `hosts` has a letter for each rank. If
  * it is NULL they are on this host, and then on several if the component skips the rule there. */
 void run_rule_on(const char *hosts, const struct rule *rule, int patience, struct finding *finding);
+
+/* trace_rules.c */
+
+/* For the parent: a place for what tracers write, which goes when it exits. */
+void make_scratch_folder(void);
 
 /* process.c */
 

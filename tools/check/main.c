@@ -14,8 +14,10 @@ static const char usage[] =
     "usage: onward-check [OPTION...] btl NAME\n"
     "       onward-check [OPTION...] progress NAME\n"
     "       onward-check [OPTION...] coll NAME\n"
+    "       onward-check [OPTION...] trace NAME\n"
     "\n"
-    "Holds a transport, a progress strategy or collectives to the contract, rule by rule.\n"
+    "Holds a transport, a progress strategy, collectives or a tracer to the contract, rule by "
+    "rule.\n"
     "\n"
     "  --hosts LETTERS     for coll, pretend that the ranks are on these hosts, such as aabcabb\n"
     "  --mca NAME VALUE    set a parameter\n"
@@ -93,11 +95,11 @@ static struct options parse(char **words)
 
 static const struct suite *find_suite(const char *framework)
 {
-    const struct suite *suites[] = {&btl_suite, &progress_suite, &coll_suite, NULL};
+    const struct suite *suites[] = {&btl_suite, &progress_suite, &coll_suite, &trace_suite, NULL};
     for (const struct suite **suite = suites; *suite; suite++)
         if (strcmp((*suite)->framework->name, framework) == 0)
             return *suite;
-    errx(2, "there are rules for btl, progress and coll, not for '%s'", framework);
+    errx(2, "there are rules for btl, progress, coll and trace, not for '%s'", framework);
 }
 
 static _Noreturn void refuse_rule(const char *name)
@@ -122,6 +124,8 @@ int main(int argc, char **argv)
         if (strcmp(options.rule, rule->name) == 0)
             play_if_in_job(rule);
 
+    if (part.suite == &trace_suite)
+        make_scratch_folder();
     struct finding finding;
     run_rule(&preflight, options.patience, &finding);
     int counts[COUNT(verdicts)] = {0};

@@ -22,3 +22,7 @@ check_LTLIBRARIES += test/tools/check/mca_coll_broken.la
 test_tools_check_mca_coll_broken_la_SOURCES = test/tools/check/coll_broken.c
 test_tools_check_mca_coll_broken_la_LDFLAGS = $(COMPONENT_FLAGS) -rpath $(componentdir)
 test_tools_check_mca_coll_broken_la_LIBADD = libonward.la
+check_LTLIBRARIES += test/tools/check/mca_trace_broken.la
+test_tools_check_mca_trace_broken_la_SOURCES = test/tools/check/trace_broken.c
+test_tools_check_mca_trace_broken_la_LDFLAGS = $(COMPONENT_FLAGS) -rpath $(componentdir)
+test_tools_check_mca_trace_broken_la_LIBADD = libonward.la

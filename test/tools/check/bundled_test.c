@@ -1,4 +1,4 @@
-/* Every bundled transport and strategy goes through onward-check. The totals are pinned, so that
+/* Every bundled component with rules goes through onward-check. The totals are pinned, so that
  * no rule is skipped unnoticed. */
 #include "support/support.h"
 
@@ -25,6 +25,8 @@ static const struct entry {
     {"coll basic", "16 passed, 0 failed, 0 skipped"},
     {"coll hier", "15 passed, 0 failed, 1 skipped"},
     {"coll sm --mca coll_sm_set_up_after 0", "15 passed, 0 failed, 1 skipped"},
+    {"trace stats", "12 passed, 0 failed, 0 skipped"},
+    {"trace timeline", "12 passed, 0 failed, 0 skipped"},
     {"progress default", "11 passed, 0 failed, 7 skipped"},
 #define ASYNC(mode, lock, wakeup, threads) \
     { \

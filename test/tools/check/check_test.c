@@ -63,6 +63,20 @@ static const struct fault {
     {"coll", "silent", "cancel", "which rank 2 cancels", true},
     {"coll", "leak", "release", "left descriptors open"},
     {"coll", "crash", "results", "signal"},
+    {"trace", "stray", "start", "a message with tag 5"},
+    {"trace", "uneven", "start", "more tags on some ranks"},
+    {"trace", "lonely", "traffic", "rank 2 ended while leaving the job"},
+    {"trace", "brittle", "lost-peer", "rank 0 ended while leaving the job"},
+    {"trace", "strict", "kinds", "which has no transfer"},
+    {"trace", "trusting", "rare", "no START and no transport"},
+    {"trace", "hoarding", "borrowed", "transfer has been freed"},
+    {"trace", "cramped", "names", "odd names"},
+    {"trace", "few-threads", "threads", "on thread 64"},
+    {"trace", "slow", "quick", "event() blocked"},
+    {"trace", "pushy", "quick", "a call on a context", true},
+    {"trace", "signal", "manners", "signal 12"},
+    {"trace", "chatty", "manners", "finish() wrote to standard output"},
+    {"trace", "leak", "finish", "left descriptors open: 1"},
 };
 
 static void finds_fault(void **state)
@@ -105,6 +119,7 @@ static void without_a_fault_they_pass(void **state)
            0, "1 passed", "");
     expect(CHECK("--timeout", "60", "progress", "broken"), 0, "17 passed, 0 failed, 1 skipped", "");
     expect(CHECK("--timeout", "60", "coll", "broken"), 0, "15 passed, 0 failed, 1 skipped", "");
+    expect(CHECK("--timeout", "60", "trace", "broken"), 0, "12 passed, 0 failed, 0 skipped", "");
 }
 
 static void a_transport_between_hosts_is_checked_too(void **state)
@@ -148,7 +163,7 @@ static void refuses_bad_input(void **state)
 {
     (void)state;
     expect(CHECK("btl"), 2, "", "name a framework and a component");
-    expect(CHECK("boot", "local"), 2, "", "btl, progress and coll");
+    expect(CHECK("boot", "local"), 2, "", "btl, progress, coll and trace");
     expect(CHECK("btl", "broken", "extra"), 2, "", "unexpected 'extra'");
     expect(CHECK("--fast", "btl", "broken"), 2, "", "unexpected '--fast'");
     expect(CHECK("btl", "nonesuch"), 2, "", "nonesuch");
