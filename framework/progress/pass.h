@@ -58,6 +58,10 @@ void ow_release_lock(onward_context *context);
 /* Takes the role from the program's loop, if that is on this thread. */
 void ow_end_loop_sleep(onward_context *context);
 
+/* thread.c */
+/* onward_thread_yield(), for a caller that knows the time, and wants the time after it. */
+int64_t ow_thread_yield(onward_context *context, int64_t now);
+
 /* wait.c */
 void ow_yield_after_pass(onward_context *context);
 

@@ -42,13 +42,17 @@ static int64_t yield_and_judge(onward_context *context, int64_t start)
     return end;
 }
 
+int64_t ow_thread_yield(onward_context *context, int64_t now)
+{
+    if (now >= context->shun_yields_until)
+        return yield_and_judge(context, now);
+    nanosleep(&(struct timespec){.tv_nsec = ONWARD_MICROSECOND}, NULL);
+    return onward_now();
+}
+
 void onward_thread_yield(onward_context *context)
 {
-    int64_t now = onward_now();
-    if (now < context->shun_yields_until)
-        nanosleep(&(struct timespec){.tv_nsec = ONWARD_MICROSECOND}, NULL);
-    else
-        yield_and_judge(context, now);
+    ow_thread_yield(context, onward_now());
 }
 
 static bool is_unblocked(struct onward_waiter *waiter)

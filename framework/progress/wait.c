@@ -13,7 +13,8 @@ static void trace(const onward_context *context, enum onward_trace_kind kind)
         ow_trace_span(kind);
 }
 
-static void yield(onward_context *context)
+/* Returns the time after it. */
+static int64_t yield(onward_context *context, int64_t now)
 {
     void (*own)(void *) = context->strategy.yield;
     context->yields++;
@@ -21,8 +22,9 @@ static void yield(onward_context *context)
     if (own)
         own(context->plan.state);
     else
-        onward_thread_yield(context);
+        now = ow_thread_yield(context, now);
     ow_resume(context, depth);
+    return own ? onward_now() : now;
 }
 
 /* A pass is no wait, so a lock that the program holds stays held, unless helpers need it to run. */
@@ -32,7 +34,7 @@ void ow_yield_after_pass(onward_context *context)
     if (context->lock->depth > 1 && !context->helpers_only)
         onward_thread_yield(context);
     else
-        yield(context);
+        yield(context, onward_now());
 }
 
 /* Unlike ow_suspend(), it leaves a sleeper alone, since that may be the caller. */
@@ -57,7 +59,7 @@ static bool block(onward_context *context, struct ow_waiter *waiter)
 static bool sleep_until(onward_context *context, struct ow_waiter *waiter, int64_t deadline)
 {
     if (ow_arm(context, deadline) != ONWARD_OK) {
-        yield(context); /* what is on its way may need this CPU */
+        yield(context, onward_now()); /* what is on its way may need this CPU */
         return false;
     }
     if (ow_waiter_is_due(context, waiter))
@@ -118,7 +120,7 @@ static void poll_until(onward_context *context, struct ow_waiter *waiter, int64_
         if (ow_waiter_is_due(context, waiter))
             return;
         if (context->locking && others_need_lock(context)) {
-            yield(context);
+            yield(context, onward_now());
             spins = 0;
         }
         if (spins > 0) {
@@ -134,8 +136,7 @@ static void poll_until(onward_context *context, struct ow_waiter *waiter, int64_
             spins = PASSES_PER_CLOCK;
         } else if (action == ONWARD_IDLE_YIELD) {
             context->loop_due |= ++yields % YIELDS_PER_LOOP == 0;
-            yield(context);
-            int64_t took = onward_now() - now;
+            int64_t took = yield(context, now) - now;
             idle_since += took > OW_SLOW_YIELD ? took : 0; /* others had the CPU: none was wasted */
         } else if (sleep_until(context, waiter, action > until - now ? until : now + action)) {
             idle_since = 0;
