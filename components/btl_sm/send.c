@@ -1,7 +1,13 @@
 /* Writing to a peer's inbox, and sleeping until it has room. */
 #include "sm.h"
 
-enum { PREFETCH_SLOTS = 6, LONG = 2 * PAGE, PADDING = PAGE / 2 };
+#include <sys/mman.h>
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
+enum { PREFETCH_SLOTS = 6, LONG = 2 * PAGE, PADDING = PAGE / 2, PUTS_TO_POPULATE = 64 };
 
 /* The position after a record. A payload never wraps around the ring's end. A long one starts a
  * whole number of pages into the ring: see LOCATIONS_SIZE. */
@@ -126,6 +132,15 @@ INLINE int publish_record(struct link *link, uint64_t start, uint64_t end, enum 
     return wake(link);
 }
 
+/* A link in steady use would take a fault for each page of the ring, and one call costs a fifth of
+ * that. Before Linux 5.14 it fails, and the faults come. */
+static NOINLINE void populate(const struct link *link)
+{
+    const struct onward_segment *segment =
+        link->inbox.segment.base ? &link->inbox.segment : &link->home;
+    madvise(segment->base, segment->name.length, MADV_POPULATE_WRITE);
+}
+
 static NOINLINE int put(struct link *link, struct onward_header header, const void *payload,
                         size_t length, enum kind kind)
 {
@@ -140,7 +155,10 @@ static NOINLINE int put(struct link *link, struct onward_header header, const vo
         onward_copy_to_peer(to, payload, length);
     else
         onward_copy(to, payload, length);
-    return publish_record(link, start, end, kind, header, length);
+    status = publish_record(link, start, end, kind, header, length);
+    if (UNLIKELY(++link->puts == PUTS_TO_POPULATE))
+        populate(link);
+    return status;
 }
 
 /* put(), for a short payload that gets its slot at once: with no call, it saves no register. */

@@ -28,6 +28,7 @@ struct address {
 struct link {
     struct inbox inbox; /* the peer's; without slots until the first send, which finds no room */
     uint64_t tail;      /* as last read */
+    uint64_t puts;      /* records so far, but for the shortest */
     int rank, peer;
     bool dead;
     bool denied;                /* kernel copies are off, or have failed */
