@@ -7,6 +7,8 @@ struct sm_params sm_params;
 enum { ALL_READ_ALL_MAX = 64 << 10 };
 /* Between two ranks, a message is as fast as a longer copy, and as any scatter. */
 enum { PAIR_COPY_MAX = 512 };
+/* Where ranks take turns, each step of a rendezvous costs one, so outboxes pay for longer. */
+enum { OVERSUBSCRIBED_FACTOR = 16 };
 
 /* Fills in what sm_number() does not. */
 static inline __attribute__((always_inline)) void
@@ -85,8 +87,9 @@ static bool is_worthwhile(const struct team *team, const struct onward_collectiv
         return true;
     if (team->size == 2)
         return operation->length <= PAIR_COPY_MAX && kind != ONWARD_SCATTER;
-    return operation->length <= (size_t)sm_params.direct_limit || kind == ONWARD_BROADCAST ||
-           kind == ONWARD_ALLGATHER;
+    size_t times = team->oversubscribed ? OVERSUBSCRIBED_FACTOR : 1;
+    return operation->length / times <= (size_t)sm_params.direct_limit ||
+           kind == ONWARD_BROADCAST || kind == ONWARD_ALLGATHER;
 }
 
 static void add(struct team *team, onward_coll_plan *plan, struct operation *operation)
@@ -98,6 +101,29 @@ static void add(struct team *team, onward_coll_plan *plan, struct operation *ope
     onward_coll_wait(plan);
 }
 
+/* The program's own reduction may not run in a step, so it works on gathered copies, of which this
+ * rank has `length` bytes each. */
+static void add_reduction(struct team *team, onward_coll_plan *plan, struct operation operation,
+                          size_t length)
+{
+    if (!plan->unlocked) {
+        add(team, plan, &operation);
+        return;
+    }
+    struct onward_position out = operation.to;
+    operation.to = onward_coll_scratch(plan, operation.length * (size_t)team->size);
+    operation.reading = READ_EACH;
+    operation.reduction = NULL;
+    operation.overwrites = false;
+    add(team, plan, &operation);
+    for (int rank = 1; rank < team->size; rank++) {
+        struct onward_position left =
+            onward_after(operation.to, (size_t)(rank - 1) * operation.length);
+        struct onward_position right = onward_after(left, operation.length);
+        onward_coll_combine(plan, left, right, rank + 1 < team->size ? right : out, length);
+    }
+}
+
 /* Each rank reduces one block, and then all gather them. */
 static bool plan_long_allreduce(struct team *team, onward_coll_plan *plan,
                                 struct operation operation)
@@ -107,10 +133,12 @@ static bool plan_long_allreduce(struct team *team, onward_coll_plan *plan,
     operation.total = operation.length;
     operation.length = (operation.total / element + size - 1) / size * element;
     operation.scatters = true;
-    operation.to = onward_after(out, (size_t)team->rank * operation.length);
+    size_t start = (size_t)team->rank * operation.length;
+    size_t rest = start < operation.total ? operation.total - start : 0;
+    operation.to = onward_after(out, start);
     if (!sm_fits(team, &operation))
         return false;
-    add(team, plan, &operation);
+    add_reduction(team, plan, operation, rest < operation.length ? rest : operation.length);
     operation.from = operation.to;
     operation.to = out;
     operation.reading = READ_EACH;
@@ -120,22 +148,12 @@ static bool plan_long_allreduce(struct team *team, onward_coll_plan *plan,
     return true;
 }
 
-/* The program's own reduction may not run in a step, so it works on gathered copies. */
 static bool plan_unlocked_allreduce(struct team *team, onward_coll_plan *plan,
                                     struct operation operation)
 {
-    size_t length = operation.length;
-    struct onward_position out = operation.to;
-    if (length * (size_t)team->size > ALL_READ_ALL_MAX / 16)
-        return false;
-    operation.to = onward_coll_scratch(plan, length * (size_t)team->size);
-    operation.reading = READ_EACH;
-    operation.reduction = NULL;
-    operation.overwrites = false;
-    add(team, plan, &operation);
-    for (int rank = 1; rank < team->size; rank++)
-        onward_coll_combine(plan, rank == 1 ? operation.to : out,
-                            onward_after(operation.to, (size_t)rank * length), out, length);
+    if (operation.length * (size_t)team->size > ALL_READ_ALL_MAX / 16)
+        return team->size > 2 && plan_long_allreduce(team, plan, operation);
+    add_reduction(team, plan, operation, operation.length);
     return true;
 }
 
@@ -176,7 +194,8 @@ static const struct onward_param params[] = {
     {"set_up_after", ONWARD_PARAM_INT, &sm_params.set_up_after, "16", .max = INT32_MAX, .level = 5,
      .help = "How many collectives a group runs before it gets shared memory"},
     {"direct_limit", ONWARD_PARAM_SIZE, &sm_params.direct_limit, "64KiB", .level = 5,
-     .help = "A longer block that only one rank copies goes as a message"},
+     .help = "A longer block that only one rank copies goes as a message; 16 times this "
+             "where ranks are oversubscribed"},
     {0},
 };
 
