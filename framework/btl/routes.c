@@ -99,11 +99,15 @@ int ow_route_connect(struct ow_routes *routes, int rank)
     return ONWARD_OK;
 }
 
-void ow_route_disconnect(struct ow_routes *routes, int rank)
+bool ow_route_disconnect(struct ow_routes *routes, int rank)
 {
     struct ow_route route = routes->to[rank] = ow_route_to(routes, rank);
-    if (route.send && route.transport->ops.disconnect)
-        route.transport->ops.disconnect(route.link);
+    if (!route.send || !route.transport->ops.disconnect)
+        return true;
+    if (route.transport->ops.let_go && route.transport->ops.let_go(route.link) == ONWARD_AGAIN)
+        return false;
+    route.transport->ops.disconnect(route.link);
+    return true;
 }
 
 /* Polling */

@@ -75,8 +75,8 @@ static inline struct ow_transport *ow_transport_to(const struct ow_routes *route
 struct ow_route ow_route_to(const struct ow_routes *routes, int rank);
 /* Connects a peer unless that is done, which may take a round trip to the launcher. */
 int ow_route_connect(struct ow_routes *routes, int rank);
-/* The peer is lost, connected or not. */
-void ow_route_disconnect(struct ow_routes *routes, int rank);
+/* The peer is lost, connected or not. False until its transport has let go of its buffers. */
+bool ow_route_disconnect(struct ow_routes *routes, int rank);
 
 /* For wire-up. Collective: publishes the addresses of the open transports. */
 int ow_routes_publish(struct ow_routes *routes, struct ow_store *store);

@@ -55,7 +55,7 @@ void ow_drop_all(struct ow_peer *peer, int status)
     }
 }
 
-void ow_finish_failure(struct ow_peer *peer)
+bool ow_finish_failure(struct ow_peer *peer)
 {
     struct ow_peers *peers = peer->peers;
     const struct ow_transport *transport = peer->route.transport;
@@ -64,7 +64,9 @@ void ow_finish_failure(struct ow_peer *peer)
         if (ow_events(peers->context,
                       transport->ops.poll(transport->endpoint.state, ONWARD_POLL_RECEIVE)) == 0)
             break;
-    ow_route_disconnect(&peers->routes, peer->rank);
+    peer->letting_go = !ow_route_disconnect(&peers->routes, peer->rank);
+    if (peer->letting_go)
+        return false;
     peer->health = OW_FAILED_PEER;
     peer->heard = false;
     peers->wary = true;
@@ -74,4 +76,5 @@ void ow_finish_failure(struct ow_peer *peer)
     for (int id = 0; id < OW_PROTOCOLS && !leaving; id++)
         if (peers->protocols[id].functions && peers->protocols[id].functions->peer_failed)
             peers->protocols[id].functions->peer_failed(peers->protocols[id].state, peer);
+    return true;
 }

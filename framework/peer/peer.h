@@ -78,6 +78,7 @@ struct ow_peer {
     int rank; /* in the job */
     enum ow_health health;
     char *why_failed;
+    bool letting_go;            /* it is failing, and its transport needs more passes */
     bool refused;               /* the transport had no room for the latest fragment */
     uint64_t queued, sent;      /* fragments that the transport answered with ONWARD_BTL_QUEUED */
     struct onward_list streams; /* of long data, which does not hold up the queue */
@@ -242,9 +243,10 @@ bool ow_peers_drained(const struct ow_peers *peers);
 
 /* failure.c */
 
-/* The transports' lost(). The peer is OW_FAILING until the backlog hook calls the second. */
+/* The transports' lost(). The peer is OW_FAILING until the backlog hook calls the second, which is
+ * false while the transport still holds buffers. */
 void ow_peer_lost(void *peers, int rank, const char *why);
-void ow_finish_failure(struct ow_peer *peer);
+bool ow_finish_failure(struct ow_peer *peer);
 /* Ends everything in the peer's lists with this status. */
 void ow_drop_all(struct ow_peer *peer, int status);
 /* Fails a peer over this thread's latest error, and raises that error. */

@@ -221,11 +221,9 @@ static int serve_backlog(onward_callback *self, void *argument)
     ONWARD_LIST_EACH (node, &peers->backlogged) {
         struct ow_peer *peer = ONWARD_CONTAINER(node, struct ow_peer, backlogged);
         events += serve(peer);
-        if (peer->health == OW_FAILING) {
-            ow_finish_failure(peer);
-            events++;
-        }
-        if (!has_backlog(peer))
+        if (peer->health == OW_FAILING)
+            events += ow_finish_failure(peer);
+        if (!has_backlog(peer) && !peer->letting_go)
             onward_list_remove(node);
     }
     if (onward_list_empty(&peers->backlogged))
@@ -233,18 +231,23 @@ static int serve_backlog(onward_callback *self, void *argument)
     return events;
 }
 
+enum { LET_GO_NAP = 1000 }; /* microseconds */
+
 /* Transports are armed before this, and for room only on links that they had refused by then. So a
  * link that is refused for the first time here takes another round. */
 static int arm_backlog(void *argument)
 {
     struct ow_peers *peers = argument;
+    int nap = ONWARD_OK;
     ONWARD_LIST_EACH (node, &peers->backlogged) {
         struct ow_peer *peer = ONWARD_CONTAINER(node, struct ow_peer, backlogged);
         bool armed = peer->refused;
-        if (serve(peer) || !armed || peer->health == OW_FAILING)
+        if (peer->letting_go)
+            nap = LET_GO_NAP;
+        else if (serve(peer) || !armed || peer->health == OW_FAILING)
             return ONWARD_AGAIN;
     }
-    return ONWARD_OK;
+    return nap;
 }
 
 int ow_backlog_init(struct ow_peers *peers)

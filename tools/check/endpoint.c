@@ -492,6 +492,10 @@ struct endpoint *endpoint_start(int lane)
 void disconnect(struct endpoint *endpoint, int rank)
 {
     struct peer *peer = &endpoint->peers[rank];
+    doing("calling let_go() until it is done");
+    endpoint->operation = "let_go()";
+    while (btl->let_go && btl->let_go(peer->link) == ONWARD_AGAIN)
+        usleep(1000);
     doing("calling disconnect()");
     endpoint->operation = "disconnect()";
     if (btl->disconnect)

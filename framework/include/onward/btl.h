@@ -169,6 +169,9 @@ struct onward_btl {
      * callback. That fetches its address and calls connect(). After an error, the rank is lost. */
     void (*connect_later)(void *state, int (*connect_now)(void *argument, int peer),
                           void *argument);
+    /* Optional: the first part of disconnect(), for a transport that would have to wait there. It
+     * is called in each pass while it answers ONWARD_AGAIN, which it does for a bounded time. */
+    int (*let_go)(void *link);
 };
 
 ONWARD_API const struct onward_framework_spec onward_btl_framework;
