@@ -1,7 +1,8 @@
 MX_ENGINE = components/btl_mx/bulk.c components/btl_mx/cells.c components/btl_mx/component.c \
-    components/btl_mx/engine.h components/btl_mx/liveness.c components/btl_mx/nic.h \
-    components/btl_mx/proof.c components/btl_mx/regions.c components/btl_mx/remote.c \
-    components/btl_mx/wire.h components/btl_mx/witness.c components/btl_mx/witness.h
+    components/btl_mx/detour.c components/btl_mx/engine.h components/btl_mx/liveness.c \
+    components/btl_mx/nic.h components/btl_mx/proof.c components/btl_mx/regions.c \
+    components/btl_mx/remote.c components/btl_mx/wire.h components/btl_mx/witness.c \
+    components/btl_mx/witness.h
 MX_FABRIC = components/btl_mx/fabric.c components/btl_mx/inherit.c components/btl_mx/inherit.h \
     components/btl_mx/memlock.c components/btl_mx/memlock.h \
     components/btl_mx/nearest.c components/btl_mx/provider.c components/btl_mx/provider.h

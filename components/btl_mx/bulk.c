@@ -94,7 +94,7 @@ int bulk_receive(void *state, struct onward_bulk *bulk)
         return onward_fail(ONWARD_ERR_PEER_LOST, "the link to rank %d is closed", link->peer);
     bulk->key = engine->next_piece;
     engine->next_piece += bulk->length / (size_t)settings.piece_size + 1;
-    if (!prepare(engine, bulk, PIECE_RECEIVE))
+    if (link_is_in_doubt(link) || !prepare(engine, bulk, PIECE_RECEIVE))
         return ONWARD_AGAIN;
 
     size_t room = engine->nic->max_receives - (size_t)settings.receives;

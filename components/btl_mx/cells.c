@@ -9,7 +9,10 @@
 enum {
     BATCH = 32,        /* completions that one test may return */
     RETRY_NAP = 10000, /* microseconds; some providers resend only while they are polled */
+    CONNECT_NAP = 20,  /* microseconds */
+    WAIT_SHARE = 50,   /* first sends wait for one part in this many of a rank's time, at most */
 };
+#define LONGEST_WAIT (20 * ONWARD_MILLISECOND)
 
 int cells_create(struct engine *engine, struct nic_request *request)
 {
@@ -84,25 +87,50 @@ int post_send(struct op *op)
     return ONWARD_OK;
 }
 
-static void retry_sends(struct link *link)
+/* Returns ONWARD_OK once none is left. */
+static int post_unposted(struct link *link)
 {
-    while (!onward_list_empty(&link->unposted)) {
+    for (; !onward_list_empty(&link->unposted); onward_list_pop(&link->unposted)) {
         int status = try_send(op_in_turn(link->unposted.next));
-        if (status == ONWARD_AGAIN)
-            return;
-        if (status != ONWARD_OK) {
-            link_lose(link, "%s", onward_last_error());
-            return;
-        }
-        onward_list_pop(&link->unposted);
+        if (status != ONWARD_OK)
+            return status;
     }
     onward_list_remove(&link->blocked);
+    return ONWARD_OK;
+}
+
+static void retry_sends(struct link *link)
+{
+    int status = post_unposted(link);
+    if (status != ONWARD_OK && status != ONWARD_AGAIN && !detour_take(link, onward_last_error()))
+        link_lose(link, "%s", onward_last_error());
+}
+
+/* Most providers connect on first use, and only while they are polled. A sender that goes off to
+ * compute would leave its first cell behind, so it stays a moment. The next poll finds any error.
+ */
+static void await_connection(struct link *link)
+{
+    struct engine *engine = link->engine;
+    const struct op *cell = op_owned(link->pending.next);
+    int64_t start = onward_now(), now = start;
+    if (engine->waits_paid_at < start - WAIT_SHARE * LONGEST_WAIT)
+        engine->waits_paid_at = start - WAIT_SHARE * LONGEST_WAIT;
+    for (; (now - start) * WAIT_SHARE < start - engine->waits_paid_at; now = onward_now()) {
+        int status = reap(engine) < 0 ? ONWARD_ERR_SYSTEM : post_unposted(link);
+        if (status == ONWARD_OK ? !cell->posted : status != ONWARD_AGAIN)
+            break;
+        usleep(CONNECT_NAP);
+    }
+    engine->waits_paid_at += (now - start) * WAIT_SHARE;
 }
 
 static int send_cell(struct link *link, enum wire_kind kind, struct onward_header header,
                      const void *payload, size_t length)
 {
     struct engine *engine = link->engine;
+    if (link->detour.taken)
+        return detour_send(link, kind, header, payload, length);
     /* The last quarter goes out one to a peer, so that a few stalled peers do not stop the rest. */
     int64_t reserved = link->pending_count ? settings.cells / 4 : 0;
     if (link->pending_count == settings.peer_cells || engine->free_count <= reserved)
@@ -114,7 +142,7 @@ static int send_cell(struct link *link, enum wire_kind kind, struct onward_heade
     engine->free_count--;
     link->pending_count++;
 
-    struct wire_head head = {engine->job.token, link->sent++, link->received, header};
+    struct wire_head head = next_head(link, header);
     memcpy(cell->nic.data, &head, sizeof head);
     if (length)
         memcpy((char *)cell->nic.data + sizeof head, payload, length);
@@ -122,7 +150,8 @@ static int send_cell(struct link *link, enum wire_kind kind, struct onward_heade
     cell->nic.tag = wire_cell_tag(&engine->job, kind, engine->setup->rank);
     cell->link = link;
     cell->complete = false;
-    return post_send(cell);
+    int status = post_send(cell);
+    return status == ONWARD_OK || detour_take(link, onward_last_error()) ? ONWARD_OK : status;
 }
 
 /* Posted is not sent: many providers move data only while they are polled, and say so only by a
@@ -140,6 +169,8 @@ int cells_send(void *state, struct onward_header header, const void *payload, si
     link->last_fragment = link->sent;
     if (onward_list_empty(&link->watched))
         liveness_watch(link);
+    if (!link->met && link->sent == 1 && !link->detour.taken)
+        await_connection(link);
     return ONWARD_BTL_QUEUED;
 }
 
@@ -164,10 +195,12 @@ static void free_cell(struct op *cell)
 static void cell_sent(struct op *cell)
 {
     struct link *link = cell->link;
-    if (link->lost || cell->nic.failure) {
-        const char *failure = cell->nic.failure;
+    const char *failure = cell->nic.failure;
+    if (failure && detour_take(link, failure))
+        return;
+    if (link->lost || link->detour.taken || failure) {
         free_cell(cell);
-        if (failure)
+        if (failure && !link->detour.taken)
             link_lose(link, "a send failed: %s", failure);
         return;
     }
@@ -234,11 +267,11 @@ static struct wire_head head_of(const struct op *cell)
     return head;
 }
 
-/* Hands over the cell whose turn it is, and lines up the next if that came early. */
-static bool deliver(struct link *link, struct op *cell, const struct wire_head *head)
+/* It also lines up the next, if that came early. */
+bool cells_deliver(struct link *link, enum wire_kind kind, const struct wire_head *head,
+                   const void *cell, size_t length)
 {
     struct engine *engine = link->engine;
-    meet(link);
     link->received++;
     link->acknowledged = head->acknowledged;
     link->gap_ticks = 0;
@@ -249,13 +282,11 @@ static bool deliver(struct link *link, struct op *cell, const struct wire_head *
             break;
         }
     }
-    onward_list_append(&engine->spent, &cell->turn);
-    if (wire_kind(cell->nic.tag) == WIRE_PROBE)
+    if (kind == WIRE_PROBE)
         cells_signal(link, WIRE_ANSWER);
-    return wire_kind(cell->nic.tag) != WIRE_FRAGMENT ||
+    return kind != WIRE_FRAGMENT ||
            engine->setup->deliver(engine->setup->owner, link->peer, head->header,
-                                  (char *)cell->nic.data + sizeof *head,
-                                  cell->nic.length - sizeof *head);
+                                  (const char *)cell + sizeof *head, length - sizeof *head);
 }
 
 /* A failure that names no rank may be a stranger's. If it was not, the gap that it leaves in some
@@ -263,10 +294,11 @@ static bool deliver(struct link *link, struct op *cell, const struct wire_head *
 static void receive_failed(struct engine *engine, const struct nic_op *op)
 {
     int rank = wire_rank(&engine->job, op->tag);
-    if (rank >= 0 && engine->links[rank])
-        link_lose(engine->links[rank], "a receive failed: %s", op->failure);
-    else
+    struct link *link = rank < 0 ? NULL : link_of(engine, rank);
+    if (!link)
         engine->unclaimed_fault = op->failure;
+    else if (!link->detour.heard)
+        link_lose(link, "a receive failed: %s", op->failure);
 }
 
 /* Returns whether the poll should go on. */
@@ -278,12 +310,16 @@ static bool cell_received(struct engine *engine, struct op *cell)
     else
         rank = wire_sender(&engine->job, cell->nic.tag, cell->nic.data, cell->nic.length);
 
-    struct link *link = rank < 0 ? NULL : engine->links[rank];
-    if (link && !link->lost) {
+    struct link *link = rank < 0 ? NULL : link_of(engine, rank);
+    if (link && !link->lost && !link->detour.heard) {
         struct wire_head head = head_of(cell);
         link->quiet_ticks = 0;
-        if (head.sequence == link->received)
-            return deliver(link, cell, &head);
+        meet(link);
+        if (head.sequence == link->received) {
+            onward_list_append(&engine->spent, &cell->turn);
+            return cells_deliver(link, wire_kind(cell->nic.tag), &head, cell->nic.data,
+                                 cell->nic.length);
+        }
         /* Cells match in order, so each one before this already holds a receive. */
         if (head.sequence - link->received < settings.receives) {
             onward_list_append(&link->early, &cell->owner);

@@ -26,7 +26,7 @@ static const struct onward_param params[] = {
      .help = "The libfabric domain (device or interface); if empty, the nearest that suits"},
     {"proof_timeout", ONWARD_PARAM_DURATION, &settings.proof_timeout, "10s",
      .min = ONWARD_MILLISECOND, .max = 86400 * ONWARD_SECOND, .level = 3,
-     .help = "How long peers have to answer at the start, before the job gives the fabric up"},
+     .help = "How long a peer that polls has to answer over the fabric, before that is given up"},
     {"timeout", ONWARD_PARAM_DURATION, &settings.timeout, "60s", .max = 86400 * ONWARD_SECOND,
      .level = 3,
      .help = "Over a software provider, how long a peer's host may be unreachable; 0 is for ever"},
@@ -48,10 +48,10 @@ static const struct onward_param params[] = {
     {0},
 };
 
-/* What peers learn of an endpoint. */
+/* What peers learn of an endpoint. The address for detours follows. */
 struct address {
     uint32_t version; /* also tells byte orders apart */
-    uint32_t cell_size, piece_size, length;
+    uint32_t cell_size, piece_size, length, detour_length;
     union ip_address witness;
     char nic_name[NIC_NAME_MAX];
     uint8_t nic_address[NIC_ADDRESS_MAX]; /* only `length` bytes are sent */
@@ -68,10 +68,14 @@ static void close_endpoint(void *state)
     liveness_stop(engine);
     shut_nic(engine);
     for (int rank = 0; rank < engine->setup->size; rank++) {
-        if (engine->links[rank])
-            bulk_free(&engine->links[rank]->pieces);
-        free(engine->links[rank]);
+        struct link *link = engine->links[rank];
+        if (link) {
+            bulk_free(&link->pieces);
+            detour_disconnect(link);
+        }
+        free(link);
     }
+    detours_close(engine);
     bulk_free(&engine->free_pieces);
     regions_free(engine);
     free(engine->ops);
@@ -183,16 +187,22 @@ static int open_endpoint(const struct onward_btl_setup *setup, bool named,
     }
 
     const struct nic *nic = engine->nic;
-    struct address address = {WIRE_VERSION, (uint32_t)settings.cell_size,
-                              (uint32_t)settings.piece_size, (uint32_t)nic->address_length,
+    size_t length = offsetof(struct address, nic_address) + nic->address_length;
+    struct onward_blob detour = detours_open(engine, ONWARD_BTL_ADDRESS_MAX - length);
+    struct address address = {WIRE_VERSION,
+                              (uint32_t)settings.cell_size,
+                              (uint32_t)settings.piece_size,
+                              (uint32_t)nic->address_length,
+                              (uint32_t)detour.length,
                               nic->ip};
     memcpy(address.nic_name, nic->name, sizeof nic->name);
     memcpy(address.nic_address, nic->address, nic->address_length);
     endpoint->state = engine;
     endpoint->guessed = nic->guessed;
     endpoint->max_payload = (size_t)settings.cell_size - sizeof(struct wire_head);
-    endpoint->address_length = offsetof(struct address, nic_address) + nic->address_length;
-    memcpy(endpoint->address, &address, endpoint->address_length);
+    endpoint->address_length = length + detour.length;
+    memcpy(endpoint->address, &address, length);
+    memcpy(endpoint->address + length, detour.data, detour.length);
     if (setup->verbose)
         onward_log("mx: context %d uses %s on %s", setup->context_id, nic->name, nic->device);
     return ONWARD_OK;
@@ -200,10 +210,11 @@ static int open_endpoint(const struct onward_btl_setup *setup, bool named,
 
 static int read_address(const struct nic *nic, struct onward_blob blob, struct address *address)
 {
-    if (blob.length && blob.length <= sizeof *address)
-        memcpy(address, blob.data, blob.length);
-    if (address->version != WIRE_VERSION ||
-        blob.length != offsetof(struct address, nic_address) + address->length)
+    size_t fixed = offsetof(struct address, nic_address);
+    if (blob.length >= fixed)
+        memcpy(address, blob.data, fixed);
+    if (address->version != WIRE_VERSION || address->length > NIC_ADDRESS_MAX ||
+        blob.length - fixed != (uint64_t)address->length + address->detour_length)
         return onward_fail(ONWARD_ERR_PROTOCOL, "its btl_mx is of another version or byte order; "
                                                 "use one installation of Onward on every host");
     if (strncmp(address->nic_name, nic->name, NIC_NAME_MAX) != 0)
@@ -214,6 +225,7 @@ static int read_address(const struct nic *nic, struct onward_blob blob, struct a
     if (address->cell_size != settings.cell_size || address->piece_size != settings.piece_size)
         return onward_fail(ONWARD_ERR_PARAM,
                            "btl_mx_cell_size and btl_mx_piece_size must be the same on all ranks");
+    memcpy(address->nic_address, (const char *)blob.data + fixed, address->length);
     return ONWARD_OK;
 }
 
@@ -221,6 +233,8 @@ static int connect_peer(void *state, int peer, struct onward_blob blob, void **r
 {
     struct engine *engine = state;
     struct address address = {0};
+    if (!engine->nic)
+        return onward_fail(ONWARD_ERR_PEER_LOST, NIC_WAS_SHUT);
     int status = read_address(engine->nic, blob, &address);
     if (status == ONWARD_OK)
         status = engine->driver->connect(engine->nic, peer, address.nic_address, address.length);
@@ -237,8 +251,27 @@ static int connect_peer(void *state, int peer, struct onward_blob blob, void **r
     onward_list_init(&link->outgoing);
     onward_list_init(&link->pieces);
     onward_list_init(&link->watched);
+    const char *end = (const char *)blob.data + blob.length;
+    detour_connect(link, (struct onward_blob){end - address.detour_length, address.detour_length});
     *result = engine->links[peer] = link;
     return ONWARD_OK;
+}
+
+/* All that connect_peer() compares. A link does without a detour if need be. */
+static bool fingerprint(void *state, char text[ONWARD_BTL_FINGERPRINT_MAX])
+{
+    const struct nic *nic = ((const struct engine *)state)->nic;
+    snprintf(text, ONWARD_BTL_FINGERPRINT_MAX, "%d %d %s %zu %d %d", WIRE_VERSION, __BYTE_ORDER__,
+             nic->name, nic->address_length, (int)settings.cell_size, (int)settings.piece_size);
+    return true;
+}
+
+static void connect_later(void *state, int (*connect_now)(void *argument, int peer), void *argument)
+{
+    struct engine *engine = state;
+    engine->connect_now = connect_now;
+    engine->connect_argument = argument;
+    detours_connect_later(engine);
 }
 
 static int check_settings(void)
@@ -270,6 +303,9 @@ static const struct onward_btl operations = {
     .put = remote_put,
     .get = remote_get,
     .prove = proof_step,
+    .fingerprint = fingerprint,
+    .connect_later = connect_later,
+    .let_go = link_let_go,
 };
 
 ONWARD_COMPONENT(btl, mx) = {

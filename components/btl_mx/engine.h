@@ -5,6 +5,7 @@
  *     regions.c    registered memory, and copies of what cannot be registered
  *     remote.c     puts and gets
  *     proof.c      finding, at the start, whether the NIC reaches the peers at all
+ *     detour.c     carrying cells over TCP, to a peer that it turns out not to reach
  *     liveness.c   finding that a peer is lost, and letting go of it
  *     component.c  parameters, opening and closing */
 #ifndef MX_ENGINE_H
@@ -12,6 +13,10 @@
 
 #include "nic.h"
 #include "wire.h"
+
+#define TICK (250 * ONWARD_MILLISECOND) /* between checks on a peer that owes a sign of life */
+#define NIC_WAS_SHUT \
+    "the network endpoint had to be closed, to stop a transfer from another rank that was lost"
 
 enum op_role { CELL_SEND, CELL_RECEIVE, PIECE_SEND, PIECE_RECEIVE, PIECE_PUT, PIECE_GET };
 
@@ -36,10 +41,23 @@ struct op {
     struct region *region; /* that a piece holds, or NULL */
 };
 
+/* A link's way around the NIC. */
+struct detour {
+    bool taken, heard; /* this rank's cells go this way; the peer's do */
+    bool found_fault;  /* it was taken on this rank's evidence, not after the peer */
+    bool asking;       /* a question awaits its reply */
+    bool failed;
+    int replies, parcel_count;
+    void *link; /* btl_tcp's, or NULL if there is no such way */
+    char *why_failed;
+    struct onward_list parcels, busy;
+};
+
 struct link {
     struct engine *engine;
     int peer;
-    bool met, lost;
+    bool met; /* the NIC has carried a cell to or from it */
+    bool lost;
     bool may_resume; /* it was lost for silence, and the NIC could yet go on with its sends */
     uint32_t sent, received;     /* cells so far; they wrap */
     int pending_count;           /* held to btl_mx_peer_cells */
@@ -60,6 +78,9 @@ struct link {
     int64_t gap_ticks;   /* since a probe overtook the cell that is due */
     union ip_address witness;
     int call; /* a socket to the witness, or -1 */
+
+    int64_t let_go_by; /* once it is being disconnected: when the NIC's time is up */
+    struct detour detour;
 };
 
 enum { PROOF_PEERS = 5 };
@@ -105,6 +126,12 @@ struct engine {
 
     bool warned; /* of a peer that takes nothing */
     struct proof proof;
+    struct detours *detours; /* NULL without btl_tcp */
+    int64_t waits_paid_at;   /* when first sends will have waited no more than their share */
+
+    /* If it is set, ranks of other hosts get their links on first use. */
+    int (*connect_now)(void *argument, int peer);
+    void *connect_argument;
 
     struct link *links[]; /* by rank */
 };
@@ -119,6 +146,18 @@ static inline struct op *op_owned(struct onward_list *node)
     return ONWARD_CONTAINER(node, struct op, owner);
 }
 
+/* Whether the rank gets its link on first use, and has none yet. */
+static inline bool link_is_due(const struct engine *engine, int rank)
+{
+    const int *hosts = engine->setup->hosts;
+    return engine->connect_now && !engine->links[rank] && hosts[rank] != hosts[engine->setup->rank];
+}
+
+static inline struct wire_head next_head(struct link *link, struct onward_header header)
+{
+    return (struct wire_head){link->engine->job.token, link->sent++, link->received, header};
+}
+
 int cells_create(struct engine *engine, struct nic_request *request);
 int cells_register(struct engine *engine);
 int cells_send(void *state, struct onward_header header, const void *payload, size_t length,
@@ -127,7 +166,10 @@ int cells_poll(void *state, enum onward_direction direction);
 int cells_arm(void *state);
 /* Sends a probe or an answer, and returns whether there was room. It may lose the link. */
 bool cells_signal(struct link *link, enum wire_kind kind);
-/* Returns a lost link's cells, but for those that the NIC still has. */
+/* Takes the cell whose turn it is, by either way. Returns whether the poll should go on. */
+bool cells_deliver(struct link *link, enum wire_kind kind, const struct wire_head *head,
+                   const void *cell, size_t length);
+/* Returns a link's cells, but for those that the NIC still has. */
 void cells_drop(struct link *link);
 /* Posts a send now or later, behind the link's earlier ones. */
 int post_send(struct op *op);
@@ -166,12 +208,37 @@ int remote_get(void *state, struct onward_bulk *bulk);
 
 int proof_step(void *state);
 
+/* Returns btl_tcp's address, which is empty if there will be no detours. */
+struct onward_blob detours_open(struct engine *engine, size_t address_room);
+void detours_connect_later(struct engine *engine);
+/* After detour_disconnect() of each link. */
+void detours_close(struct engine *engine);
+void detour_connect(struct link *link, struct onward_blob address);
+void detour_disconnect(struct link *link);
+/* Asks the peer for a reply over TCP. False if there is no such way, or it has failed. */
+bool detour_ask(struct link *link);
+/* From the tick, for a watched link. */
+void detour_check(struct link *link);
+/* Sends the link's cells by TCP from now on, if it still can, and returns whether it does. */
+bool detour_take(struct link *link, const char *why);
+int detour_send(struct link *link, enum wire_kind kind, struct onward_header header,
+                const void *payload, size_t length);
+
+/* Nothing but cells can take a detour, so large transfers keep off a NIC that may yet need one. */
+static inline bool link_is_in_doubt(const struct link *link)
+{
+    return !link->met && link->detour.link;
+}
+
 int liveness_start(struct engine *engine);
 void liveness_stop(struct engine *engine);
 /* Checks on the peer until it has acknowledged all fragments and no transfer is open. */
 void liveness_watch(struct link *link);
 /* Reports a link lost, once. Only from the poll or the tick. */
 void link_lose(struct link *link, const char *format, ...) ONWARD_PRINTF(2, 3);
+/* A rank's link, which is made now if it is due; or NULL. It may report the rank lost. */
+struct link *link_of(struct engine *engine, int rank);
+int link_let_go(void *state);
 void link_disconnect(void *state);
 void shut_nic(struct engine *engine);
 

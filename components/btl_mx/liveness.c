@@ -12,7 +12,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define TICK (250 * ONWARD_MILLISECOND)
 #define WITHDRAWAL (200 * ONWARD_MILLISECOND) /* for a NIC to give back a lost peer's pieces */
 
 /* In ticks. A link that is heard from between two ticks has been quiet for one. */
@@ -33,22 +32,35 @@ static void mark_lost(struct link *link)
     end_call(link);
 }
 
+static void report_loss(struct engine *engine, int rank, const char *why)
+{
+    struct proof *proof = &engine->proof;
+    engine->losses++;
+    if (proof->running)
+        snprintf(proof->failure, sizeof proof->failure, "rank %d: %.400s", rank, why);
+    else
+        engine->setup->lost(engine->setup->owner, rank, why);
+}
+
 void link_lose(struct link *link, const char *format, ...)
 {
     if (link->lost)
         return;
     mark_lost(link);
-    link->engine->losses++;
     char why[512];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(why, sizeof why, format, arguments);
     va_end(arguments);
-    struct proof *proof = &link->engine->proof;
-    if (proof->running)
-        snprintf(proof->failure, sizeof proof->failure, "rank %d: %.400s", link->peer, why);
-    else
-        link->engine->setup->lost(link->engine->setup->owner, link->peer, why);
+    report_loss(link->engine, link->peer, why);
+}
+
+struct link *link_of(struct engine *engine, int rank)
+{
+    if (link_is_due(engine, rank) &&
+        engine->connect_now(engine->connect_argument, rank) != ONWARD_OK)
+        report_loss(engine, rank, onward_last_error());
+    return engine->links[rank];
 }
 
 void shut_nic(struct engine *engine)
@@ -60,27 +72,40 @@ void shut_nic(struct engine *engine)
     engine->nic = NULL;
 }
 
-void link_disconnect(void *state)
+/* A piece that is under way cannot be cancelled. It ends soon if the peer died or the driver could
+ * break the connection. Otherwise only closing the NIC keeps it from using memory that its owner is
+ * about to get back; the tick then reports the other peers. */
+int link_let_go(void *state)
 {
     struct link *link = state;
     struct engine *engine = link->engine;
-    mark_lost(link);
-    cells_drop(link);
-    if (engine->nic && engine->driver->forget && engine->driver->forget(engine->nic, link->peer))
-        link->may_resume = false;
-    /* A piece that is under way cannot be cancelled. It ends soon if the peer died or the driver
-     * could break the connection. Otherwise only closing the NIC keeps it from using memory that
-     * its owner is about to get back; the tick then reports the other peers. */
-    for (int64_t deadline = onward_now() + WITHDRAWAL; bulk_drop(link);) {
-        bool late = onward_now() > deadline;
+    int64_t now = onward_now();
+    if (!link->let_go_by) {
+        link->let_go_by = now + WITHDRAWAL;
+        mark_lost(link);
+        cells_drop(link);
+        detour_disconnect(link);
+        if (engine->nic && engine->driver->forget &&
+            engine->driver->forget(engine->nic, link->peer))
+            link->may_resume = false;
+    }
+    while (bulk_drop(link)) {
         int count = reap(engine);
-        if (count < 0 || (count == 0 && late)) {
+        if (count == 0 && now <= link->let_go_by)
+            return ONWARD_AGAIN;
+        if (count <= 0) {
             shut_nic(engine);
             onward_timer_set(engine->tick, 0);
-        } else if (count == 0) {
-            usleep(NIC_NAP);
         }
     }
+    return ONWARD_OK;
+}
+
+/* It waits only for a caller that has skipped link_let_go(). */
+void link_disconnect(void *state)
+{
+    while (link_let_go(state) == ONWARD_AGAIN)
+        usleep(NIC_NAP);
 }
 
 void liveness_watch(struct link *link)
@@ -111,7 +136,8 @@ static void give_up_on(struct link *link, const char *why)
 }
 
 /* Hardware may work where TCP does not. So there the witness is asked only while the NIC refuses
- * sends, as ofi_rxm does while it tries to connect to the dead, and only its refusal counts. */
+ * sends, as ofi_rxm does while it tries to connect to the dead, and only its refusal counts. That
+ * may be a firewall's, so it must be borne out on btl_tcp's port, which users know to open. */
 static void ask_witness(struct link *link)
 {
     bool software = link->engine->nic->software;
@@ -128,16 +154,18 @@ static void ask_witness(struct link *link)
     end_call(link);
     /* A missing route fails a call at once, yet may be back in time. */
     bool no_route = outcome == EHOSTUNREACH || outcome == ENETUNREACH;
+    bool refused = outcome == ECONNREFUSED || outcome == ECONNRESET;
     if (outcome == WITNESS_HUNG_UP)
         link->vouched_at = link->quiet_ticks;
-    else if (outcome == ECONNREFUSED || outcome == ECONNRESET)
+    else if (refused && (software || !detour_ask(link)))
         link_lose(link, "its process has ended");
     else if (software && (outcome == ETIMEDOUT ||
                           (no_route && (link->quiet_ticks - link->vouched_at) * TICK >= patience)))
         give_up_on(link, "its host does not answer; check the network, or raise btl_mx_timeout");
 }
 
-/* On hardware, a connection that is never made looks the same as a peer that computes. */
+/* With no word over TCP either, there is no telling a fault of the fabric from a peer that
+ * computes. */
 static void warn_if_stuck(struct link *link)
 {
     struct engine *engine = link->engine;
@@ -155,6 +183,7 @@ static void check(struct link *link)
 {
     const char *fault = link->engine->unclaimed_fault;
     int64_t quiet = ++link->quiet_ticks;
+    detour_check(link);
     warn_if_stuck(link);
     if (quiet == 1) {
         end_call(link);
@@ -169,9 +198,11 @@ static void check(struct link *link)
     } else if (settings.silence_limit && (quiet - 1) * TICK >= settings.silence_limit) {
         give_up_on(link, "it has been silent for longer than btl_mx_silence_limit; raise that if "
                          "it only computes");
-    } else if (quiet % PROBE_EVERY == PROBE_AT && link->pending_count == 0) {
+    } else if (quiet % PROBE_EVERY == PROBE_AT &&
+               (link->pending_count == 0 || link->detour.taken)) {
         cells_signal(link, WIRE_PROBE);
-    } else if (quiet >= CALL_AT && settings.timeout && link->witness.any.sa_family) {
+    } else if (quiet >= CALL_AT && settings.timeout && link->witness.any.sa_family &&
+               !link->detour.taken) {
         ask_witness(link);
     }
 }
@@ -183,8 +214,9 @@ static int tick(onward_event *timer, unsigned ready, void *argument)
     int losses = engine->losses;
     for (int rank = 0; !engine->nic && rank < engine->setup->size; rank++)
         if (engine->links[rank])
-            link_lose(engine->links[rank], "the network endpoint had to be closed, to stop a "
-                                           "transfer from another rank that was lost");
+            link_lose(engine->links[rank], NIC_WAS_SHUT);
+        else if (link_is_due(engine, rank))
+            report_loss(engine, rank, NIC_WAS_SHUT);
     ONWARD_LIST_EACH (node, &engine->watched)
         check(ONWARD_CONTAINER(node, struct link, watched));
     if (!onward_list_empty(&engine->watched))

@@ -7,6 +7,11 @@
 /* More than this between two calls is this rank's own absence, and is not counted. */
 #define LONGEST_GAP (100 * ONWARD_MILLISECOND)
 
+static bool is_served(const struct engine *engine, int rank)
+{
+    return engine->links[rank] ? !engine->links[rank]->lost : link_is_due(engine, rank);
+}
+
 /* A connection to every peer would cost too much. Counting links on from its own rank, each rank
  * takes four in a row and a far one. Ranks of one host start at different places, which spreads the
  * load, and pairs each NIC of a host with others than its counterpart on the next. */
@@ -14,14 +19,16 @@ static void choose_peers(struct engine *engine)
 {
     int size = engine->setup->size, count = 0, place = 0;
     for (int rank = 0; rank < size; rank++)
-        count += engine->links[rank] && !engine->links[rank]->lost;
+        count += is_served(engine, rank);
     struct proof *proof = &engine->proof;
     for (int step = 1; step < size && place < count; step++) {
-        struct link *link = engine->links[(engine->setup->rank + step) % size];
-        if (!link || link->lost)
+        int rank = (engine->setup->rank + step) % size;
+        if (!is_served(engine, rank))
             continue;
         int offset = (place++ + count - engine->local_rank % count) % count;
-        if (offset < PROOF_PEERS - 1 || offset == count / 2)
+        struct link *link =
+            offset < PROOF_PEERS - 1 || offset == count / 2 ? link_of(engine, rank) : NULL;
+        if (link)
             proof->links[proof->count++] = link;
     }
 }
@@ -45,13 +52,13 @@ int proof_step(void *state)
     struct engine *engine = state;
     struct proof *proof = &engine->proof;
     int64_t now = onward_now(), gap = now - proof->last_call;
+    proof->running = true;
     if (!proof->last_call)
         choose_peers(engine);
     else
         proof->waited += gap < LONGEST_GAP ? gap : LONGEST_GAP;
     proof->last_call = now;
 
-    proof->running = true;
     int status = cells_poll(engine, ONWARD_POLL_RECEIVE);
     const struct link *silent = probe(proof);
     proof->running = false;

@@ -28,14 +28,18 @@ void remote_withdraw(void *state, void *exposed)
     region_release(state, exposed);
 }
 
+static int start(struct link *link, struct onward_bulk *bulk, enum op_role role)
+{
+    return has_rma(link->engine) && !link_is_in_doubt(link) ? bulk_start(link, bulk, role)
+                                                            : ONWARD_AGAIN;
+}
+
 int remote_put(void *state, struct onward_bulk *bulk)
 {
-    struct link *link = state;
-    return has_rma(link->engine) ? bulk_start(link, bulk, PIECE_PUT) : ONWARD_AGAIN;
+    return start(state, bulk, PIECE_PUT);
 }
 
 int remote_get(void *state, struct onward_bulk *bulk)
 {
-    struct link *link = state;
-    return has_rma(link->engine) ? bulk_start(link, bulk, PIECE_GET) : ONWARD_AGAIN;
+    return start(state, bulk, PIECE_GET);
 }

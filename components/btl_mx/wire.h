@@ -7,7 +7,7 @@
 #include <onward/btl.h>
 #include <string.h>
 
-enum { WIRE_VERSION = 1 };
+enum { WIRE_VERSION = 2 };
 
 /* The 47 bits of a tag:
  *
@@ -17,7 +17,7 @@ enum { WIRE_KIND_SHIFT = 24, WIRE_RANKS = 1 << WIRE_KIND_SHIFT };
 #define WIRE_BULK NIC_TAG_EXACT /* only pieces are received by their exact tags */
 #define WIRE_JOB (WIRE_BULK - (UINT64_C(4) << WIRE_KIND_SHIFT))
 
-enum wire_kind { WIRE_FRAGMENT, WIRE_PROBE, WIRE_ANSWER };
+enum wire_kind { WIRE_FRAGMENT, WIRE_PROBE, WIRE_ANSWER, WIRE_KINDS };
 
 /* A cell is this and a payload. */
 struct wire_head {

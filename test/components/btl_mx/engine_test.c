@@ -106,11 +106,7 @@ static void works_with_one_cell_each_way(void **state)
 static void a_send_is_not_sent_before_its_connection_is_up(void **state)
 {
     (void)state;
-    assert_ok(rig_load(MYRINET));
-    assert_ok(rig_open(0, true));
-    assert_ok(rig_open(1, true));
-    rig_connect(0, 1);
-    rig_connect(1, 0);
+    rig_start_unmet(2, MYRINET);
     ranks[1].away = true;
     assert_int_equal(send_next(0, 1, 8), ONWARD_BTL_QUEUED);
     drive_for(20 * ONWARD_MILLISECOND);
@@ -118,6 +114,88 @@ static void a_send_is_not_sent_before_its_connection_is_up(void **state)
     assert_in_range(btl->arm(ranks[0].endpoint.state), 1, 1000);
     ranks[1].away = false;
     settle(0, 1);
+}
+
+static void a_first_send_needs_no_further_call(void **state)
+{
+    (void)state;
+    standin.connecting = CONNECTS_AT_ONCE;
+    rig_start_unmet(2, MYRINET);
+    ranks[0].away = true;
+    send_next(0, 1, 8);
+    DRIVE_UNTIL(ranks[1].delivered[0] == 1);
+}
+
+static void start_with_tcp(int count)
+{
+    with_tcp = true;
+    rig_start_unmet(count, MYRINET "proof_timeout=1ms");
+}
+
+static bool streams_by_nic(int from, int to)
+{
+    standin.fail_send = 1000;
+    stream(from, to, 100);
+    return standin.fail_send < 1000;
+}
+
+static void assert_takes_a_detour(void)
+{
+    struct transfer transfer;
+    fill(0, 1);
+    settle(0, 1);
+    assert_false(streams_by_nic(0, 1));
+    assert_false(streams_by_nic(1, 0));
+    assert_int_equal(transfer_expect(&transfer, 0, 1, 100000), ONWARD_AGAIN);
+    transfer_free(&transfer);
+    assert_int_equal(ranks[0].losses + ranks[1].losses, 0);
+}
+
+static void a_pair_that_never_connects_goes_by_tcp(void **state)
+{
+    (void)state;
+    standin.connecting = NEVER_CONNECTS;
+    start_with_tcp(2);
+    assert_takes_a_detour();
+    rig_close(1);
+    DRIVE_UNTIL(ranks[0].losses);
+    assert_contains(ranks[0].lost[1], "the fabric does not reach it, and over TCP: ");
+}
+
+static void a_pair_whose_sends_never_end_goes_by_tcp(void **state)
+{
+    (void)state;
+    standin.holds_sends = true;
+    start_with_tcp(2);
+    fill(1, 0);
+    assert_takes_a_detour();
+}
+
+/* The later cells arrive by both ways. */
+static void a_pair_whose_first_send_fails_goes_by_tcp(void **state)
+{
+    (void)state;
+    standin = (struct standin){.connecting = CONNECTS_AT_ONCE};
+    start_with_tcp(2);
+    standin.fail_send = 1;
+    fill(0, 1);
+    settle(0, 1);
+    assert_false(streams_by_nic(0, 1));
+    stream(1, 0, 100);
+    assert_int_equal(ranks[0].losses + ranks[1].losses, 0);
+}
+
+static void a_peer_that_computes_keeps_the_fabric(void **state)
+{
+    (void)state;
+    start_with_tcp(2);
+    ranks[1].away = true;
+    fill(0, 1);
+    drive_for(1100 * ONWARD_MILLISECOND);
+    ranks[1].away = false;
+    settle(0, 1);
+    assert_true(streams_by_nic(0, 1));
+    assert_int_equal(ranks[0].losses + ranks[1].losses, 0);
 }
 
 static void caps_each_peer_and_keeps_cells_for_others(void **state)
@@ -285,6 +363,7 @@ static void a_receive_that_cannot_be_taken_back_closes_the_endpoint(void **state
     transfer_send(&transfer, 0, 1);
     standin.stalled = true;
     drive();
+    assert_int_equal(btl->let_go(ranks[1].links[0]), ONWARD_AGAIN);
     clock_t before = clock();
     btl->disconnect(ranks[1].links[0]);
     assert_true(clock() - before < CLOCKS_PER_SEC / 10); /* it waits twice as long, asleep */
@@ -376,6 +455,11 @@ int main(int argc, char **argv)
         TEST(keeps_order_among_late_and_refused_operations),
         TEST(works_with_one_cell_each_way),
         TEST(a_send_is_not_sent_before_its_connection_is_up),
+        TEST(a_first_send_needs_no_further_call),
+        TEST(a_pair_that_never_connects_goes_by_tcp),
+        TEST(a_pair_whose_sends_never_end_goes_by_tcp),
+        TEST(a_pair_whose_first_send_fails_goes_by_tcp),
+        TEST(a_peer_that_computes_keeps_the_fabric),
         TEST(caps_each_peer_and_keeps_cells_for_others),
         TEST(polls_in_the_direction_asked),
         TEST(tests_a_receive_straight_after_posting_it),

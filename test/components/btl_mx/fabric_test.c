@@ -3,12 +3,14 @@
 
 #include <dirent.h>
 #include <dlfcn.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define FABRIC "driver=libfabric "
 
@@ -36,6 +38,7 @@ static void shell(const char *commands)
 static int teardown(void **state)
 {
     unsetenv("STRICT_REGION_LIMIT");
+    unsetenv("STRICT_RXM");
     if (isolated)
         shell("ip link set lo up");
     return rig_teardown(state);
@@ -281,6 +284,40 @@ static void spares_a_computing_peer_until_its_link_is_cut(void **state)
     assert_contains(ranks[0].lost[1], "btl_mx_timeout");
 }
 
+/* Has the rank publish a port that is taken, and where nobody listens. Returns that socket. */
+static int put_witness_behind_firewall(int rank)
+{
+    struct sockaddr_in closed = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+    assert_int_equal(bind(fd, (struct sockaddr *)&closed, sizeof closed), 0);
+    assert_int_equal(getsockname(fd, (struct sockaddr *)&closed, &(socklen_t){sizeof closed}), 0);
+    uint8_t *witness = ranks[rank].endpoint.address + 5 * sizeof(uint32_t);
+    assert_memory_equal(witness + offsetof(struct sockaddr_in, sin_addr), &closed.sin_addr, 4);
+    memcpy(witness, &closed, sizeof closed);
+    return fd;
+}
+
+static void a_firewall_does_not_pass_for_a_death(void **state)
+{
+    (void)state;
+    shell("true"); /* with that right, any memory may be locked */
+    setenv("STRICT_RXM", "1", 1);
+    with_tcp = true;
+    assert_ok(rig_load(FABRIC "provider=strict"));
+    assert_ok(rig_open(0, true));
+    assert_ok(rig_open(1, true));
+    int firewall = put_witness_behind_firewall(1);
+    rig_connect(0, 1);
+    ranks[1].away = true;
+    send_next(0, 1, 8);
+    drive_for(1600 * ONWARD_MILLISECOND);
+    assert_int_equal(ranks[0].losses, 0);
+    rig_close(1);
+    DRIVE_UNTIL(ranks[0].losses);
+    assert_contains(ranks[0].lost[1], "its process has ended");
+    close(firewall);
+}
+
 static void leaving_a_stalled_transfer_harms_no_other_peer(void **state)
 {
     start_on(state, 3, "");
@@ -354,6 +391,7 @@ int main(int argc, char **argv)
         ON("tcp;ofi_rxm", finds_a_dead_peer_and_goes_on),
         ON("net", finds_a_dead_peer_and_goes_on),
         ON("tcp;ofi_rxm", spares_a_computing_peer_until_its_link_is_cut),
+        TEST(a_firewall_does_not_pass_for_a_death),
         ON("tcp;ofi_rxm", leaving_a_stalled_transfer_harms_no_other_peer),
         ON("tcp;ofi_rxm", a_peer_that_returns_costs_nothing_more),
     };

@@ -14,14 +14,14 @@
 
 static const size_t lengths[] = {0, 8, 16352, 16353, 40000, (3 << 20) + 1};
 
-static void every_pair_exchanges(onward_group *world)
+static void exchange_with_all(onward_group *world, size_t length_count)
 {
     int me = onward_group_rank(world), size = onward_group_size(world);
     char *out = malloc(4 << 20), *in = malloc(4 << 20);
     for (int step = 1; step < size; step++) {
         int to = (me + step) % size, from = (me + size - step) % size;
         assert_string_equal(onward_route_name(onward_group_context(world), to), "mx");
-        for (size_t i = 0; i < COUNT(lengths); i++) {
+        for (size_t i = 0; i < length_count; i++) {
             onward_request *send;
             paint(out, lengths[i], i + (size_t)me);
             assert_ok(onward_isend(world, out, lengths[i], to, 0, &send));
@@ -32,6 +32,11 @@ static void every_pair_exchanges(onward_group *world)
     }
     free(out);
     free(in);
+}
+
+static void every_pair_exchanges(onward_group *world)
+{
+    exchange_with_all(world, COUNT(lengths));
 }
 
 static void a_burst_keeps_its_order(onward_group *world)
@@ -101,6 +106,33 @@ static void a_failed_completion_ends_the_job(onward_group *world)
     standin.fail_send = me == 0;
     if ((me == 0 ? onward_send(world, "", 1, 1, 0) : onward_recv(world, &me, 1, 0, 0, NULL)) != 0)
         onward_abort(1, "%s", onward_last_error());
+}
+
+static void a_stalled_transfer_ends_with_its_peer(onward_group *world)
+{
+    static char large[1 << 20];
+    onward_request *request;
+    standin.stalled = true;
+    if (onward_group_rank(world) == 1) {
+        assert_ok(onward_isend(world, large, sizeof large, 0, 0, &request));
+        assert_ok(onward_recv(world, NULL, 0, 0, 1, NULL));
+        pause_for(60 * ONWARD_SECOND);
+    }
+    assert_ok(onward_probe(world, 1, 0, ONWARD_FOREVER, NULL, NULL));
+    assert_ok(onward_irecv(world, large, sizeof large, 1, 0, &request));
+    onward_send(world, NULL, 0, 1, 1);
+    assert_int_equal(onward_wait(&request, NULL), ONWARD_ERR_PEER_LOST);
+    onward_abort(1, "%s", onward_last_error());
+}
+
+/* Among twelve hosts, the proof leaves out the pairs that are five apart. */
+static void pairs_that_the_proof_missed_go_by_tcp(onward_group *world)
+{
+    ranks_per_host = 1;
+    assert_ok(onward_init(0, &world));
+    standin.connecting = FAILS_TO_CONNECT;
+    exchange_with_all(world, COUNT(lengths) - 1);
+    assert_ok(onward_finalize());
 }
 
 static void fails_to_start_without_mx(onward_group *world)
@@ -248,6 +280,7 @@ static void takes_the_first_nic_if_the_nearest_leads_nowhere(onward_group *world
 #define MYRINET "btl=self,mx btl_mx_driver=myrinet "
 #define FABRIC "btl=self,mx btl_mx_driver=libfabric btl_mx_provider="
 #define UNASKED SEVERAL_HOSTS " btl_mx_devices=/dev/null btl_mx_driver="
+#define ON_DEMAND "boot_base_eager_ranks=0 "
 #define STRICT UNASKED "libfabric btl_mx_provider=strict "
 
 static const struct scenario scenarios[] = {
@@ -256,6 +289,14 @@ static const struct scenario scenarios[] = {
     {SCENARIO(a_burst_keeps_its_order), .ranks = 2, .mca = MYRINET},
     {SCENARIO(a_failed_completion_ends_the_job), .ranks = 2, .mca = MYRINET, .status = 1,
      .says = "a send failed: aborted"},
+    {SCENARIO(a_stalled_transfer_ends_with_its_peer), .ranks = 2,
+     .mca = MYRINET "btl_mx_silence_limit=250ms", .status = 1, .says = "btl_mx_silence_limit"},
+    {SCENARIO(pairs_that_the_proof_missed_go_by_tcp), .ranks = 12, .own_init = true,
+     .mca = UNASKED "myrinet", .says = "using a slower transport in place of mx to rank"},
+    {SCENARIO(pairs_that_the_proof_missed_go_by_tcp), .ranks = 12, .own_init = true,
+     .mca = ON_DEMAND UNASKED "myrinet", .says = "using a slower transport in place of mx to rank"},
+    {SCENARIO(a_failed_probe_leaves_the_job_to_tcp), .ranks = 2, .own_init = true,
+     .mca = ON_DEMAND UNASKED "myrinet"},
     {SCENARIO(fails_to_start_without_mx), .ranks = 2, .mca = MYRINET, .own_init = true, .status = 1,
      .says = "mx_init: no MX device"},
     {SCENARIO(leaves_its_peers_to_the_next_transport), .ranks = 2, .own_init = true,
@@ -280,6 +321,7 @@ static const struct scenario scenarios[] = {
     {SCENARIO(every_pair_exchanges), .ranks = 3, .mca = FABRIC "strict"},
     {SCENARIO(sends_from_read_only_memory), .ranks = 2, .mca = FABRIC "strict"},
     {SCENARIO(a_burst_waits_for_a_late_receiver), .ranks = 2, .mca = FABRIC "shm"},
+    {SCENARIO(a_burst_waits_for_a_late_receiver), .ranks = 2, .mca = FABRIC "shm progress=async"},
 #endif
 };
 

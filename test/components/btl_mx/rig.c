@@ -7,6 +7,7 @@
 const struct onward_btl *btl;
 struct rank ranks[RANKS];
 int hosts[RANKS];
+bool with_tcp;
 
 static onward_framework *framework;
 static char names[16][64];
@@ -69,7 +70,7 @@ int rig_load(const char *parameters)
         assert_ok(onward_param_set(names[name_count], value));
     }
     setenv("ONWARD_MCA_mca_base_component_path", build_path("test/components/btl_mx/.libs"), 1);
-    setenv("ONWARD_MCA_btl", "mx", 1);
+    setenv("ONWARD_MCA_btl", with_tcp ? "mx,tcp" : "mx", 1);
     int status = onward_framework_open(&onward_btl_framework, &framework);
     const struct onward_candidate *candidate;
     for (size_t i = 0; !status && (candidate = onward_framework_candidate(framework, i)); i++)
@@ -117,7 +118,7 @@ void rig_close(int index)
     btl->close(rank->endpoint.state);
 }
 
-void rig_start(int count, const char *parameters)
+void rig_start_unmet(int count, const char *parameters)
 {
     assert_ok(rig_load(parameters));
     for (int rank = 0; rank < count; rank++)
@@ -125,6 +126,11 @@ void rig_start(int count, const char *parameters)
     for (int pair = 0; pair < count * count; pair++)
         if (pair / count != pair % count)
             rig_connect(pair / count, pair % count);
+}
+
+void rig_start(int count, const char *parameters)
+{
+    rig_start_unmet(count, parameters);
     for (int pair = 0; pair < count * count; pair++)
         if (pair / count != pair % count)
             stream(pair / count, pair % count, 1);
@@ -139,6 +145,7 @@ int rig_teardown(void **state)
     }
     memset(ranks, 0, sizeof ranks);
     memset(hosts, 0, sizeof hosts);
+    with_tcp = false;
     onward_framework_close(framework);
     framework = NULL;
     while (name_count)

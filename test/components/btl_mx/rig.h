@@ -24,13 +24,16 @@ struct rank {
 extern const struct onward_btl *btl;
 extern struct rank ranks[RANKS];
 extern int hosts[RANKS];
+extern bool with_tcp; /* rig_load() admits btl_tcp, for detours */
 
 /* Loads the test's copy of the component, with "name=value" for parameters after btl_mx_. */
 int rig_load(const char *parameters);
 int rig_open(int index, bool named);
 void rig_connect(int rank, int peer);
 void rig_close(int index);
-/* All of the above, for the first `count` ranks, and one fragment each way between each pair. */
+/* Loads, opens and connects the first `count` ranks. */
+void rig_start_unmet(int count, const char *parameters);
+/* The same, and one fragment each way between each pair. */
 void rig_start(int count, const char *parameters);
 int rig_teardown(void **state);
 

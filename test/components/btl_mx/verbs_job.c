@@ -1,7 +1,9 @@
 /* verbs_job ROUTE [MIB]: what test/verbs runs in its guest, where starting a job is the dear part.
- * Each rank is a host of its own, and must reach the next by ROUTE. The longest buffer has MIB. */
+ * Each rank is a host of its own, and must reach the next by ROUTE. The longest buffer has MIB.
+ * With UNPROVED in the environment, the pair is like one that a large job's proof leaves out. */
 #include "framework/rma/setting.h"
 
+#include <onward/btl.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -52,12 +54,32 @@ static void window(const char *out, char *in, size_t length)
     free(exposed);
 }
 
+static void skip_the_proof(void)
+{
+    static struct onward_component component;
+    static struct onward_btl ops;
+    onward_framework *framework;
+    const struct onward_candidate *candidate;
+    assert_ok(onward_framework_open(&onward_btl_framework, &framework));
+    for (size_t i = 0; (candidate = onward_framework_candidate(framework, i)); i++) {
+        if (strcmp(candidate->component->name, "mx") != 0)
+            continue;
+        component = *candidate->component;
+        ops = *(const struct onward_btl *)component.ops;
+        ops.prove = NULL;
+        component.ops = &ops;
+        ((struct onward_candidate *)candidate)->component = &component;
+    }
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 2)
         return 2;
     setenv("CMOCKA_TEST_ABORT", "1", 1);
     ranks_per_host = 1;
+    if (getenv("UNPROVED"))
+        skip_the_proof();
     assert_ok(onward_init(0, &world));
     int rank = onward_group_rank(world), size = onward_group_size(world);
     next = (rank + 1) % size;

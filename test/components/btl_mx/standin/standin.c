@@ -241,7 +241,6 @@ static void arrived(mx_endpoint_t self, const struct packet *packet, const char 
                                .theirs = packet->ours};
         add_parcel(&from->outbox, from, reply, NULL, NULL);
     } else if (packet->kind == ACCEPT || packet->kind == REFUSE) {
-        packet->theirs->status.source = address_of(from);
         complete(self, packet->theirs,
                  packet->kind == ACCEPT ? MX_STATUS_SUCCESS : MX_STATUS_BAD_KEY);
     } else if (packet->kind == PULLED) {
@@ -288,6 +287,8 @@ mx_return_t mx_isend(mx_endpoint_t self, mx_segment_t *segments, uint32_t count,
     uint32_t length = segments->segment_length;
     struct packet packet = {OFFER, .length = length, .match = match,
                             .offered = segments->segment_ptr, .ours = send};
+    if (standin.holds_sends)
+        return MX_SUCCESS;
     if (strikes(&standin.fail_send)) {
         complete(self, send, MX_STATUS_ABORTED);
     } else if (strikes(&standin.lose_send)) {
@@ -332,8 +333,14 @@ mx_return_t mx_iconnect(mx_endpoint_t self, uint64_t nic, uint32_t id, uint32_t 
 {
     struct partner *partner = partner_at(self, nic, id);
     struct request *request = new_request(self, match, context, handle);
-    add_parcel(&partner->outbox, partner, (struct packet){CONNECT, .match = key, .ours = request},
-               NULL, NULL);
+    request->status.source = address_of(partner);
+    if (standin.connecting == CONNECTS_WHEN_POLLED)
+        add_parcel(&partner->outbox, partner,
+                   (struct packet){CONNECT, .match = key, .ours = request}, NULL, NULL);
+    else if (standin.connecting != NEVER_CONNECTS)
+        complete(self, request,
+                 standin.connecting == CONNECTS_AT_ONCE ? MX_STATUS_SUCCESS
+                                                        : MX_STATUS_ENDPOINT_UNREACHABLE);
     flush(self, partner);
     return MX_SUCCESS;
 }

@@ -13,7 +13,10 @@ extern struct standin {
     unsigned refuse_every; /* each so-manyth posting gets MX_NO_RESOURCES */
     /* These count down with each such operation. The one that takes its counter to 0 fails. */
     int fail_send, fail_receive, lose_send;
-    bool stalled; /* large messages that have matched stay where they are, as on a cut link */
+    /* What becomes of an attempt to connect. Usually it is answered once the other end polls. */
+    enum { CONNECTS_WHEN_POLLED, CONNECTS_AT_ONCE, NEVER_CONNECTS, FAILS_TO_CONNECT } connecting;
+    bool holds_sends; /* they are taken, and never complete */
+    bool stalled;     /* large messages that have matched stay where they are, as on a cut link */
     bool anonymous_failures; /* a failed receive does not tell its match bits */
 
     _Atomic int inits, receives_posted;
