@@ -233,7 +233,7 @@ static void a_rank_without_a_network_is_named_at_the_same_cost(void **state)
     check_costs(12 * HOSTS);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ranks_in_blocks),
@@ -241,6 +241,9 @@ int main(void)
         cmocka_unit_test(scattered_mpi_ranks_duplicate_and_split_the_world),
         cmocka_unit_test(a_rank_without_a_network_is_named_at_the_same_cost),
     };
+    char filter[100];
+    snprintf(filter, sizeof filter, "*%s*", argc > 1 ? argv[1] : "");
+    cmocka_set_test_filter(filter);
     setvbuf(stdout, NULL, _IONBF, 0);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
