@@ -64,41 +64,77 @@ int onward_group_idup(onward_group *group, onward_group **copy, onward_request *
 struct split_entry {
     uint64_t id; /* for the new group, should this rank come first in it */
     int colour, key;
-    int side, rank; /* filled in on arrival */
 };
 
-static int by_order(const void *first, const void *second)
+static int by_key(const void *first, const void *second, void *entries)
 {
-    const struct split_entry *a = first, *b = second;
-    if (a->side != b->side)
-        return a->side - b->side;
-    return a->key != b->key ? (a->key > b->key) - (a->key < b->key) : a->rank - b->rank;
+    int a = *(const int *)first, b = *(const int *)second;
+    const struct split_entry *of = entries;
+    return of[a].key != of[b].key ? (of[a].key > of[b].key) - (of[a].key < of[b].key) : a - b;
 }
 
-/* Makes the group of `count` entries, of which `boundary` are of side 0. */
-static int make_part(struct ow_group *parent, struct split_entry *entries, int count, int boundary,
-                     onward_group **part)
+/* The ranks of the parent from `first` up to `end`, and how many of them have the colour. */
+struct split_side {
+    int first, end, count;
+    int leader; /* the one that will come first */
+};
+
+static struct split_side side_of(struct split_entry *entries, int colour, int first, int end)
 {
+    struct split_side side = {first, end};
+    for (int rank = first; rank < end; rank++)
+        if (entries[rank].colour == colour &&
+            (side.count++ == 0 || by_key(&rank, &side.leader, entries) < 0))
+            side.leader = rank;
+    return side;
+}
+
+static void list_side(const struct split_side *side, struct split_entry *entries, int colour,
+                      int *ranks)
+{
+    int count = 0;
+    bool sorted = true;
+    for (int rank = side->first; rank < side->end; rank++) {
+        if (entries[rank].colour != colour)
+            continue;
+        sorted &= count == 0 || by_key(&ranks[count - 1], &rank, entries) < 0;
+        ranks[count++] = rank;
+    }
+    if (!sorted)
+        qsort_r(ranks, (size_t)count, sizeof *ranks, by_key, entries);
+}
+
+/* The ranks from `second_side` on are an inter-group's other side. */
+static int make_part(struct ow_group *parent, struct split_entry *entries, int colour,
+                     int second_side, onward_group **part)
+{
+    int total = parent->whole.peer_count;
+    struct split_side sides[] = {side_of(entries, colour, 0, second_side),
+                                 side_of(entries, colour, second_side, total)};
+    if (colour < 0 || sides[0].count == 0 || (sides[1].count == 0 && second_side < total)) {
+        *part = NULL;
+        return ONWARD_OK;
+    }
+    int count = sides[0].count + sides[1].count, rank = 0;
     struct ow_group *made = ow_group_allocate(count);
     if (!made)
         return ONWARD_ERR_MEMORY;
-    qsort(entries, (size_t)count, sizeof *entries, by_order);
-    bool swapped = boundary < count && ow_group_job_rank(parent, entries[boundary].rank) <
-                                           ow_group_job_rank(parent, entries[0].rank);
-    int rank = 0;
+    bool swapped = sides[1].count > 0 && ow_group_job_rank(parent, sides[1].leader) <
+                                             ow_group_job_rank(parent, sides[0].leader);
+    list_side(&sides[swapped], entries, colour, made->job_ranks);
+    list_side(&sides[!swapped], entries, colour, made->job_ranks + sides[swapped].count);
     for (int i = 0; i < count; i++) {
-        const struct split_entry *entry = &entries[swapped ? (i + boundary) % count : i];
-        made->job_ranks[i] = ow_group_job_rank(parent, entry->rank);
-        rank = entry->rank == parent->whole.rank ? i : rank;
+        rank = made->job_ranks[i] == parent->whole.rank ? i : rank;
+        made->job_ranks[i] = ow_group_job_rank(parent, made->job_ranks[i]);
     }
-    ow_group_arrange(made, rank, swapped ? count - boundary : boundary, count);
-    *part = ow_group_publish(made, parent, entries[0].id);
+    ow_group_arrange(made, rank, sides[swapped].count, count);
+    *part = ow_group_publish(made, parent, entries[sides[0].leader].id);
     return ONWARD_OK;
 }
 
 static int split(struct ow_group *group, int colour, int key, bool keep_sides, onward_group **part)
 {
-    int total = group->whole.peer_count, count = 0, boundary = 0;
+    int total = group->whole.peer_count;
     struct split_entry mine = {ow_group_new_id(group), colour, key};
     size_t length = (size_t)total * sizeof mine;
     struct split_entry *entries = malloc(length);
@@ -108,18 +144,9 @@ static int split(struct ow_group *group, int colour, int key, bool keep_sides, o
         return ow_collective_refuse(group, &share,
                                     onward_fail_errno("cannot split a group of %d ranks", total));
     int status = onward_collective_run(&group->base, &share);
-    int second_side = keep_sides ? ow_group_boundary(group) : total;
-    for (int i = 0; i < total && status == ONWARD_OK && colour >= 0; i++) {
-        if (entries[i].colour != colour)
-            continue;
-        entries[count++] =
-            (struct split_entry){entries[i].id, colour, entries[i].key, i >= second_side, i};
-        boundary += i < second_side;
-    }
-    if (boundary > 0 && (boundary < count || second_side == total))
-        status = make_part(group, entries, count, boundary, part);
-    else if (status == ONWARD_OK)
-        *part = NULL;
+    if (status == ONWARD_OK)
+        status =
+            make_part(group, entries, colour, keep_sides ? ow_group_boundary(group) : total, part);
     free(entries);
     return status;
 }
