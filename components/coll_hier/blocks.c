@@ -29,7 +29,7 @@ static struct cargo load(onward_coll_plan *plan, const struct map *map,
     size_t total = blocks->list ? 0 : blocks->each * (size_t)plan->size;
     for (int rank = 0; blocks->list && rank < plan->size; rank++)
         total += blocks->list[rank].length;
-    struct spread spread = spread_begin(plan, map, total, total / (size_t)map->hosts, 0);
+    struct spread spread = spread_begin(plan, map, total, 0);
     int lanes = spread.count;
     size_t *parts = map->own.index < lanes ? scratch_list(plan, map->hosts, sizeof *parts) : NULL;
     for (int host = 0; (parts || spread.lengths) && host < map->hosts; host++) {
@@ -131,57 +131,93 @@ static struct onward_buffer scratch_buffer(onward_coll_plan *plan, size_t length
     return onward_buffer_at(onward_coll_scratch(plan, length), length);
 }
 
-/* The buffers of a gather or scatter, which takes the lane of its root. */
+/* In a gather or scatter, one rank of each host carries its blocks from or to the root. */
 struct funnel {
     struct place root;
-    bool carries;
-    struct onward_buffer own, host,
-        all; /* the blocks of this rank, of its host, and of all hosts */
+    struct onward_buffer own, host; /* the blocks of this rank, and of its host if it carries */
+    struct onward_position all;     /* the root's, host by host */
 };
+
+/* The root's own index, where the host has that. */
+static int carrier_on(const struct map *map, const struct funnel *funnel, int host)
+{
+    return funnel->root.index < ranks_on(map, host) ? funnel->root.index : 0;
+}
 
 static struct funnel funnel_of(onward_coll_plan *plan, const struct map *map,
                                const struct onward_buffer *own, const struct onward_buffer *all)
 {
     struct funnel funnel = {place_of(map, plan->collective->root), .own = *own};
     if (plan->rank == plan->collective->root) {
-        funnel.all = chain_of(plan, all, map->ranks);
         struct onward_coll_blocks blocks = onward_blocks_of(NULL, all, plan->size);
+        funnel.all = onward_coll_chain(plan, &blocks, map->ranks, plan->size, NULL);
         if (plan->collective->in_place && plan->collective->kind == ONWARD_GATHER)
             funnel.own = onward_buffer_at(onward_block_at(&blocks, plan->rank), blocks.each);
         else if (plan->collective->in_place)
             funnel.own = scratch_buffer(plan, blocks.each);
         funnel.own.length = blocks.each;
     }
-    funnel.carries = map->own.index == funnel.root.index;
-    if (funnel.carries)
-        funnel.host = scratch_buffer(plan, funnel.own.length * (size_t)map->lanes);
+    if (map->own.index == carrier_on(map, &funnel, map->own.host))
+        funnel.host =
+            scratch_buffer(plan, funnel.own.length * (size_t)ranks_on(map, map->own.host));
     return funnel;
+}
+
+/* A round of the plan's kind in `group`, between each rank's `one` and the root's `all`. */
+static void nest_funnel(onward_coll_plan *plan, onward_group *group, int root,
+                        const struct onward_buffer *one, const struct onward_buffer *all)
+{
+    bool gathers = plan->collective->kind == ONWARD_GATHER;
+    onward_coll_nest(plan, group,
+                     &(struct onward_collective){plan->collective->kind, root,
+                                                 .in = gathers ? *one : *all,
+                                                 .out = gathers ? *all : *one});
+    onward_coll_wait(plan);
+}
+
+/* Between the carriers and the root: along its lane if the hosts are alike, and else directly. */
+static void cross(onward_coll_plan *plan, const struct map *map, const struct funnel *funnel)
+{
+    if (map->own.index != carrier_on(map, funnel, map->own.host))
+        return;
+    if (hosts_are_alike(map)) {
+        struct onward_buffer all =
+            onward_buffer_at(funnel->all, funnel->own.length * (size_t)plan->size);
+        nest_funnel(plan, map->lane, funnel->root.host, &funnel->host, &all);
+        return;
+    }
+    bool gathers = plan->collective->kind == ONWARD_GATHER;
+    int root = plan->collective->root;
+    struct onward_position mine = onward_position_at(funnel->host.data);
+    if (plan->rank != root)
+        (gathers ? onward_coll_send : onward_coll_receive)(plan, root, mine, funnel->host.length);
+    struct onward_position part = funnel->all;
+    for (int host = 0; plan->rank == root && host < map->hosts; host++) {
+        size_t length = funnel->own.length * (size_t)ranks_on(map, host);
+        if (host == map->own.host)
+            onward_coll_copy(plan, gathers ? mine : part, gathers ? part : mine, length);
+        else
+            (gathers ? onward_coll_receive : onward_coll_send)(
+                plan, rank_at(map, host, carrier_on(map, funnel, host)), part, length);
+        part = onward_after(part, length);
+    }
+    onward_coll_wait(plan);
 }
 
 void hier_gather(onward_coll_plan *plan, const struct map *map)
 {
     struct funnel funnel = funnel_of(plan, map, &plan->collective->in, &plan->collective->out);
-    onward_coll_nest(plan, map->host,
-                     &(struct onward_collective){ONWARD_GATHER, funnel.root.index, .in = funnel.own,
-                                                 .out = funnel.host});
-    onward_coll_wait(plan);
-    if (funnel.carries)
-        onward_coll_nest(plan, map->lane,
-                         &(struct onward_collective){ONWARD_GATHER, funnel.root.host,
-                                                     .in = funnel.host, .out = funnel.all});
+    nest_funnel(plan, map->host, carrier_on(map, &funnel, map->own.host), &funnel.own,
+                &funnel.host);
+    cross(plan, map, &funnel);
 }
 
 void hier_scatter(onward_coll_plan *plan, const struct map *map)
 {
     struct funnel funnel = funnel_of(plan, map, &plan->collective->out, &plan->collective->in);
-    if (funnel.carries)
-        onward_coll_nest(plan, map->lane,
-                         &(struct onward_collective){ONWARD_SCATTER, funnel.root.host,
-                                                     .in = funnel.all, .out = funnel.host});
-    onward_coll_wait(plan);
-    onward_coll_nest(plan, map->host,
-                     &(struct onward_collective){ONWARD_SCATTER, funnel.root.index,
-                                                 .in = funnel.host, .out = funnel.own});
+    cross(plan, map, &funnel);
+    nest_funnel(plan, map->host, carrier_on(map, &funnel, map->own.host), &funnel.own,
+                &funnel.host);
 }
 
 /* Each block goes to the lane of its receiver, and then along that. */

@@ -41,6 +41,12 @@ static inline int rank_at(const struct map *map, int host, int index)
     return map->ranks ? map->ranks[slot] : slot;
 }
 
+/* Whether all have as many ranks. */
+static inline bool hosts_are_alike(const struct map *map)
+{
+    return map->lanes * map->hosts == map->first_slots[map->hosts];
+}
+
 /* map.c */
 
 /* ONWARD_ERR_UNSUPPORTED unless there are several hosts, and one has several ranks. */
@@ -62,10 +68,9 @@ struct spread {
     size_t start, length; /* its share */
 };
 
-/* Takes as many lanes as `weight` bytes are worth, or else that of `index` if there is one. The
+/* Takes as many lanes as `total` bytes are worth, or else that of `index` if there is one. The
  * caller then sets the `lengths` of several lanes, and finishes. */
-struct spread spread_begin(onward_coll_plan *plan, const struct map *map, size_t total,
-                           size_t weight, int index);
+struct spread spread_begin(onward_coll_plan *plan, const struct map *map, size_t total, int index);
 void spread_finish(struct spread *spread);
 
 /* These are for the ranks of a host, and each is a round. The first leaves each lane's share of the
@@ -91,11 +96,11 @@ typedef void composition(onward_coll_plan *plan, const struct map *map);
 
 /* vectors.c */
 composition hier_barrier, hier_bcast, hier_reduce, hier_allreduce;
-/* blocks.c. The last three need as many ranks on every host. */
+/* blocks.c. The last needs hosts that are alike. */
 composition hier_allgather, hier_reduce_scatter, hier_gather, hier_scatter, hier_alltoall;
 
 struct hier_params {
-    int64_t lane_share, block_limit;
+    int64_t lane_work, block_limit;
 };
 extern struct hier_params hier_params;
 

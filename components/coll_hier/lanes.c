@@ -9,10 +9,23 @@ void *scratch_list(onward_coll_plan *plan, int count, size_t size)
     return list ? memset(list, 0, (size_t)count * size) : NULL;
 }
 
-struct spread spread_begin(onward_coll_plan *plan, const struct map *map, size_t total,
-                           size_t weight, int index)
+static int lanes_for(enum onward_collective_kind kind, const struct map *map, size_t total)
 {
-    int worth = (int)MIN(weight / (size_t)hier_params.lane_share, (size_t)map->lanes);
+    /* A sum also reads every rank's data, at about half the cost of sending it. Beyond TERMS_MAX
+     * ranks, to count that would make the shares too short for the network. */
+    enum { TERMS_MAX = 16, FEW_LANES = 4 };
+    int passes = kind >= ONWARD_REDUCE ? (MIN(map->lanes, TERMS_MAX) + 1) / 2 : 1;
+    size_t worth = total * (size_t)passes / (size_t)hier_params.lane_work;
+    /* Two or three lanes do not pay for the unequal blocks that they leave within a host. But a
+     * broadcast keeps its shares long, since short ones would go down a tree. */
+    if (worth > 1 && kind != ONWARD_BROADCAST)
+        worth = MAX(worth, FEW_LANES);
+    return (int)MIN(worth, (size_t)map->lanes);
+}
+
+struct spread spread_begin(onward_coll_plan *plan, const struct map *map, size_t total, int index)
+{
+    int worth = lanes_for(plan->collective->kind, map, total);
     size_t *lengths =
         worth > 1 ? scratch_list(plan, ranks_on(map, map->own.host), sizeof *lengths) : NULL;
     if (lengths)

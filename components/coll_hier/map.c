@@ -20,16 +20,16 @@ static bool spans_hosts(const onward_group *group)
 /* Gives each rank the number of its host, and returns how many there are, or an error. */
 static int number_hosts(const onward_group *group, int size, int *hosts)
 {
-    /* An open hash table, at most half full, of 1 + the lowest rank on each host. */
-    int bits = 33 - __builtin_clz((unsigned)size), count = 0;
-    int *table = calloc((size_t)1 << bits, sizeof *table);
+    /* An open hash table of 1 + the lowest rank on each host. */
+    size_t room = (size_t)size + (size_t)size / 2;
+    int *table = calloc(room, sizeof *table), count = 0;
     if (!table)
         return out_of_memory();
     for (int rank = 0; rank < size; rank++) {
         int name = onward_group_host(group, rank);
-        size_t at = (uint32_t)name * UINT32_C(0x9e3779b1) >> (32 - bits);
+        size_t at = (uint64_t)((uint32_t)name * UINT32_C(0x9e3779b1)) * room >> 32;
         while (table[at] && onward_group_host(group, table[at] - 1) != name)
-            at = (at + 1) % ((size_t)1 << bits);
+            at = (at + 1) % room;
         if (table[at]) {
             hosts[rank] = hosts[table[at] - 1];
         } else {
@@ -84,7 +84,7 @@ static int make_subgroups(struct map *map, onward_group *group)
 {
     int neighbours = ranks_on(map, map->own.host);
     int in_lane = map->own.index < map->lanes ? map->hosts : 0;
-    int *ranks = calloc((size_t)MAX(neighbours, in_lane), sizeof *ranks);
+    int *ranks = calloc((size_t)neighbours + (size_t)map->hosts, sizeof *ranks);
     if (!ranks)
         return out_of_memory();
     for (int index = 0; index < neighbours; index++)

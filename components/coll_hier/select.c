@@ -3,6 +3,9 @@
 
 struct hier_params hier_params;
 
+/* With more, a tree of ranks is quicker than a root that talks to each host. */
+enum { DIRECT_HOSTS_MAX = 32 };
+
 static const struct kind {
     composition *write;
     bool bundles; /* each block would cross once anyway, so it only saves messages */
@@ -25,10 +28,13 @@ static int attach(onward_group *group, struct onward_coll_module *module)
     int status = map_create(group, &map);
     if (status != ONWARD_OK)
         return status;
-    bool even = map->lanes * map->hosts == onward_group_size(group);
     for (enum onward_collective_kind kind = 0; kind < ONWARD_COLLECTIVE_KINDS; kind++)
-        if (kinds[kind].write && (even || !kinds[kind].bundles))
+        if (kinds[kind].write)
             module->kinds |= 1U << kind;
+    if (!hosts_are_alike(map))
+        module->kinds &= ~(1U << ONWARD_ALLTOALL);
+    if (!hosts_are_alike(map) && map->hosts > DIRECT_HOSTS_MAX)
+        module->kinds &= ~(1U << ONWARD_GATHER | 1U << ONWARD_SCATTER);
     module->state = map;
     return ONWARD_OK;
 }
@@ -63,8 +69,9 @@ static bool write_plan(void *state, onward_coll_plan *plan)
 }
 
 static const struct onward_param params[] = {
-    {"lane_share", ONWARD_PARAM_SIZE, &hier_params.lane_share, "32KiB", .min = 8, .level = 5,
-     .help = "For each so many bytes, one more rank of a host shares the work between hosts"},
+    {"lane_work", ONWARD_PARAM_SIZE, &hier_params.lane_work, "1MiB", .min = 64, .level = 5,
+     .help =
+         "For each so many bytes that a host copies or sums, one more of its ranks takes a share"},
     {"block_limit", ONWARD_PARAM_SIZE, &hier_params.block_limit, "2KiB", .level = 5,
      .help = "A longer block of a gather, scatter or alltoall goes straight to its rank"},
     {0},

@@ -5,7 +5,7 @@
 static struct spread slice(onward_coll_plan *plan, const struct map *map, size_t total, size_t unit,
                            int index)
 {
-    struct spread spread = spread_begin(plan, map, total, total, index);
+    struct spread spread = spread_begin(plan, map, total, index);
     size_t units = total / unit, lanes = (size_t)spread.count;
     for (size_t lane = 0; spread.lengths && lane < lanes; lane++)
         spread.lengths[lane] = (units / lanes + (lane < units % lanes)) * unit;

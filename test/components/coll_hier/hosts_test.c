@@ -50,7 +50,7 @@ static void sweep(const char *const *placements, const size_t *lengths, size_t c
     assert_ok(onward_finalize());
 }
 
-/* The job makes a lane worth 64 bytes, so these take one lane, some and all. */
+/* The job makes a lane worth 256 bytes, so these take one lane, some and all. */
 static void any_placement(onward_group *unused)
 {
     (void)unused;
@@ -117,11 +117,11 @@ int main(int argc, char **argv)
 {
 #define ON_HOSTS(function) SCENARIO(function), .ranks = RANKS, .own_init = true
     static const struct scenario scenarios[] = {
-        {ON_HOSTS(any_placement), .mca = "coll_hier_lane_share=64 coll_base_verbose=1",
+        {ON_HOSTS(any_placement), .mca = "coll_hier_lane_work=256 coll_base_verbose=1",
          .says = "of 12 ranks, uses hier"},
-        {ON_HOSTS(long_data), .mca = "progress=async"},
-        {ON_HOSTS(a_death_reaches_every_host), .status = 128 + SIGKILL,
-         .says = "the others went on"},
+        {ON_HOSTS(long_data), .mca = "coll_hier_lane_work=256k progress=async"},
+        {ON_HOSTS(a_death_reaches_every_host), .mca = "coll_hier_lane_work=64k",
+         .status = 128 + SIGKILL, .says = "the others went on"},
         {ON_HOSTS(an_error_names_the_rank)},
     };
     return scenarios_main(argc, argv, scenarios, COUNT(scenarios), WORDS(SEVERAL_HOSTS));

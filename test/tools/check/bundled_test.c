@@ -23,7 +23,7 @@ static const struct entry {
      "24 passed, 0 failed, 3 skipped"},
 #endif
     {"coll basic", "16 passed, 0 failed, 0 skipped"},
-    {"coll hier", "15 passed, 0 failed, 1 skipped"},
+    {"coll hier --mca coll_hier_lane_work 16k", "15 passed, 0 failed, 1 skipped"},
     {"coll sm --mca coll_sm_set_up_after 0", "15 passed, 0 failed, 1 skipped"},
     {"trace stats", "12 passed, 0 failed, 0 skipped"},
     {"trace timeline", "12 passed, 0 failed, 0 skipped"},
