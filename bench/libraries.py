@@ -78,9 +78,9 @@ def jobs_for(setting: Setting, prefixes: dict[str, Path], programs: Path, argume
     }
 
 
-def run(job: Job, seconds: int) -> tuple[bool, str]:
-    """Whether a job succeeded, and what it printed. It sees no network but its own loopback."""
-    isolated = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+def run(job: Job, seconds: int, isolate: bool = True) -> tuple[bool, str]:
+    """Whether a job succeeded, and what it printed. Isolated, it sees no network but its own loopback."""
+    isolated = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"] if isolate else []
     with subprocess.Popen(
         isolated + job.command,
         env=os.environ | job.env,

@@ -13,50 +13,7 @@
 
 enum { BATCHES = 5 };
 
-int rank, size, next, previous;
-const char *folder;
-int n, steps, epoch_open;
-double *out, *in, *exposed;
-int *counts, *starts;
-MPI_Datatype type;
-MPI_Comm comm;
-MPI_Op op;
-MPI_Win window;
-MPI_Group partner;
-MPI_File file;
-MPI_Request requests[2 * MANY];
-
-static const char *running = "set-up";
 static size_t room; /* doubles in `out`, and in `in` */
-
-void require(int holds)
-{
-    if (holds)
-        return;
-    fprintf(stderr, "rank %d: wrong result in %s\n", rank, running);
-    MPI_Abort(WORLD, 3);
-    abort();
-}
-
-double value(int owner, size_t at)
-{
-    return 1 + owner * 4099.0 + (double)(at % 4093);
-}
-
-void holds_block(size_t to, int owner, size_t from)
-{
-    for (int i = 0; i < n; i++)
-        require(in[to + i] == value(owner, from + i));
-}
-
-void from_previous(void)
-{
-    holds_block(0, previous, 0);
-}
-void from_self(void)
-{
-    holds_block(0, rank, 0);
-}
 
 /* Two cache lines that ranks 0 and 1 share without the library's help. */
 static struct line {
@@ -154,10 +111,7 @@ static void release(void)
     for (int i = 0; i < 2; i++)
         if (requests[i] != MPI_REQUEST_NULL)
             MPI_Request_free(&requests[i]);
-    free(out);
-    free(in);
-    free(counts);
-    free(starts);
+    free_buffers();
 }
 
 static void run(const char *family, const struct survey_case *c, size_t bytes, double scale)
@@ -166,15 +120,7 @@ static void run(const char *family, const struct survey_case *c, size_t bytes, d
     n = bytes == 8 ? 1 : (int)((double)bytes * scale / 8);
     int spread = strcmp(family, "types") == 0 ? 8 : size < 3 ? 3 : size;
     room = strcmp(c->name, "cold") == 0 ? COLD : ((size_t)n + 256) * spread;
-    out = malloc(room * sizeof *out);
-    in = malloc(room * sizeof *in);
-    counts = malloc(size * sizeof *counts);
-    starts = malloc(((size_t)n + 256 + size) * sizeof *starts);
-    require(out && in && counts && starts);
-    for (size_t i = 0; i < room; i++) {
-        out[i] = value(rank, i);
-        in[i] = -1;
-    }
+    make_buffers(room);
     if (c->prepare)
         c->prepare();
     const char *before = distance();

@@ -24,7 +24,7 @@ extern const struct survey_case messages_cases[], types_cases[], collectives_cas
     planned_cases[], windows_cases[], files_cases[];
 
 extern int rank, size, next, previous;
-extern const char *folder;
+extern const char *folder, *running;
 
 /* The state of the running case, which main.c frees. `n` is its size in doubles. */
 extern int n, steps, epoch_open;
@@ -37,6 +37,10 @@ extern MPI_Win window;
 extern MPI_Group partner;
 extern MPI_File file;
 extern MPI_Request requests[2 * MANY];
+
+/* Makes `out` and `in`, of `room` doubles each, with `counts` and `starts`. */
+void make_buffers(size_t room);
+void free_buffers(void);
 
 /* Aborts the job if a result is wrong. */
 void require(int holds);
