@@ -244,6 +244,8 @@ void stats_record(const struct onward_trace_event *event)
     case ONWARD_TRACE_END:
         on_transfer(event);
         break;
+    default:
+        break;
     }
 }
 

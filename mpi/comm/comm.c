@@ -6,6 +6,7 @@
 #include "mpi/core/info.h"
 #include "mpi/message/transfer.h"
 
+#include <onward/trace.h>
 #include <stdlib.h>
 
 struct om_comm om_comm_world = {.handle = MPI_COMM_WORLD, .name = "MPI_COMM_WORLD"};
@@ -44,6 +45,13 @@ static void delist(struct om_comm *comm)
         free(comm);
 }
 
+static void tell_name(const struct om_comm *comm)
+{
+    onward_trace_tell(ONWARD_TRACE_NAME,
+                      &(struct onward_trace_transfer){.group_id = onward_group_id(comm->group),
+                                                      .group_name = comm->name});
+}
+
 int om_comms_open(onward_group *world)
 {
     onward_group *self;
@@ -52,6 +60,8 @@ int om_comms_open(onward_group *world)
         return error;
     enlist(&om_comm_world, world, NULL);
     enlist(&om_comm_self, self, NULL);
+    tell_name(&om_comm_world);
+    tell_name(&om_comm_self);
     return 0;
 }
 
@@ -216,6 +226,7 @@ int PMPI_Comm_set_name(MPI_Comm comm, const char *comm_name)
         while (length > 0 &&
                self->name[length - 1] == ' ') /* the standard says they do not count */
             self->name[--length] = '\0';
+        tell_name(self);
         om_unlock();
     }
     return om_raise(comm, __func__, error);

@@ -1,6 +1,6 @@
 /* The `trace` framework. A tracer is told of calls, transfers, waits and helpers' visits, on the
  * contexts of a job. Only those that the `trace` parameter names are active, and every rank must
- * name the same. docs/tracing.md has an example. */
+ * name the same. docs/components.md has an example. */
 #ifndef ONWARD_TRACE_H
 #define ONWARD_TRACE_H
 
@@ -37,6 +37,8 @@ enum onward_trace_kind {
 
     /* The rank waits for `transfer->peer` by other means than a receive. It may repeat. */
     ONWARD_TRACE_AWAIT,
+    /* From now on, this rank calls `transfer->group_id` of context 0 `transfer->group_name`. */
+    ONWARD_TRACE_NAME,
 };
 
 enum onward_trace_purpose {
@@ -64,6 +66,7 @@ struct onward_trace_transfer {
     const char *transport;          /* lasts until finish() returns; NULL until a receive's START */
     size_t capacity;                /* of a receive */
     enum onward_trace_kind reached; /* at END: the last kind that was told of it before */
+    const char *group_name;         /* at NAME: the program's text, of any bytes */
 };
 
 struct onward_trace_event {
@@ -118,7 +121,7 @@ ONWARD_API bool onward_tracing(void);
 ONWARD_API void onward_trace_call_begin(const char *name);
 ONWARD_API void onward_trace_call_end(void);
 
-/* For a component that moves data by its own means. */
+/* For a component that moves data by its own means, or a front that names a group. */
 ONWARD_API void onward_trace_tell(enum onward_trace_kind kind,
                                   const struct onward_trace_transfer *transfer);
 

@@ -82,11 +82,13 @@ static void on_event(const struct onward_trace_event *event)
         int *depth = &depths[event->thread][event->kind / 2];
         *depth += event->kind % 2 ? -1 : 1;
         MUST(*depth >= 0 && (event->kind > ONWARD_TRACE_CALL_END || (*depth <= 1 && event->call)));
-    } else if (event->kind != ONWARD_TRACE_AWAIT) {
+    } else if (event->kind <= ONWARD_TRACE_END) {
         on_transfer(event->kind, event->transfer);
     }
-    if (event->kind == ONWARD_TRACE_CALL_BEGIN && event->thread == 0)
-        snprintf(calls + strlen(calls), sizeof calls - strlen(calls), " %s", event->call);
+    if (event->thread == 0 &&
+        (event->kind == ONWARD_TRACE_CALL_BEGIN || event->kind == ONWARD_TRACE_NAME))
+        snprintf(calls + strlen(calls), sizeof calls - strlen(calls), " %s",
+                 event->transfer ? event->transfer->group_name : event->call);
 }
 
 static void take(int rank, const void *data, size_t length, void *next)

@@ -39,6 +39,7 @@ MPI_TEST(mpi_calls_are_told_once)
     MPI_Errhandler handler;
     onward_group *world;
     MPI_Wtime();
+    MPI_Comm_set_name(WORLD, "all");
     PMPI_Sendrecv(out, 1, MPI_INT, 0, 0, in, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
     MPI_Comm_create_errhandler(call_from_handler, &handler);
     MPI_Comm_set_errhandler(WORLD, handler);
@@ -174,9 +175,11 @@ int main(int argc, char **argv)
          .says =
              "audit: onward_isend onward_recv onward_wait onward_group_dup onward_finalize; 1 "},
         {MPI_SCENARIO(mpi_calls_are_told_once), .ranks = 1, .mca = "trace=stats,audit",
-         .says = "audit: MPI_Comm_rank MPI_Comm_size MPI_Sendrecv MPI_Comm_create_errhandler "
-                 "MPI_Comm_set_errhandler MPI_Errhandler_free MPI_Send MPIX_Comm_get_onward "
-                 "onward_barrier MPI_Finalize; 1 "},
+         .says =
+             "audit: MPI_COMM_WORLD MPI_COMM_SELF MPI_Comm_rank MPI_Comm_size MPI_Comm_set_name "
+             "all MPI_Sendrecv MPI_Comm_create_errhandler "
+             "MPI_Comm_set_errhandler MPI_Errhandler_free MPI_Send MPIX_Comm_get_onward "
+             "onward_barrier MPI_Finalize; 1 "},
         {SCENARIO(messages_pair_up), .ranks = 3, .mca = AUDIT, .says = "; 72 paired"},
         {SCENARIO(messages_pair_up), .ranks = 3, .mca = AUDIT "btl=tcp progress=async",
          .says = "; 72 paired"},
