@@ -18,7 +18,8 @@ include mpi/ext/Makefile.mk
 include mpi/tool/Makefile.mk
 
 mpi_libmpi_abi_la_SHORTNAME = mpi
-mpi_libmpi_abi_la_CPPFLAGS = $(AM_CPPFLAGS) -iquote $(srcdir) -iquote . -include mpi/untraced.h
+mpi_libmpi_abi_la_CPPFLAGS = $(AM_CPPFLAGS) -iquote $(srcdir) -iquote . \
+    -include $(@D)/$(<F:.c=.hot.h)
 mpi_libmpi_abi_la_LDFLAGS = -version-info 1:0:0 -Wl,-Bsymbolic-functions
 mpi_libmpi_abi_la_LIBADD = libonward.la -lm
 AM_CPPFLAGS += -Impi/include
@@ -26,12 +27,13 @@ LINT_FLAGS += -isystem $(abs_builddir)/mpi/include -iquote $(abs_srcdir) -iquote
 
 # mpi/abi/README.md explains what is generated.
 mpi_expanded = $(filter-out mpi/exports.c,$(nodist_mpi_libmpi_abi_la_SOURCES))
+mpi_sources = $(filter %.c,$(mpi_libmpi_abi_la_SOURCES) $(nodist_mpi_libmpi_abi_la_SOURCES))
 mpi_generated = mpi/include/mpi.h mpi/include/mpi-ext.h \
-    mpi/entries.h mpi/exports.c mpi/untraced.h $(mpi_expanded)
+    mpi/entries.h mpi/exports.c mpi/untraced.h $(mpi_expanded) $(mpi_sources:.c=.hot.h)
 BUILT_SOURCES += mpi/include/mpi.h
 CLEANFILES += $(mpi_generated)
 EXTRA_DIST += mpi/abi/README.md mpi/abi/constants.tsv mpi/abi/functions.tsv mpi/abi/mpi.h.in \
-    mpi/abi/calls.awk mpi/abi/entries.awk mpi/abi/exports.awk mpi/abi/header.awk \
+    mpi/abi/calls.awk mpi/abi/entries.awk mpi/abi/exports.awk mpi/abi/header.awk mpi/abi/hot.awk \
     mpi/abi/table.awk mpi/abi/untraced.awk $(mpi_expanded:.c=.calls)
 
 mpi/include/mpi.h: mpi/abi/header.awk mpi/abi/constants.tsv mpi/abi/functions.tsv mpi/abi/mpi.h.in
@@ -41,6 +43,8 @@ mpi/entries.h: mpi/abi/table.awk mpi/abi/entries.awk mpi/abi/functions.tsv
 $(mpi_expanded): %.c: mpi/abi/table.awk mpi/abi/calls.awk mpi/abi/functions.tsv %.calls
 	$(run_awk)
 mpi/exports.c: mpi/abi/table.awk mpi/abi/exports.awk mpi/abi/functions.tsv
+	$(run_awk)
+mpi/%.hot.h: mpi/abi/table.awk mpi/abi/hot.awk mpi/abi/functions.tsv mpi/%.c
 	$(run_awk)
 mpi/untraced.h: mpi/abi/table.awk mpi/abi/untraced.awk mpi/abi/functions.tsv
 	$(run_awk)

@@ -1,6 +1,6 @@
 # awk -f table.awk -f exports.awk functions.tsv: defines MPI_x and PMPI_x as a jump through the
 # table of entries. That leads to the function's body, which PMPI_x means here, until
-# om_trace_calls() puts a wrapper in its place.
+# om_trace_calls() puts a wrapper in its place. hot.awk defines the hot calls.
 
 # The table's types lack those of the extensions.
 function as_entry(call, function_name) {
@@ -17,19 +17,14 @@ END {
     for (row = 1; row <= rows; row++) {
         if (!has_entry(call = row_name[row]))
             continue
-        list = "(" parameters[call] ")"
-        arguments = ""
-        for (i = parse(call); i; i--)
-            arguments = join(name[i], arguments)
-        entry = returns[call] " entry_" call list
-        print "\nOM_SHARED " entry " __asm__(\"P" call "\");"
-        print entry "\n{\n    return entries." short(call) "(" arguments ");\n}"
-        print "extern __typeof__(" call ") " call " __attribute__((weak, alias(\"P" call "\")));"
+        arguments = "(" argument_list(call) ")"
+        if (!is_hot(call))
+            export_entry(call, "entries." short(call) arguments)
         if (!is_traced(call))
             continue
-        print "static " returns[call] " traced_" call list "\n{\n    OM_TRACE_CALL(\"" call "\");"
-        print "    return P" call "(" arguments ");\n}"
+        print "\nstatic " returns[call] " traced_" call "(" parameters[call] ")\n{\n    OM_TRACE_CALL(\"" call "\");"
+        print "    return P" call arguments ";\n}"
         switches = switches "    entries." short(call) " = " as_entry(call, "traced_" call) ";\n"
     }
-    print "\nvoid om_trace_calls(void)\n{\n    om_traces = true;\n" switches "}"
+    print "\nvoid om_trace_calls(void)\n{\n    om_front_traces = true;\n" switches "}"
 }

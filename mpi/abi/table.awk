@@ -43,6 +43,19 @@ function short(call) { return substr(call, call ~ /^MPI_/ ? 5 : 4) }
 
 function has_entry(call) { return kind[call] ~ /^(function|extension)$/ }
 
+function argument_list(call,    i, list) {
+    for (i = parse(call); i; i--)
+        list = join(name[i], list)
+    return list
+}
+
+# Defines the symbol PMPI_x, and MPI_x as its weak alias, to return `result`.
+function export_entry(call, result,    head) {
+    head = returns[call] " entry_" call "(" parameters[call] ")"
+    print "\nOM_SHARED " head " __asm__(\"P" call "\");\n" head "\n{\n    return " result ";\n}"
+    print "extern __typeof__(" call ") " call " __attribute__((weak, alias(\"P" call "\")));"
+}
+
 # Reading the clock and converting a handle are no communication, and may be macros elsewhere.
 function is_traced(call) { return call !~ /^MPI_Wti|_(toint|fromint|f2c|c2f|f2f08|f082f|c2f08|f082c)$/ }
 
@@ -72,7 +85,7 @@ function keeps_buffer(call) {
         (parameters[call] ~ /MPI_Request|MPI_Win/ || call ~ /_(begin|end|attach|attach_buffer)(_c)?$/)
 }
 
-# Wrappers of these calls have their conversions inline. The others are cold, and compile faster.
+# The wrappers and exports of these calls are inline. The others are cold, and compile faster.
 function is_hot(call) {
     return call ~ /^MPI_(I?[sS]s?end|I?[rR]ecv|Sendrecv|Iprobe|(Wait|Test|Start)(all|any|some)?|Put|Get)$/ ||
         call ~ /^MPI_(Barrier|Bcast|Reduce|Allreduce|Allgather|Alltoall|Accumulate|Fetch_and_op)$/ ||

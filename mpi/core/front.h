@@ -18,6 +18,8 @@ void om_unlock(void);
 
 /* From now on, tracers are told of every call: see abi/exports.awk. */
 void om_trace_calls(void);
+/* om_traces, under a name that the front reaches without a look-up. */
+extern bool om_front_traces __attribute__((visibility("hidden")));
 
 /* Copies as much of `text` as fits in `capacity` bytes with its end mark; returns that length. */
 int om_copy_text(char *to, size_t capacity, const char *text);

@@ -1,9 +1,10 @@
 /* What the bindings need to tell tracers of a call. */
-#include "mpi/core/shared.h"
+#include "mpi/core/front.h"
 
 #include <onward/trace.h>
 
-bool om_traces;
+bool om_front_traces = false;
+extern bool om_traces __attribute__((alias("om_front_traces")));
 
 bool om_trace_begin(const char *call)
 {
