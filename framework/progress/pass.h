@@ -142,9 +142,9 @@ OW_INLINE bool ow_skip_pass(onward_context *context)
 {
     if (context->loop_due || context->yield_when_idle || context->loop_always ||
         context->countdown == 1 ||
-        atomic_load_explicit(&context->own_lock.dispatcher, memory_order_relaxed) ||
-        atomic_load_explicit(&context->posted, memory_order_relaxed) || context->for_program ||
-        !ow_high_tier_is_shut(context))
+        OW_UNLIKELY(atomic_load_explicit(&context->own_lock.dispatcher, memory_order_relaxed)) ||
+        OW_UNLIKELY(atomic_load_explicit(&context->posted, memory_order_relaxed)) ||
+        OW_UNLIKELY(context->for_program) || OW_UNLIKELY(!ow_high_tier_is_shut(context)))
         return false;
     context->countdown--;
     return true;

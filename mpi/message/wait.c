@@ -157,20 +157,35 @@ int PMPI_Wait(MPI_Request *request, MPI_Status *status)
     return conclude_one(__func__, request, inner, error, &result, status);
 }
 
+/* In memory, so that a test which finds nothing has no registers to save. */
+struct test {
+    onward_request *inner;
+    MPI_Request *request;
+    int *flag;
+    MPI_Status *status;
+    struct onward_result result;
+};
+
+__attribute__((noinline)) static int conclude_test(const char *call, const struct test *test,
+                                                   int error)
+{
+    *test->flag = !test->inner;
+    return conclude_one(call, test->request, test->inner, error, &test->result, test->status);
+}
+
 int PMPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
 {
     if (!OM_LIKELY(flag) || !OM_LIKELY(request) || !OM_LIKELY(om_context) ||
         !OM_LIKELY(om_request_is_plain(*request)))
         return one(__func__, TEST, request, flag, status);
-    struct onward_result result;
-    onward_request *inner = (onward_request *)*request;
-    int error = onward_test(&inner, &result);
-    if (OM_LIKELY(error == ONWARD_AGAIN)) {
-        *flag = false;
-        return MPI_SUCCESS;
-    }
-    *flag = !inner;
-    return conclude_one(__func__, request, inner, error, &result, status);
+    struct test test;
+    test.inner = (onward_request *)*request;
+    test.request = request;
+    test.flag = flag;
+    test.status = status;
+    *flag = false;
+    int error = onward_test(&test.inner, &test.result);
+    return OM_LIKELY(error == ONWARD_AGAIN) ? MPI_SUCCESS : conclude_test(__func__, &test, error);
 }
 
 /* A call on several requests. */
