@@ -2,6 +2,7 @@
 #include "stats.h"
 
 #include <inttypes.h>
+#include <onward/progress.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -94,7 +95,7 @@ static int end_csv(void)
 
 static int finish(void)
 {
-    struct summary summary = {.size = job->size};
+    struct summary summary = {.size = job->size, .has_helper = onward_async_count() > 0};
     size_t count;
     struct row *rows = stats_end(&count);
     if (job->rank == 0)

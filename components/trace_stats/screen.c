@@ -152,13 +152,13 @@ static bool advise_on_balance(const struct summary *summary, FILE *screen)
 
 static void advise_on_overlap(const struct summary *summary, FILE *screen)
 {
-    if (mean(summary, HELPED) > 0 && mean(summary, HIDDEN) >= mean(summary, EXPOSED))
+    bool helped = summary->has_helper;
+    if (helped && mean(summary, HIDDEN) >= mean(summary, EXPOSED))
         return;
     int64_t exposed = mean(summary, EXPOSED);
     int64_t stood = smaller(mean(summary, RECEIVES_UNATTENDED), mean(summary, SENDS_HELD));
     int64_t by_helper = smaller(stood, exposed + mean(summary, LOST));
     int64_t by_rewriting = smaller(exposed, mean(summary, ELAPSED) - mean(summary, IN_CALLS));
-    bool helped = mean(summary, HELPED) > 0;
     if (!helped && by_helper >= LEAST_GAIN && share(summary, by_helper) >= WORTH_TRYING)
         fputs("Advice: try --mca progress async: transfers stood still while ranks computed\n",
               screen);

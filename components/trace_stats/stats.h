@@ -60,10 +60,11 @@ struct rank_summary {
     int64_t awaited; /* the longest that any one rank waited for it */
 };
 
-/* It starts as all zero, but for `size` and that many `ranks`. */
+/* It starts as all zero, but for `size`, that many `ranks`, and `has_helper`. */
 struct summary {
     int size, heard; /* the job's ranks, and those whose rows are here */
     struct rank_summary *ranks;
+    bool has_helper;
     int64_t sums[MEASURES];
     struct total *totals;
     size_t total_count;
