@@ -100,7 +100,8 @@ static char *make_row(unsigned round, int first, size_t *length)
 static int fetch(unsigned round, int rank, struct onward_blob *blob)
 {
     const struct process *speaker = speaker_for(rank);
-    if (round >= self->rounds || (speaker->rank == rank && !speaker->blobs[round].stored))
+    if (round >= self->rounds || rank == job->forgotten ||
+        (speaker->rank == rank && !speaker->blobs[round].stored))
         return onward_fail(ONWARD_ERR_STATE, "rank %d has no blob of round %u", rank, round);
     size_t length = speaker->blobs[round].length;
     char *bytes;

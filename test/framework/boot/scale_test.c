@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { SIZE = 100000, HOSTS = 1000, PER_HOST = SIZE / HOSTS, LONG = 300 << 10 };
+enum { SIZE = 100000, HOSTS = 1000, PER_HOST = SIZE / HOSTS, FORGOTTEN = 54320, LONG = 300 << 10 };
 
 static struct simulation *job;
 static struct process *self;
@@ -109,6 +109,8 @@ static void native_rank(void)
         remote += job->host_of(rank_at(distance)) != job->host_of(self->rank);
     }
     assert_int_equal(self->fetches - fetches, remote);
+    assert_int_equal(onward_send(world, NULL, 0, FORGOTTEN, 0), ONWARD_ERR_PEER_LOST);
+    assert_contains(onward_last_error(), "over tcp: rank 54320 has no blob");
     stay_for_the_others(onward_group_context(world));
 }
 
@@ -167,6 +169,7 @@ static void run_job(int (*host_of)(int rank), void (*run)(void))
     assert_true(job != MAP_FAILED);
     job->size = SIZE;
     job->host_of = host_of;
+    job->forgotten = FORGOTTEN;
     job->processes[1].rank = host_of == in_blocks ? 1 : HOSTS;
     for (int place = 2; place < PROCESSES; place++)
         job->processes[place].rank = SIZE - 1 - (place - 2) * 3331;

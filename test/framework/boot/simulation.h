@@ -24,6 +24,7 @@ struct simulation {
     int (*host_of)(int rank); /* the ranks are forked, so this holds in them too */
     _Atomic size_t arrivals;  /* at fences, since the start */
     _Atomic size_t used;
+    int forgotten;      /* a phantom whose blobs the launcher cannot give; not 0 */
     atomic_bool broken; /* a rank has failed */
     struct process processes[PROCESSES];
     char blobs[BLOBS_SIZE];
