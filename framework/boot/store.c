@@ -162,12 +162,9 @@ int ow_round_summarize(struct ow_round *round, size_t record_size, ow_summarize_
     if (status == ONWARD_OK)
         status = ow_round_publish(store, made, &later);
     free((void *)made.data);
-    if (status == ONWARD_OK)
-        status = ow_round_fetch(&later, 0, summary);
-    if (status == ONWARD_OK)
-        later.bytes = NULL; /* they are the caller's now */
+    unsigned number = later.number;
     ow_round_free(&later);
-    return status;
+    return status == ONWARD_OK ? store->boot->fetch(number, 0, summary) : status;
 }
 
 /* Votes */

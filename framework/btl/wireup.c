@@ -315,10 +315,11 @@ static int apply_refusals(struct wireup *wireup)
         if (status != ONWARD_OK)
             return status;
         bool refused = lists(ranks, routes->setup.rank);
-        if (refused && routes->to[peer].transport) {
-            ow_route_disconnect(routes, peer);
-            routes->to[peer] = (struct ow_route){0};
-        }
+        struct ow_route *route = &routes->to[peer];
+        if (refused && route->transport && route->transport->ops.disconnect)
+            route->transport->ops.disconnect(route->link);
+        if (refused)
+            *route = (struct ow_route){0};
         struct ow_transport *transport = on_trial(wireup, peer);
         if (transport && refused && routes->setup.verbose)
             onward_log("btl: not %s to rank %d: that rank cannot use it",
@@ -416,7 +417,7 @@ static void learn_from_first(struct ow_routes *routes)
     }
 }
 
-static int agree(struct wireup *wireup)
+static int try_to_agree(struct wireup *wireup)
 {
     int status = exchange_addresses(wireup);
     if (status == ONWARD_OK)
@@ -425,6 +426,21 @@ static int agree(struct wireup *wireup)
         status = apply_votes(wireup);
     if (status == ONWARD_OK && wireup->tally.first[NEEDS_PROOF] >= 0)
         status = ow_routes_prove(wireup->routes, wireup->store);
+    return status;
+}
+
+static int agree(struct wireup *wireup)
+{
+    if (wireup->routes->first)
+        learn_from_first(wireup->routes);
+    int status = exchange_offers(wireup);
+    if (status != ONWARD_OK)
+        return status;
+    do
+        status = try_to_agree(wireup);
+    while (status == ONWARD_AGAIN);
+    if (status == ONWARD_OK)
+        tell_user(wireup);
     return status;
 }
 
@@ -438,16 +454,9 @@ int ow_wire_up(struct ow_routes *routes, struct ow_store *store)
         .choices = ow_sparse_alloc(size * sizeof *wireup.choices),
         .ballot = malloc(sizeof(struct ow_vote) + size * sizeof(int32_t) + OW_ERROR_MAX),
     };
-    if (routes->first)
-        learn_from_first(routes);
     int status = wireup.choices && wireup.ballot
-                     ? exchange_offers(&wireup)
+                     ? agree(&wireup)
                      : onward_fail(ONWARD_ERR_MEMORY, "cannot choose routes: out of memory");
-    if (status == ONWARD_OK)
-        while ((status = agree(&wireup)) == ONWARD_AGAIN) {
-        }
-    if (status == ONWARD_OK)
-        tell_user(&wireup);
     ow_round_free(&wireup.offered);
     ow_round_free(&wireup.voted);
     free(wireup.ballot);
