@@ -98,7 +98,7 @@ static void write_mark(const struct writer *writer, const struct event *event)
         fputs(",\"tag\":\"any\"", stream);
     else if (record->purpose == ONWARD_TRACE_MESSAGE || record->purpose == ONWARD_TRACE_ACTIVE)
         fprintf(stream, ",\"tag\":%d", record->mark.tag);
-    write_name(writer, "group", record->group_name);
+    write_name(writer, "communicator", record->group_name);
     write_name(writer, "transport", record->name);
     fputs(record->failed ? ",\"failed\":true}}" : "}}", stream);
     if (!event->arrow)
@@ -156,6 +156,8 @@ static int write_rank(struct writer *writer, int rank, const struct track_set *s
     fputs("\"}}", writer->stream);
     begin_event(writer, 'M', 0);
     fprintf(writer->stream, ",\"name\":\"process_sort_index\",\"args\":{\"sort_index\":%d}}", rank);
+    if (!set->part)
+        return id + 1;
     if (set->dropped) {
         begin_event(writer, 'i', set->whole_from);
         fprintf(writer->stream,
@@ -179,7 +181,7 @@ void timeline_write(const struct timeline *timeline, FILE *stream)
     if (writer.decoder == (iconv_t)-1)
         die("cannot read UTF-8: %s", strerror(errno));
     fprintf(stream,
-            "{\"displayTimeUnit\":\"ns\",\"otherData\":{\"dropped\":%" PRIu64 ",\"lost_ranks\":%d},"
+            "{\"otherData\":{\"dropped\":%" PRIu64 ",\"lost_ranks\":%d},"
             "\"traceEvents\":[\n{\"ph\":\"i\",\"pid\":1,\"tid\":1,\"ts\":0,\"s\":\"g\",\"name\":"
             "\"start\"}",
             timeline->dropped, timeline->missing);

@@ -5,7 +5,7 @@
 #include <sys/param.h>
 #include <sys/prctl.h>
 
-enum { NAME_SLOTS = 4096, NAME_MAX_LENGTH = 255 };
+enum { NAME_SLOTS = 4096, GROUP_SLOTS = 4096, GROUP_PROBES = 8, NAME_MAX_LENGTH = 255 };
 
 /* A loop that only polls would fill the ring within a second, so it becomes one span. */
 #define REPEAT_GAP ONWARD_MICROSECOND
@@ -19,6 +19,10 @@ static struct {
     enum { OTHER, BEGUN, EMPTY_ENDED, REPEAT_BEGUN } step;
     size_t names_used, name_count;
     uint16_t name_slots[NAME_SLOTS]; /* a hash table of offsets */
+    struct named_group {
+        uint64_t id;
+        uint16_t name; /* 0 in a free slot */
+    } groups[GROUP_SLOTS];
 } recorder;
 
 void record_into(struct part *part, int64_t zero)
@@ -29,8 +33,11 @@ void record_into(struct part *part, int64_t zero)
     recorder.names_used = 1;
 }
 
+/* A program may make up names without end, so those get only the first half of the room. */
+enum author { LIBRARY = 1, PROGRAM = 2 };
+
 /* Offset 0 is the empty name, which also stands for any that there is no room for. */
-static uint16_t intern(const char *text)
+static uint16_t intern(const char *text, enum author author)
 {
     size_t length = 0, slot = 0;
     for (; text && text[length] && length < NAME_MAX_LENGTH; length++)
@@ -41,7 +48,8 @@ static uint16_t intern(const char *text)
     for (uint16_t name; (name = recorder.name_slots[slot % NAME_SLOTS]); slot++)
         if (strncmp(names + name, text, length) == 0 && !names[name + length])
             return name;
-    if (recorder.names_used + length >= NAMES_SIZE || recorder.name_count == NAME_SLOTS / 2)
+    if (recorder.names_used + length >= NAMES_SIZE / author ||
+        recorder.name_count >= NAME_SLOTS / 2 / author)
         return 0;
     uint16_t name = recorder.name_slots[slot % NAME_SLOTS] = (uint16_t)recorder.names_used;
     memcpy(names + name, text, length);
@@ -60,10 +68,29 @@ static uint16_t thread_name(int64_t now)
     if (now >= own.stale_at) {
         char text[16] = "";
         prctl(PR_GET_NAME, text);
-        own.name = intern(text);
+        own.name = intern(text, PROGRAM);
         own.stale_at = now + THREAD_NAME_LIFE;
     }
     return own.name;
+}
+
+/* Its own slot, or else a free one, or else another's. Nothing says when a group is freed, so the
+ * table forgets names as it fills. */
+static struct named_group *slot_of(uint64_t id)
+{
+    size_t home = (size_t)(id * UINT64_C(0x9e3779b97f4a7c15) >> 32);
+    struct named_group *group = NULL;
+    for (size_t probe = 0; probe < GROUP_PROBES && (!group || (group->name && group->id != id));
+         probe++)
+        group = &recorder.groups[(home + probe) % GROUP_SLOTS];
+    return group;
+}
+
+static uint16_t group_name(const struct onward_trace_transfer *transfer)
+{
+    const struct named_group *group = slot_of(transfer->group_id);
+    bool has_group = transfer->purpose <= ONWARD_TRACE_COLLECTIVE && transfer->context_id == 0;
+    return has_group && group->id == transfer->group_id ? group->name : 0;
 }
 
 static int64_t stamp(const struct onward_trace_event *event)
@@ -110,7 +137,7 @@ static void begin_span(const struct onward_trace_event *event, enum record_kind 
     }
     struct record *span = &part->open[part->open_count];
     *span = describe(event, kind);
-    span->name = kind == CALL ? intern(event->call) : 0;
+    span->name = kind == CALL ? intern(event->call, LIBRARY) : 0;
     set_count(&part->open_count, part->open_count + 1);
     const struct record *before = latest_record();
     bool repeat = recorder.step == EMPTY_ENDED && before->kind == kind &&
@@ -152,7 +179,8 @@ static void mark(const struct onward_trace_event *event, enum record_kind kind)
     record.mark.length = kind == POST ? transfer->capacity : transfer->length;
     record.mark.peer = transfer->peer;
     record.mark.tag = transfer->tag;
-    record.name = intern(transfer->transport);
+    record.name = intern(transfer->transport, LIBRARY);
+    record.group_name = group_name(transfer);
     record.context_id = (uint16_t)transfer->context_id;
     record.purpose = (uint8_t)transfer->purpose;
     record.failed = kind == RECEIVE && transfer->status != ONWARD_OK;
@@ -171,6 +199,9 @@ void record_event(const struct onward_trace_event *event)
     const struct onward_trace_transfer *transfer = event->transfer;
     if (event->kind <= ONWARD_TRACE_VISIT_END)
         (event->kind % 2 ? end_span : begin_span)(event, (enum record_kind)(event->kind / 2));
+    else if (event->kind == ONWARD_TRACE_NAME)
+        *slot_of(transfer->group_id) =
+            (struct named_group){transfer->group_id, intern(transfer->group_name, PROGRAM)};
     else if (event->kind == ONWARD_TRACE_POST)
         mark(event, POST);
     else if (event->kind == ONWARD_TRACE_START && transfer->purpose == ONWARD_TRACE_ACCESS)

@@ -123,7 +123,7 @@ static void tell_whole(struct onward_trace_transfer *transfer)
 
 static void unknown_kinds(void)
 {
-    static const unsigned kinds[] = {ONWARD_TRACE_AWAIT + 64, 1U << 30};
+    static const unsigned kinds[] = {100, 1U << 30};
     join(0);
     for (size_t i = 0; i < COUNT(kinds); i++) {
         doing("being told of an event of kind %u, which has no transfer", kinds[i]);
@@ -180,10 +180,16 @@ static void odd_names(void)
     memset(long_name, 'x', sizeof long_name - 1);
     const char *const names[] = {"%n%s%s%s%s%s%s%n", "\"\\\n,\xff", "", long_name};
     join(0);
-    doing("being told of calls with odd names");
+    doing("being told of calls and groups with odd names");
     for (size_t i = 0; i < MANY_EVENTS; i++) {
         snprintf(numbered[i], sizeof numbered[i], "%zu", i);
-        onward_trace_call_begin(i < COUNT(names) ? names[i] : numbered[i]);
+        struct onward_trace_transfer transfer = usual;
+        transfer.group_id = i;
+        transfer.group_name = i < COUNT(names) ? names[i] : numbered[i];
+        onward_trace_tell(ONWARD_TRACE_NAME, &transfer);
+        onward_trace_call_begin(transfer.group_name);
+        transfer.group_name = NULL;
+        tell_whole(&transfer);
         nap(i < COUNT(names) ? ONWARD_MILLISECOND : 0); /* to be among the longest */
         onward_trace_call_end();
     }
@@ -292,7 +298,7 @@ const struct suite trace_suite = {
             {"kinds", unknown_kinds, 1, "It ignores the kinds of event that it does not know"},
             {"rare", rare_events, 2, "It takes wildcards, failures, and waits that do not nest"},
             {"borrowed", borrowed, 1, "It keeps no pointer to what an event lends it"},
-            {"names", odd_names, 1, "Calls may have any names, and many"},
+            {"names", odd_names, 1, "Calls and groups may have any names, and many"},
             {"threads", threads, 1, "Threads may be many, and be in a call at finish()"},
             {"quick", quick, 1, "event() neither blocks nor uses a context"},
             {"manners", manners, 1, "It leaves signals and standard output alone"},

@@ -36,8 +36,9 @@ static const struct script scripts[] = {
      0, "[('helper:', 'visit')]\n"},
     {"names stay text",
      "onward-run -n 1 --trace t.json job names "
-     "$'\"\\\\\\n%n\\xff\\xc3\\xa9\\xed\\xa0\\x80\\xe2'" STRICT "'ascii(list(tracks.values())[1])'",
-     0, "'thread: \"\\\\\\n%n\\\\xff\\xe9\\\\xed\\\\xa0\\\\x80\\\\xe2'\n"},
+     "$'\"\\\\\\n%n\\xff\\xc3\\xa9\\xed\\xa0\\x80\\xe2'" STRICT "'ascii(list(tracks.values())[1])' "
+     "'[r.args[\"communicator\"] == r.track[8:] for s, r in arrows if r.cat == \"message\"]'",
+     0, "'thread: \"\\\\\\n%n\\\\xff\\xe9\\\\xed\\\\xa0\\\\x80\\\\xe2'\n[True]\n"},
     {"a loop that polls is counted",
      "onward-run -n 1 --trace t.json job poll" STRICT
      "'sum(s.args.get(\"times\", 1) for s in named(\"MPI_Iprobe\"))'",

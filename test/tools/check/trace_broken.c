@@ -56,7 +56,7 @@ static int start(const struct onward_trace_setup *setup)
 static bool cannot_take(const struct onward_trace_event *event)
 {
     const struct onward_trace_transfer *transfer = event->transfer;
-    return (fault == STRICT && event->kind > ONWARD_TRACE_AWAIT) ||
+    return (fault == STRICT && event->kind > ONWARD_TRACE_NAME) ||
            (fault == TRUSTING && transfer && event->kind == ONWARD_TRACE_END &&
             !transfer->transport) ||
            (fault == CRAMPED && event->call && strlen(event->call) > 64) ||
