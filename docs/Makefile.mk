@@ -2,7 +2,8 @@ nobase_dist_doc_DATA += README.md docs/architecture.md docs/clusters.md docs/com
     docs/files.md docs/fortran.md docs/launcher.md docs/mpi.md docs/mx.md docs/parameters.md docs/performance.md \
     docs/progress.md docs/transports.md docs/troubleshooting.md docs/survey.svg
 nobase_dist_doc_DATA += docs/collectives.md docs/messages.md docs/tracing.md docs/windows.md
-EXTRA_DIST += docs/parameters.awk docs/parameters.sh
+nobase_dist_doc_DATA += docs/timeline.svg
+EXTRA_DIST += docs/parameters.awk docs/parameters.sh docs/timeline.sh
 
 .PHONY: parameters
 parameters: all

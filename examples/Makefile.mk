@@ -1,7 +1,7 @@
 # They are installed with the manual. Those in folders build outside the tree, by their makefiles.
 nobase_dist_doc_DATA += \
     examples/embed.c examples/engine.c examples/ping_pong.c examples/schedule.c examples/tasks.c \
-    examples/work_queue.c \
+    examples/overlap.c examples/work_queue.c \
     examples/btl_unix/Makefile \
     examples/btl_unix/btl_unix.c \
     examples/coll_ring/Makefile \
@@ -23,7 +23,8 @@ examples_embed_LDADD = libonward.la
 examples_engine_LDADD = libonward.la
 examples_ping_pong_LDADD = libonward.la
 examples_schedule_LDADD = libonward.la
-check_PROGRAMS += examples/tasks
+check_PROGRAMS += examples/overlap examples/tasks
+examples_overlap_LDADD = mpi/libmpi_abi.la
 examples_tasks_LDADD = mpi/libmpi_abi.la
 check_PROGRAMS += examples/work_queue
 examples_work_queue_LDADD = libonward.la

@@ -31,6 +31,11 @@ static void tasks(void **state)
     expect(JOB("3", "tasks", NULL), "100 tasks made 3000 hops");
 }
 
+static void overlap(void **state)
+{
+    expect(JOB("2", "overlap", NULL), "4 steps took");
+}
+
 static void work_queue(void **state)
 {
     expect(JOB("3", "work_queue", NULL), "33860 primes below 400000");
@@ -60,6 +65,7 @@ int main(void)
         cmocka_unit_test_prestate(schedule, async),
         cmocka_unit_test_prestate(tasks, plain),
         cmocka_unit_test_prestate(tasks, async),
+        cmocka_unit_test_prestate(overlap, async),
         cmocka_unit_test_prestate(work_queue, plain),
         cmocka_unit_test_prestate(embed_loses_no_wake_up, plain),
         cmocka_unit_test_prestate(embed_loses_no_wake_up, async),
