@@ -17,6 +17,7 @@ pkginclude_HEADERS = \
     framework/include/onward/component.h \
     framework/include/onward/copy.h \
     framework/include/onward/group.h \
+    framework/include/onward/hang.h \
     framework/include/onward/inspect.h \
     framework/include/onward/launch.h \
     framework/include/onward/list.h \
@@ -51,4 +52,5 @@ include framework/rma/Makefile.mk
 include framework/group/Makefile.mk
 include framework/coll/Makefile.mk
 include framework/window/Makefile.mk
+include framework/hang/Makefile.mk
 include framework/runtime/Makefile.mk

@@ -24,6 +24,7 @@ include test/framework/message/Makefile.mk
 include test/framework/active/Makefile.mk
 include test/framework/coll/Makefile.mk
 include test/framework/rma/Makefile.mk
+include test/framework/hang/Makefile.mk
 include test/framework/runtime/Makefile.mk
 include test/components/coll_basic/Makefile.mk
 include test/components/coll_hier/Makefile.mk

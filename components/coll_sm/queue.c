@@ -111,11 +111,26 @@ static int arm_queue(void *argument)
     return team->broken || sm_can_advance(operation, true) ? ONWARD_AGAIN : ONWARD_OK;
 }
 
+static bool is_stalled(void *argument, struct onward_stall *stall)
+{
+    struct team *team = argument;
+    struct operation *operation = next_operation(team);
+    *stall = (struct onward_stall){team->next << (PIECE_BITS + 2), team->group, ONWARD_ANY_SOURCE};
+    if (!operation)
+        return true;
+    stall->steps += operation->written + operation->read;
+    stall->rank = operation->awaited_rank;
+    return !team->broken && !sm_can_advance(operation, true);
+}
+
 int sm_add_hook(struct team *team)
 {
     struct onward_callback_spec spec = {
         .poll = poll_queue, .arm = arm_queue, .argument = team, .hook = true};
-    return onward_callback_add(team->context, &spec, &team->hook);
+    int status = onward_callback_add(team->context, &spec, &team->hook);
+    if (status == ONWARD_OK)
+        onward_callback_vouch(team->hook, is_stalled);
+    return status;
 }
 
 void sm_drop_queue(struct team *team)

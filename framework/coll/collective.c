@@ -19,6 +19,12 @@ OW_INLINE int find_runner(struct ow_group *group, enum onward_collective_kind ki
     return OW_LIKELY(group->selection) ? ONWARD_OK : ow_select(group);
 }
 
+OW_INLINE int reserve_tag(struct ow_group *group, enum onward_collective_kind kind)
+{
+    return group->latest_tag =
+               ow_tag_with_kind(onward_reserve_tag(&group->base), kind & ~(unsigned)OW_KIND_FLAGS);
+}
+
 static int refuse_simulated(void)
 {
     return onward_fail(ONWARD_ERR_STATE,
@@ -65,7 +71,7 @@ OW_INLINE int run(struct ow_group *group, const struct onward_collective *collec
     if (OW_UNLIKELY(status != ONWARD_OK))
         return status;
     struct ow_selection *selection = group->selection;
-    int tag = onward_reserve_tag(&group->base);
+    int tag = reserve_tag(group, collective->kind);
     while (OW_UNLIKELY(!ow_admit(selection, false)))
         ow_wait_regardless(group->base.context, is_set_up, selection);
 
@@ -212,7 +218,7 @@ int ow_collective_refuse(struct ow_group *group, const struct onward_collective 
     ow_enter(group->base.context);
     struct ow_plan *plan = check_and_keep(group, collective, &(int){status});
     if (plan) {
-        plan->tag = onward_reserve_tag(plan->head.group);
+        plan->tag = reserve_tag(ow_plan_group(plan), collective->kind);
         ow_submit_plan(plan);
         ow_plan_release(plan);
     }
@@ -255,7 +261,7 @@ int onward_collective_start(onward_group *group, const struct onward_collective 
     ow_enter(context);
     struct ow_plan *plan = check_and_keep(ow_group_of(group), collective, &status);
     if (plan)
-        plan->tag = onward_reserve_tag(plan->head.group);
+        plan->tag = reserve_tag(ow_plan_group(plan), collective->kind);
     if ((status = submit(plan, status, group, collective)) == ONWARD_OK) {
         if (OW_UNLIKELY((status = start(plan, request)) != ONWARD_OK))
             ow_plan_release_description(plan);

@@ -21,6 +21,7 @@ struct ow_groups {
 struct ow_group {
     struct onward_group base;
     struct ow_selection *selection; /* the coll layer's; NULL until the first collective */
+    int latest_tag;                 /* of its latest collective, for reports */
     /* Every rank, of both sides, in a second match space that no program's message can enter. */
     struct onward_group whole;
     int size;       /* of this side */
@@ -51,9 +52,14 @@ static inline bool ow_group_is_inter(const struct ow_group *group)
 }
 
 /* The id of the program's group that this one is, or is part of. */
+static inline uint64_t ow_serial_of(uint64_t id)
+{
+    return id & ((UINT64_C(1) << OW_SERIAL_BITS) - 1);
+}
+
 static inline uint64_t ow_group_serial(const struct ow_group *group)
 {
-    return group->base.id & ((UINT64_C(1) << OW_SERIAL_BITS) - 1);
+    return ow_serial_of(group->base.id);
 }
 
 /* The way from that group to this one, which is 0 for itself. */

@@ -3,6 +3,7 @@
 #ifndef OW_MESSAGE_GROUP_H
 #define OW_MESSAGE_GROUP_H
 
+#include <limits.h>
 #include <onward/message.h>
 #include <stdatomic.h>
 
@@ -15,6 +16,33 @@ enum {
     OW_FINALIZE_TAG = ONWARD_ANY_TAG - 2,
     OW_TRACE_TAG = ONWARD_ANY_TAG - 3,
 };
+
+/* Reserved tags count up from INT_MIN, and coll/select.c has those up to OW_KIND_TAGS. The rest
+ * stand in for a group's first reserved tags, and add the kind of collective. So ranks that call
+ * different ones take none of each other's data, and a report can say which they called. */
+enum { OW_RESERVED_TAGS = 1 << 30, OW_KIND_TAGS = -(1 << 28), OW_TAGS_OF_A_KIND = 1 << 23 };
+
+static inline int ow_tag_with_kind(int reserved, unsigned kind)
+{
+    int number = reserved - INT_MIN;
+    return number < OW_TAGS_OF_A_KIND ? OW_KIND_TAGS + (int)kind * OW_TAGS_OF_A_KIND + number
+                                      : reserved;
+}
+
+/* Each gives -1 if the tag does not tell. */
+static inline int ow_tag_kind(int tag)
+{
+    return tag >= OW_KIND_TAGS && tag < -OW_TAGS_OF_A_KIND
+               ? (tag - OW_KIND_TAGS) / OW_TAGS_OF_A_KIND
+               : -1;
+}
+
+static inline int ow_tag_number(int tag)
+{
+    if (ow_tag_kind(tag) >= 0)
+        return (tag - OW_KIND_TAGS) % OW_TAGS_OF_A_KIND;
+    return tag < INT_MIN + OW_RESERVED_TAGS ? tag - INT_MIN : -1;
+}
 
 struct ow_messenger;
 

@@ -79,6 +79,8 @@ void ow_free_envelope(struct ow_messenger *messenger, uint32_t position);
 int ow_refuse_rank(const onward_group *group, int rank);
 
 /* report.c */
+/* Visits the posted receives, and the transfers in the peers' lists. */
+void ow_each_pending(struct ow_messenger *messenger, ow_request_visitor *visit, void *argument);
 void ow_report_messages(void *state); /* a struct ow_messenger */
 void ow_describe_message(const onward_request *request, const char *prefix);
 void ow_explain_message(const onward_request *request);

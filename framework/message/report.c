@@ -15,8 +15,12 @@ static struct words envelope(const char *preposition, int rank, int tag, uint64_
         snprintf(who, sizeof who, "rank %d", rank);
     if (tag == OW_FINALIZE_TAG || tag == OW_FAREWELL_TAG)
         snprintf(what, sizeof what, "finalize");
+    else if (tag >= 0)
+        snprintf(what, sizeof what, "tag %d", tag);
+    else if (ow_tag_number(tag) >= 0)
+        snprintf(what, sizeof what, "collective %d", ow_tag_number(tag));
     else if (tag != ONWARD_ANY_TAG)
-        snprintf(what, sizeof what, tag >= 0 ? "tag %d" : "collective %d", tag & INT32_MAX);
+        snprintf(what, sizeof what, "part of a collective");
     int length = snprintf(words.text, sizeof words.text, "%s %s, %s", preposition, who, what);
     if (group_id != OW_WORLD_ID)
         snprintf(words.text + length, sizeof words.text - (size_t)length, ", group %llx",
@@ -46,10 +50,27 @@ void ow_describe_message(const onward_request *request, const char *prefix)
                          request_in_words(request).text);
 }
 
-static void report_posted(struct ow_posted *posted, void *count)
+struct visit {
+    ow_request_visitor *function;
+    void *argument;
+};
+
+static void visit_posted(struct ow_posted *posted, void *argument)
+{
+    const struct visit *visit = argument;
+    visit->function(&ow_receive_of(posted)->transfer.request, visit->argument);
+}
+
+void ow_each_pending(struct ow_messenger *messenger, ow_request_visitor *visit, void *argument)
+{
+    ow_each_posted(&messenger->posted, visit_posted, &(struct visit){visit, argument});
+    ow_each_transfer(messenger->peers, visit, argument);
+}
+
+static void report_pending(const onward_request *request, void *count)
 {
     if (++*(size_t *)count <= OW_REPORT_LINES)
-        ow_describe_message(&ow_receive_of(posted)->transfer.request, "waiting: ");
+        request->kind->describe(request, "waiting: ");
 }
 
 void ow_report_messages(void *state)
@@ -60,8 +81,7 @@ void ow_report_messages(void *state)
     ONWARD_LIST_EACH (node, &messenger->probes)
         onward_log("waiting: probe %s",
                    key_in_words(ONWARD_CONTAINER(node, struct ow_probe, node)->key).text);
-    ow_each_posted(&messenger->posted, report_posted, &pending);
-    pending = ow_report_transfers(messenger->peers, pending);
+    ow_each_pending(messenger, report_pending, &pending);
     for (uint32_t line = 0, at = 0; line < OW_MIN(unexpected->count, OW_REPORT_LINES); line++) {
         at = unexpected->at[at].newer;
         onward_log("unexpected: message %s, %llu bytes", key_in_words(unexpected->at[at].key).text,

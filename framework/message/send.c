@@ -1,8 +1,6 @@
 /* The calls that send. */
 #include "message/messenger.h"
 
-#include <limits.h>
-
 int ow_refuse_rank(const onward_group *group, int rank)
 {
     return onward_fail(ONWARD_ERR_RANK, "there is no rank %d: the group's are 0 to %d", rank,
@@ -155,5 +153,5 @@ int onward_reserve_tag(onward_group *group)
         atomic_store_explicit(&group->reserved_tags, count + 1, memory_order_relaxed);
     else
         count = atomic_fetch_add_explicit(&group->reserved_tags, 1, memory_order_relaxed);
-    return INT_MIN + (int)(count % (1U << 30));
+    return INT_MIN + (int)(count % OW_RESERVED_TAGS);
 }

@@ -91,7 +91,7 @@ void ow_census_pass_on(struct ow_peers *peers, struct ow_census *census)
     if (rank == peers->rank)
         ow_on_verdict(peers, census);
     else
-        ow_emit(ow_peer(peers, rank), ow_header(OW_CENSUS, 0, 0), census, size_of(census), 0);
+        ow_emit_aside(ow_peer(peers, rank), ow_header(OW_CENSUS, 0, 0), census, size_of(census));
 }
 
 static bool read_census(const struct ow_peers *peers, const void *payload, size_t length,

@@ -107,16 +107,28 @@ static bool is_held(const struct ow_peer *peer)
 
 void ow_on_verdict(struct ow_peers *peers, const struct ow_census *census)
 {
+    bool settles = !census->some_busy;
     ONWARD_LIST_EACH (node, &peers->met) {
         struct ow_peer *peer = ow_met_peer(node);
-        if (!is_held(peer) || peer->freed != peer->freed_at_tick ||
-            peer->quiet_since >= census->began || !ow_census_has(census, peer->rank))
+        if (!is_held(peer) || !ow_census_has(census, peer->rank))
             continue;
-        if (census->some_busy)
+        if (peer->freed != peer->freed_at_tick || peer->quiet_since >= census->began)
+            settles = false;
+        else if (census->some_busy)
             peer->suspicion = OW_AWAITED_BY_BUSY_RANKS;
         else
             grow(peer, peer->window);
     }
+    if (settles)
+        peers->budget.settled = census->began;
+}
+
+bool ow_budget_is_settled(struct ow_peers *peers, int64_t since)
+{
+    if (!peers->budget.ticking || peers->budget.settled > since)
+        return true;
+    peers->budget.next_census = 0;
+    return false;
 }
 
 /* For how long this rank has been in the library and taken nothing from a sender that it holds. */

@@ -19,7 +19,13 @@ typedef bool ow_fragment_fn(void *state, struct ow_peer *peer, struct onward_hea
                             const void *payload, size_t length);
 
 /* A protocol's part in what happens to peers and to the context. Each function may be NULL. */
-enum ow_protocol_id { OW_PROTOCOL_MESSAGE, OW_PROTOCOL_ACTIVE, OW_PROTOCOL_RMA, OW_PROTOCOLS };
+enum ow_protocol_id {
+    OW_PROTOCOL_MESSAGE,
+    OW_PROTOCOL_ACTIVE,
+    OW_PROTOCOL_RMA,
+    OW_PROTOCOL_HANG,
+    OW_PROTOCOLS
+};
 struct ow_protocol {
     /* The peer has failed, and everything in its queues has been dropped. */
     void (*peer_failed)(void *state, struct ow_peer *peer);
@@ -31,6 +37,8 @@ struct ow_protocol {
     uint64_t (*awaits)(void *state, struct ow_census *census);
     /* Whether finalize must wait for it. */
     bool (*is_busy)(void *state);
+    /* Whether a transport is moving data for it that no peer's list shows. */
+    bool (*is_moving)(void *state);
     void (*report)(void *state);
     /* As for an attachment. The transports are closed, and the queues dropped, before either. */
     void (*close)(void *state);
@@ -132,6 +140,7 @@ struct ow_peers {
     onward_callback *backlog_hook;
     size_t to_self; /* fragments that this rank has sent itself, and not yet been given */
     uint64_t bulk_ids, transfers_ended;
+    uint64_t emitted; /* fragments, but for some eager ones, which `spent` shows */
 
     /* Where a fragment is put together. The piece last packed stays, in case it found no room. */
     char *staging;
@@ -143,6 +152,7 @@ struct ow_peers {
         onward_event *timer;
         bool ticking, told_of_growth, told_of_limit;
         int64_t next_census;
+        int64_t settled; /* when the last census began that found all stalled */
     } budget;
     uint64_t activity; /* as the last census found it */
     int64_t quiet_since;
@@ -205,6 +215,10 @@ static inline uint64_t ow_new_bulk_id(struct ow_peers *peers)
  * it was taken; ONWARD_AGAIN if there is no room, or the peer has failed. */
 int ow_emit(struct ow_peer *peer, struct onward_header header, const void *payload, size_t length,
             unsigned flags);
+
+/* The same for a fragment that only asks who waits for whom, and so is no sign of activity. */
+int ow_emit_aside(struct ow_peer *peer, struct onward_header header, const void *payload,
+                  size_t length);
 
 /* A payload in two parts: at most OW_PREFIX_MAX bytes, and then a piece of a buffer. */
 enum { OW_PREFIX_MAX = 320 };
@@ -285,6 +299,9 @@ bool ow_grant(struct ow_peer *peer);
 void ow_note_starved(struct ow_peer *peer);
 /* A census that this rank began has come back. */
 void ow_on_verdict(struct ow_peers *peers, const struct ow_census *census);
+/* Whether this rank holds no starved sender, or a census from after `since` has found all stalled
+ * and has grown any window that it could. If not, it hurries the next. */
+bool ow_budget_is_settled(struct ow_peers *peers, int64_t since);
 
 static inline bool ow_grant_is_due(const struct ow_peer *peer, uint64_t more_freed)
 {

@@ -14,6 +14,7 @@ int ow_take_answer(struct ow_peer *peer, int answer)
         return ONWARD_AGAIN;
     }
     peer->queued += answer == ONWARD_BTL_QUEUED;
+    peer->peers->emitted += !peer->refused;
     if (ow_is_self(peer) && !peer->refused) {
         peer->peers->to_self++;
         ow_note_backlog(peer);
@@ -27,6 +28,14 @@ int ow_emit(struct ow_peer *peer, struct onward_header header, const void *paylo
     if (peer->health != OW_ALIVE)
         return ONWARD_AGAIN;
     return ow_take_answer(peer, peer->route.send(peer->route.link, header, payload, length, flags));
+}
+
+int ow_emit_aside(struct ow_peer *peer, struct onward_header header, const void *payload,
+                  size_t length)
+{
+    int answer = ow_emit(peer, header, payload, length, 0);
+    peer->peers->emitted -= answer != ONWARD_AGAIN;
+    return answer;
 }
 
 /* Puts the parts together, and returns where they start. NULL sets errno. */

@@ -35,7 +35,7 @@ void ow_describe_transfer(const struct ow_transfer *transfer, const char *prefix
                states[transfer->state]);
 }
 
-size_t ow_report_transfers(struct ow_peers *peers, size_t pending)
+void ow_each_transfer(struct ow_peers *peers, ow_request_visitor *visit, void *argument)
 {
     ONWARD_LIST_EACH (met, &peers->met) {
         struct ow_peer *peer = ow_met_peer(met);
@@ -44,13 +44,9 @@ size_t ow_report_transfers(struct ow_peers *peers, size_t pending)
         for (size_t i = 0; i < sizeof lists / sizeof *lists; i++) {
             ONWARD_LIST_EACH (node, lists[i]) {
                 struct ow_queued *item = ONWARD_CONTAINER(node, struct ow_queued, node);
-                if (item->kind != &ow_send_kind && item->kind != &ow_receive_kind)
-                    continue;
-                const onward_request *request = &ow_transfer_of(item)->request;
-                if (++pending <= OW_REPORT_LINES)
-                    request->kind->describe(request, "waiting: ");
+                if (item->kind == &ow_send_kind || item->kind == &ow_receive_kind)
+                    visit(&ow_transfer_of(item)->request, argument);
             }
         }
     }
-    return pending;
 }

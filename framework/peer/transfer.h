@@ -274,8 +274,8 @@ void ow_early_end(struct ow_early *early, struct ow_transfer *receive);
 void ow_describe_transfer(const struct ow_transfer *transfer, const char *prefix, const char *what);
 /* Sets this thread's error text for one that failed. */
 void ow_explain_transfer(const struct ow_transfer *transfer, const char *what);
-/* Logs those in the peers' lists, after `pending` others. Returns how many there are in all. */
-size_t ow_report_transfers(struct ow_peers *peers, size_t pending);
+/* Visits those in the peers' lists. */
+void ow_each_transfer(struct ow_peers *peers, ow_request_visitor *visit, void *argument);
 extern const struct ow_queued_kind ow_send_kind, ow_receive_kind;
 
 #endif

@@ -13,7 +13,8 @@
  * CANCEL_ACK                       the send's id
  * CREDIT                           the new limit
  * CENSUS                                            see census.c
- * RMA          see rma/ */
+ * RMA          see rma/
+ * HANG         see hang/waves.c */
 #ifndef OW_WIRE_H
 #define OW_WIRE_H
 
@@ -34,6 +35,7 @@ enum ow_kind {
     OW_CREDIT,
     OW_CENSUS,
     OW_RMA,
+    OW_HANG,
     OW_KINDS
 };
 

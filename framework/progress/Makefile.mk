@@ -1,4 +1,6 @@
 libonward_la_SOURCES += \
+    framework/progress/blocked.c \
+    framework/progress/blocked.h \
     framework/progress/callback.c \
     framework/progress/context.c \
     framework/progress/context.h \

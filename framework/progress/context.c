@@ -59,9 +59,9 @@ int ow_context_new(enum onward_threads threads, onward_context **context)
     made->lock = &made->own_lock;
     made->countdown = made->low_period = (unsigned)ow_progress_params.low_period;
     made->yield_when_idle = true; /* until the placement is known */
-    struct onward_list *lists[] = {&made->tiers[0],     &made->tiers[1], &made->inactive,
-                                   &made->tasks,        &made->errors,   &made->followers,
-                                   &made->program_tasks};
+    struct onward_list *lists[] = {&made->tiers[0],      &made->tiers[1], &made->inactive,
+                                   &made->tasks,         &made->errors,   &made->followers,
+                                   &made->program_tasks, &made->waiters};
     for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
         onward_list_init(lists[i]);
     pthread_mutex_lock(&contexts_mutex);

@@ -101,15 +101,22 @@ struct onward_context {
     size_t work; /* operations and sources that a helper could advance */
 
     /* Waiters. */
-    struct ow_waiter *poller;  /* the role's holder, unless that is the program's loop */
-    struct ow_waiter *to_wake; /* followers to unblock after the next unlock */
-    int waiting, waking;       /* waiters; those of them that were unblocked and have not run */
-    bool idling;               /* a waiter is inside the strategy's idle() */
-    pthread_t loop_thread;     /* the one that armed */
+    struct onward_list waiters; /* all but the brief */
+    struct ow_waiter *poller;   /* the role's holder, unless that is the program's loop */
+    struct ow_waiter *to_wake;  /* followers to unblock after the next unlock */
+    int waking;                 /* followers that were unblocked and have not run */
+    bool idling;                /* a waiter is inside the strategy's idle() */
+    pthread_t loop_thread;      /* the one that armed */
     uint64_t events_at_arm;
     int64_t sleep_after;
     _Atomic int64_t shun_yields_until;
     struct onward_list errors, program_tasks;
+
+    /* For blocked.h. */
+    uint64_t wait_changes;
+    int program_tasks_running;
+    onward_event *wait_timer;
+    int64_t wait_timer_delay;
 
     /* The helper. */
     enum ow_helper helper;

@@ -38,7 +38,7 @@ void ow_summon_if_needed(onward_context *context)
 
 bool ow_program_is_present(const onward_context *context)
 {
-    return context->helper != OW_HELPER_VISITING || context->waiting > 0 ||
+    return context->helper != OW_HELPER_VISITING || !onward_list_empty(&context->waiters) ||
            onward_now() - context->program_seen_at < LATELY;
 }
 

@@ -4,12 +4,15 @@
 
 #include "progress/context.h"
 
+struct onward_stall;
+
 struct onward_callback {
     struct onward_list node; /* in its tier, or among the inactive */
     uint64_t since;          /* the pass in which it was activated */
     struct onward_callback_spec spec;
     onward_context *context;
     bool active;
+    bool (*is_stalled)(void *argument, struct onward_stall *stall); /* if it is vouched for */
 };
 
 /* callback.c */

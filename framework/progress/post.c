@@ -40,9 +40,11 @@ int ow_run_program_tasks(onward_context *context, bool keep_lock)
         struct ow_program_task *task = ONWARD_CONTAINER(onward_list_pop(&context->program_tasks),
                                                         struct ow_program_task, then.node);
         context->for_program--;
+        context->program_tasks_running++;
         unsigned depth = keep_lock ? 0 : ow_suspend(context);
         OW_CALL_OUT(task->run(task));
         ow_resume(context, depth);
+        context->program_tasks_running--;
         ow_defer(context, &task->then);
         ow_run_tasks(context);
         ow_note_event(context);

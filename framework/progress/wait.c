@@ -5,6 +5,9 @@
 
 #include "trace/trace.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 enum { PASSES_PER_CLOCK = 64, YIELDS_PER_LOOP = 8 };
 
 static void trace(const onward_context *context, enum onward_trace_kind kind)
@@ -180,9 +183,32 @@ static int as_callbacks_error(int status)
                : status;
 }
 
+static void enlist(onward_context *context, struct ow_waiter *waiter)
+{
+    static _Thread_local pid_t this_thread;
+    if (OW_UNLIKELY(!this_thread))
+        this_thread = (pid_t)syscall(SYS_gettid);
+    waiter->thread = this_thread;
+    onward_list_append(&context->waiters, &waiter->among_all);
+    context->wait_changes++;
+    if (OW_UNLIKELY(context->wait_timer))
+        onward_timer_set(context->wait_timer, context->wait_timer_delay);
+    context->wait_timer = NULL;
+}
+
+static void find_site(onward_context *context, struct ow_waiter *waiter, struct ow_call_site *site)
+{
+    unsigned depth = ow_suspend(context);
+    ow_find_call_site(site);
+    ow_resume(context, depth);
+    waiter->site = site;
+    waiter->site_wanted = false;
+}
+
 int ow_wait_at_length(onward_context *context, struct ow_goal goal, int64_t timeout)
 {
-    struct ow_waiter waiter = {.goal = goal};
+    struct ow_waiter waiter = {.goal = goal, .timed = timeout != ONWARD_FOREVER};
+    struct ow_call_site site;
     int64_t stall = ow_progress_params.stall, deadline = ow_deadline(timeout);
     int64_t report_at = stall ? ow_deadline(stall) : ONWARD_FOREVER;
     if (OW_UNLIKELY(context->idling))
@@ -191,11 +217,13 @@ int ow_wait_at_length(onward_context *context, struct ow_goal goal, int64_t time
                                       "context: switch tasks in yield() and block() instead"));
     ow_end_loop_sleep(context);
     int status = ONWARD_OK;
-    context->waiting++;
+    enlist(context, &waiter);
     trace(context, ONWARD_TRACE_WAIT_BEGIN);
     for (bool waited = false;; waited = true) {
         if (OW_UNLIKELY(context->for_program))
             ow_run_program_tasks(context, false);
+        if (OW_UNLIKELY(waiter.site_wanted))
+            find_site(context, &waiter, &site);
         if (ow_waiter_is_due(context, &waiter))
             break;
         int64_t now = waited ? onward_now() : 0;
@@ -214,7 +242,8 @@ int ow_wait_at_length(onward_context *context, struct ow_goal goal, int64_t time
             follow(context, &waiter, OW_MIN(deadline, report_at));
     }
     trace(context, ONWARD_TRACE_WAIT_END);
-    context->waiting--;
+    onward_list_remove(&waiter.among_all);
+    context->wait_changes++;
     if (ow_error_is_pending(context) && !goal.regardless)
         return as_callbacks_error(ow_take_error(context));
     return status;

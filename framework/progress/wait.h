@@ -3,8 +3,10 @@
 #define OW_WAIT_H
 
 #include "progress/pass.h"
+#include "util/code.h"
 
 #include <onward/spin.h>
+#include <sys/types.h>
 
 /* A brief wait's passes, the looks at the gates between two of them, and the time both take. */
 enum { OW_BRIEF_PASSES = 32, OW_LOOKS_PER_PASS = 32, OW_BRIEF_PASS_NANOSECONDS = 150 };
@@ -26,16 +28,22 @@ struct ow_waiter {
     struct ow_waiter *next_to_wake;
     struct ow_goal goal;
     struct onward_waiter blocked; /* what the strategy sees */
+
+    /* For blocked.h. */
+    struct onward_list among_all;
+    pid_t thread;
+    bool timed, site_wanted;
+    const struct ow_call_site *site; /* NULL until it has been wanted */
 };
 
 /* What follows a brief wait. Not from a callback. */
 int ow_wait_at_length(onward_context *context, struct ow_goal goal, int64_t timeout);
 
-/* Whether the waiter must stop polling or following: it is done, or has an error to return or a
- * task of the program's to run. */
+/* Whether the waiter must stop polling or following: it is done, or has an error to return, a
+ * task of the program's to run, or its call site to find. */
 static inline bool ow_waiter_is_due(const onward_context *context, const struct ow_waiter *waiter)
 {
-    if (waiter->goal.done(waiter->goal.argument))
+    if (waiter->goal.done(waiter->goal.argument) || OW_UNLIKELY(waiter->site_wanted))
         return true;
     return OW_UNLIKELY(context->for_program) &&
            (!waiter->goal.regardless || !onward_list_empty(&context->program_tasks));

@@ -41,6 +41,8 @@ struct onward_request {
     struct ow_task task;
 };
 
+typedef void ow_request_visitor(const onward_request *request, void *argument);
+
 /* A context's requests. */
 struct ow_requests {
     struct ow_attachment attachment;
@@ -91,6 +93,10 @@ void ow_request_continue(onward_request *request, onward_continuation *function,
 
 /* Returns the request's status, with this thread's error text set if that is an error. */
 int ow_request_explain(const onward_request *request);
+
+/* Visits the incomplete requests that a wait is for. False if it is no wait for requests. */
+struct ow_goal;
+bool ow_each_awaited(const struct ow_goal *goal, ow_request_visitor *visit, void *argument);
 
 /* onward_finish(), with the context locked. */
 int ow_request_finish(onward_request *request, struct onward_result *result);

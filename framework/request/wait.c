@@ -151,6 +151,18 @@ static bool any_done(void *argument)
     return false;
 }
 
+bool ow_each_awaited(const struct ow_goal *goal, ow_request_visitor *visit, void *argument)
+{
+    const struct set one = {1, &(onward_request *){goal->argument}};
+    const struct set *set = goal->done == is_done ? &one : goal->argument;
+    if (goal->done != is_done && goal->done != all_done && goal->done != any_done)
+        return false;
+    for (size_t i = 0; i < set->count; i++)
+        if (set->requests[i] && !is_done(set->requests[i]))
+            visit(set->requests[i], argument);
+    return true;
+}
+
 /* Waits, and returns with set->context locked; that is NULL if there is no request. */
 static int wait_for_set(struct set *set, bool (*done)(void *), int64_t timeout)
 {

@@ -168,7 +168,7 @@ static int lock(onward_window *window, struct ow_member *target, enum onward_loc
         target->hold = OW_LOCKED;
         waiter.transfer = target->channel->started;
     }
-    ow_window_wait(window, is_granted, &waiter);
+    ow_window_wait(window, target, is_granted, &waiter);
     if (!ow_is_lost(target))
         return ONWARD_OK;
     target->hold = OW_UNLOCKED;

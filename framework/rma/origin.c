@@ -309,7 +309,7 @@ int ow_transfer_start(onward_window *window, struct ow_member *member,
 {
     int status = ONWARD_OK;
     if (member->channel && !has_room(member->channel) && !ow_in_callback(window->context))
-        ow_window_wait(window, has_room, member->channel);
+        ow_window_wait(window, member, has_room, member->channel);
     if (member->hold == OW_LOCK_DEFERRED &&
         (status = ow_signal(window, member, OW_LOCK, ONWARD_LOCK_SHARED)) == ONWARD_OK)
         member->hold = OW_LOCKED;

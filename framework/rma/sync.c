@@ -55,7 +55,7 @@ static int await_channel(struct ow_channel *channel, enum ow_flush how)
     if (!is_reached(&goal))
         ow_channel_push(channel);
     if (!is_reached(&goal))
-        ow_window_wait(window, is_reached, &goal);
+        ow_window_wait(window, channel->member, is_reached, &goal);
     int status = channel->unreported;
     channel->unreported = ONWARD_OK;
     if (status != ONWARD_ERR_RANGE)
@@ -200,6 +200,7 @@ int onward_notice_wait(onward_window *window, int rank, unsigned tag, int64_t ti
     const struct ow_member *from = any ? NULL : &window->members[rank];
     struct listener listener = {window, any ? &window->notices[tag] : &from->notices[tag], from};
     ow_enter(window->context);
+    window->rma->awaited = any ? ONWARD_ANY_SOURCE : from->job_rank;
     window->rma->waiting++;
     status = ow_wait(window->context, has_heard, &listener, timeout);
     window->rma->waiting--;
@@ -224,7 +225,7 @@ static void await(onward_window *window, const struct ow_member *member, bool (*
 {
     if (ow_is_traced(window->context))
         ow_trace_await(member->job_rank);
-    ow_window_wait(window, done, argument);
+    ow_window_wait(window, member, done, argument);
 }
 
 static int meet_by_notices(onward_window *window, struct ow_member *to, struct ow_member *from)

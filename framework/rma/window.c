@@ -20,8 +20,10 @@ int ow_member_lost(const onward_window *window, const struct ow_member *member)
     return ow_explain_failure(window->rma->peers, member->job_rank);
 }
 
-void ow_window_wait(onward_window *window, bool (*done)(void *), void *argument)
+void ow_window_wait(onward_window *window, const struct ow_member *member, bool (*done)(void *),
+                    void *argument)
 {
+    window->rma->awaited = member->job_rank;
     window->rma->waiting++;
     ow_wait_regardless(window->context, done, argument);
     window->rma->waiting--;
@@ -106,13 +108,30 @@ static uint64_t awaits(void *state, struct ow_census *census)
     return rma->fragments;
 }
 
+static bool is_moving(void *state)
+{
+    const struct ow_rma *rma = state;
+    for (const struct ow_place *p = rma->places; p && p < rma->places + rma->place_count; p++) {
+        if (!p->window)
+            continue;
+        ONWARD_LIST_EACH (node, &p->window->channels)
+            if (!onward_list_empty(&ONWARD_CONTAINER(node, struct ow_channel, node)->direct))
+                return true;
+    }
+    return false;
+}
+
+bool ow_awaits_lock(const onward_window *window, const struct ow_member *member)
+{
+    const struct ow_slot *slot = member->control ? &member->control->slots[window->rank] : NULL;
+    return slot ? slot->mode && slot->state == OW_SLOT_WAITING
+                : member->channel && member->channel->awaits_grant;
+}
+
 static void report_member(const onward_window *window, const struct ow_member *member)
 {
     const struct ow_channel *channel = member->channel;
-    const struct ow_slot *slot = member->control ? &member->control->slots[window->rank] : NULL;
-    bool locks =
-        slot ? slot->mode && slot->state == OW_SLOT_WAITING : channel && channel->awaits_grant;
-    if (locks)
+    if (ow_awaits_lock(window, member))
         onward_log("  window %" PRIu32 " waits for the lock of its rank %d",
                    window->id % PLACES_MAX, ow_rank_of(window, member));
     else if (channel && channel->unfinished > 0)
@@ -159,6 +178,7 @@ static struct ow_rma *rma_of(struct ow_peers *peers)
 {
     static const struct ow_protocol protocol = {.peer_failed = on_peer_failed,
                                                 .awaits = awaits,
+                                                .is_moving = is_moving,
                                                 .report = report,
                                                 .close = close_windows,
                                                 .destroy = destroy_windows};

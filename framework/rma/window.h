@@ -132,6 +132,7 @@ struct ow_rma {
     struct ow_peers *peers;
     bool oversubscribed;
     int waiting;        /* threads that wait for some member */
+    int awaited;        /* by the latest of them: a rank of the job, or ONWARD_ANY_SOURCE */
     uint64_t fragments; /* received so far */
     struct ow_pool transfers;
     struct ow_host_memory spare; /* of the last small window, for the next among the same ranks */
@@ -161,8 +162,10 @@ int ow_window_index(onward_window *window);
 /* From here on, it is work for a helper. */
 void ow_window_set_served(onward_window *window);
 void ow_window_destroy(onward_window *window);
-/* Waits on other members, and keeps a callback's error for later. */
-void ow_window_wait(onward_window *window, bool (*done)(void *), void *argument);
+/* Waits for a member, and keeps a callback's error for later. */
+void ow_window_wait(onward_window *window, const struct ow_member *member, bool (*done)(void *),
+                    void *argument);
+bool ow_awaits_lock(const onward_window *window, const struct ow_member *member);
 /* Unlocked. These set this thread's error and return it. */
 int ow_refuse_member(const onward_window *window, int rank);
 int ow_member_lost(const onward_window *window, const struct ow_member *member);

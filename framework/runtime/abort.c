@@ -9,14 +9,6 @@
 #include <time.h>
 #include <unistd.h>
 
-static void flush_if_free(FILE *stream)
-{
-    if (ftrylockfile(stream) == 0) {
-        fflush(stream);
-        funlockfile(stream);
-    }
-}
-
 static void *flush_every_stream(void *unused)
 {
     fflush(NULL);
@@ -27,8 +19,8 @@ static void *flush_every_stream(void *unused)
  * lock for good. So it runs on a thread that the abort can leave behind. */
 static void flush_streams(void)
 {
-    flush_if_free(stdout);
-    flush_if_free(stderr);
+    ow_flush_if_free(stdout);
+    ow_flush_if_free(stderr);
     pthread_t flusher;
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);

@@ -209,6 +209,7 @@ static void dismantle(enum ow_parting parting)
     ow_tracers_close();
     onward_framework_close(ow_job.btl_framework);
     onward_framework_close(ow_job.message_framework);
+    onward_framework_close(ow_job.hang_framework);
     if (parting != OW_STAY_JOINED)
         onward_framework_close(ow_job.boot_framework);
 }

@@ -1,5 +1,7 @@
 /* Joining a job: puts the layers together. */
 #include "coll/world.h"
+#include "hang/hang.h"
+#include "hang/threads.h"
 #include "mca/mca.h"
 #include "runtime/job.h"
 #include "segment/host.h"
@@ -15,16 +17,20 @@ struct ow_job ow_job;
 static pthread_mutex_t users_mutex = PTHREAD_MUTEX_INITIALIZER;
 
 const struct onward_framework_spec *const onward_builtin_frameworks[] = {
-    &onward_progress_framework, &onward_btl_framework,
-    &ow_message_framework,      &onward_coll_framework,
-    &onward_boot_framework,     &onward_trace_framework,
-    &ow_launch_framework,       NULL};
+    &onward_progress_framework, &onward_btl_framework,  &ow_message_framework,
+    &onward_coll_framework,     &onward_boot_framework, &onward_trace_framework,
+    &ow_hang_framework,         &ow_launch_framework,   NULL};
 
 static int open_routes(void *world)
 {
     struct ow_routes *routes = &((struct ow_world *)world)->peers->routes;
     routes->first = world == &ow_job.first ? NULL : &ow_job.first.peers->routes;
     return ow_routes_open(routes, ow_job.btl_framework, &ow_job.store);
+}
+
+static void end_deadlock(const char *words)
+{
+    onward_abort(ONWARD_EXIT_DEADLOCK, "%s", words);
 }
 
 static int connect_world(struct ow_world *world)
@@ -46,6 +52,8 @@ static int connect_world(struct ow_world *world)
         status = ow_messenger_create(world->peers, &messenger);
     if (status == ONWARD_OK)
         status = ow_active_create(world->peers, &world->active);
+    if (status == ONWARD_OK)
+        status = ow_detector_create(world->peers, end_deadlock);
     if (status == ONWARD_OK)
         status =
             ow_with_launcher(open_routes, world, world == &ow_job.first ? NULL : &ow_job.first);
@@ -90,6 +98,8 @@ static int start(unsigned flags)
     int status = join();
     if (status == ONWARD_OK)
         status = onward_framework_open(&ow_message_framework, &ow_job.message_framework);
+    if (status == ONWARD_OK)
+        status = onward_framework_open(&ow_hang_framework, &ow_job.hang_framework);
     if (status == ONWARD_OK)
         status = onward_framework_open(&onward_btl_framework, &ow_job.btl_framework);
     if (status == ONWARD_OK)
@@ -139,6 +149,7 @@ static int join_again(unsigned flags)
                                              "onward_init(), before any MPI_Init()");
     int status =
         lacking ? ow_context_share(ow_job.first.context, &ow_job.hosts.placement) : ONWARD_OK;
+    ow_front_is_not_alone();
     ow_job.flags |= status == ONWARD_OK ? flags : 0;
     return status;
 }
@@ -155,7 +166,9 @@ int onward_init(unsigned flags, onward_group **world)
     if (is_in_callback())
         return ow_refuse_wait();
     pthread_mutex_lock(&users_mutex);
+    ow_own_threads_begin();
     int status = ow_job.state == OW_JOB_NEW ? join_first(flags) : join_again(flags);
+    ow_own_threads_end();
     if (status == ONWARD_OK) {
         ow_job.users++;
         *world = ow_job.first.group;

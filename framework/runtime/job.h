@@ -21,7 +21,7 @@ struct ow_job {
     _Atomic enum { OW_JOB_NEW, OW_JOB_FAILED, OW_JOB_RUNNING, OW_JOB_ENDED } state;
     unsigned flags; /* that context 0 has */
     int users;      /* calls of onward_init() that no onward_finalize() has answered */
-    onward_framework *boot_framework, *btl_framework, *message_framework;
+    onward_framework *boot_framework, *btl_framework, *message_framework, *hang_framework;
     _Atomic(const struct onward_boot *) boot; /* from join() to leave() */
     struct onward_boot_setup boot_setup;
     struct ow_store store;

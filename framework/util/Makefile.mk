@@ -1,4 +1,6 @@
 libonward_la_SOURCES += \
+    framework/util/code.c \
+    framework/util/code.h \
     framework/util/copy.c \
     framework/util/pool.c \
     framework/util/pool.h \

@@ -94,6 +94,14 @@ int onward_fail_errno(const char *format, ...)
     return onward_fail(ONWARD_ERR_SYSTEM, "%s: %s", what, strerror(cause));
 }
 
+void ow_flush_if_free(FILE *stream)
+{
+    if (ftrylockfile(stream) == 0) {
+        fflush(stream);
+        funlockfile(stream);
+    }
+}
+
 void ow_log_set_rank(int rank)
 {
     own_rank = rank;

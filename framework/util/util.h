@@ -4,6 +4,7 @@
 
 #include <onward/list.h>
 #include <onward/status.h>
+#include <stdio.h>
 
 #define OW_ASSUME(condition) ((condition) ? (void)0 : __builtin_unreachable())
 #define OW_LIKELY(condition) __builtin_expect(!!(condition), 1)
@@ -35,6 +36,9 @@ static inline uint64_t ow_hash_text(uint64_t seed, const char *text)
 
 /* onward_fail() for static text, cheap enough for a polling loop. */
 int ow_fail_plainly(int status, const char *text);
+
+/* Flushes a stream, unless another thread holds it. */
+void ow_flush_if_free(FILE *stream);
 
 /* From here on, logged lines name this rank. */
 void ow_log_set_rank(int rank);

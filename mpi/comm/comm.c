@@ -118,15 +118,21 @@ void om_comm_explain(MPI_Comm handle)
                     handle == MPI_COMM_NULL ? "MPI_COMM_NULL" : "freed, or was never made");
 }
 
+const struct om_comm *om_comm_find(uint64_t group_id)
+{
+    ONWARD_LIST_EACH (node, &comms) {
+        const struct om_comm *comm = ONWARD_CONTAINER(node, struct om_comm, link);
+        if (onward_group_id(comm->group) == group_id)
+            return comm;
+    }
+    return NULL;
+}
+
 MPI_Comm om_comm_with_id(uint64_t group_id)
 {
-    MPI_Comm found = MPI_COMM_NULL;
     om_lock();
-    ONWARD_LIST_EACH (node, &comms) {
-        struct om_comm *comm = ONWARD_CONTAINER(node, struct om_comm, link);
-        if (onward_group_id(comm->group) == group_id)
-            found = comm->handle;
-    }
+    const struct om_comm *comm = om_comm_find(group_id);
+    MPI_Comm found = comm ? comm->handle : MPI_COMM_NULL;
     om_unlock();
     return found;
 }

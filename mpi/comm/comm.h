@@ -65,6 +65,8 @@ void om_comm_release(struct om_comm *comm);
 
 /* The communicator whose group has this id, or MPI_COMM_NULL. It is slow: for errors. */
 MPI_Comm om_comm_with_id(uint64_t group_id);
+/* The same, or NULL, under om_lock(). */
+const struct om_comm *om_comm_find(uint64_t group_id);
 
 /* MPI_Init makes MPI_COMM_WORLD and MPI_COMM_SELF with the first. MPI_Finalize deletes their
  * attributes, finalizes Onward, and frees the communicators that are left with the second. */

@@ -7,6 +7,7 @@ mpi_libmpi_abi_la_SOURCES += \
     mpi/core/fortran.c mpi/core/fortran.h \
     mpi/core/front.h \
     mpi/core/handle.c mpi/core/handle.h \
+    mpi/core/hang.c mpi/core/hang.h \
     mpi/core/info.c mpi/core/info.h \
     mpi/core/init.c \
     mpi/core/object.c mpi/core/object.h \

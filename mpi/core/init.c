@@ -1,6 +1,7 @@
 /* The start and the end. */
 #include "mpi/comm/comm.h"
 #include "mpi/core/attribute.h"
+#include "mpi/core/hang.h"
 #include "mpi/ext/async.h"
 #include "mpi/message/transfer.h"
 #include "mpi/session/session.h"
@@ -64,12 +65,15 @@ static int join(int required)
         om_trace_calls();
     om_context = onward_group_context(world);
     highest_level = required == MPI_THREAD_MULTIPLE ? required : MPI_THREAD_SERIALIZED;
+    om_admits_threads = required == MPI_THREAD_MULTIPLE;
+    onward_set_front(&om_front);
     return 0;
 }
 
 static int leave(void)
 {
     int error = onward_finalize();
+    onward_set_front(NULL);
     om_context = NULL;
     om_attached_drop(om_process_attached);
     om_process_attached = NULL;

@@ -2,6 +2,7 @@
 #include "mpi/ext/async.h"
 
 #include "mpi/comm/comm.h"
+#include "mpi/core/hang.h"
 #include "mpi/message/request.h"
 
 #include <mpi-ext.h>
@@ -20,6 +21,7 @@ int PMPIX_Comm_get_onward(MPI_Comm comm, struct onward_group **group)
     int error = om_comm_get(comm, &own);
     if (!error && !(error = OM_CHECK_POINTER(group)))
         *group = own->group;
+    om_admits_threads = true; /* any thread may post to a context */
     return om_raise(comm, __func__, error);
 }
 

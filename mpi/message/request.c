@@ -1,6 +1,8 @@
 /* Freeing and cancelling requests; generalised requests. */
 #include "mpi/message/request.h"
 
+#include "mpi/core/hang.h"
+
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -118,6 +120,7 @@ int PMPI_Grequest_start(MPI_Grequest_query_function *query_fn, MPI_Grequest_free
     }
     *own = (struct generalised){
         {&generalised_kind, inner, MPI_COMM_NULL}, query_fn, free_fn, cancel_fn, extra_state, 2};
+    om_generalised_requests++;
     *request = om_request_handle(&own->request);
     return MPI_SUCCESS;
 }
@@ -132,5 +135,6 @@ int PMPI_Grequest_complete(MPI_Request request)
     onward_request *inner = own->request.inner;
     bool last = --own->holders == 0;
     onward_request_complete(inner, OM_EMPTY_RESULT);
+    om_generalised_requests--;
     return om_raise(MPI_COMM_NULL, __func__, last ? generalised_destroy(own) : 0);
 }

@@ -70,10 +70,12 @@ static const struct script scripts[] = {
      1, "1\n1\n1\n"},
 
     {"a stall explains itself",
+     "export ONWARD_MCA_hang_base_action=ignore;"
      "onward-run -n 2 --mca progress_base_stall 50ms living hangs 2>log & touch log;" REPORTS
      "until grep -qF \"$line\" log; do sleep 0.05; done; done; kill $!; wait $!",
      143, .variants = true},
     {"a timeout explains itself",
+     "export ONWARD_MCA_hang_base_action=ignore;"
      "onward-run -n 2 --timeout 3 living hangs 2>log; status=$?;" REPORTS
      "grep -qF \"$line\" log || cat log; done; exit $status",
      124},

@@ -53,7 +53,9 @@ static void run_job(void **state)
     if (outcome.status != scenario->status)
         fprintf(stderr, "%s%s", outcome.out, outcome.err);
     assert_int_equal(outcome.status, scenario->status);
-    if (scenario->says)
+    if (scenario->judge)
+        scenario->judge(outcome.err, scenario->says);
+    else if (scenario->says)
         assert_contains(outcome.err, scenario->says);
     outcome_free(&outcome);
 }

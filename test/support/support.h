@@ -50,6 +50,7 @@ struct scenario {
     int status;       /* what the job must exit with */
     const char *says; /* what its standard error must contain */
     bool own_init;    /* run() gets NULL and joins the job itself, as an MPI program does */
+    void (*judge)(const char *errors, const char *says); /* in place of looking for `says` */
 };
 
 /* {SCENARIO(function), .ranks = 2} */

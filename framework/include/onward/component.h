@@ -6,6 +6,7 @@
 #include <onward/btl.h>
 #include <onward/coll_plan.h>
 #include <onward/copy.h>
+#include <onward/hang.h>
 #include <onward/list.h>
 #include <onward/mca.h>
 #include <onward/segment.h>

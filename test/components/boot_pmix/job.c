@@ -133,6 +133,11 @@ static void unseen(void)
     must(onward_recv(world, NULL, 0, !rank, 0, NULL));
 }
 
+static void deadlocked(void)
+{
+    must(onward_recv(world, NULL, 0, (rank + 1) % size, 0, NULL));
+}
+
 static void show_priority(const struct onward_param_info *param, void *unused)
 {
     (void)unused;
@@ -245,7 +250,7 @@ int main(int argc, char **argv)
                 {"manners", manners}, {"orphaned", orphaned},
                 {"mourned", mourned}, {"unseen", unseen},
                 {"where", where},     {"app", app},
-                {"fenced", fenced}};
+                {"fenced", fenced},   {"deadlocked", deadlocked}};
     setenv("CMOCKA_TEST_ABORT", "1", 1);
     setvbuf(stdout, NULL, _IOLBF, 0);
     for (size_t i = 0; argc > 1 && i < COUNT(jobs); i++) {

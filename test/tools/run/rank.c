@@ -223,6 +223,7 @@ int main(int argc, char **argv)
     };
     size_t role = 0;
     setenv("CMOCKA_TEST_ABORT", "1", 1);
+    setenv("ONWARD_MCA_hang_base_action", "ignore", 1); /* these jobs are the launcher's to end */
     if (getenv("BEFORE"))
         puts("before");
     for (; argc < 2 || strcmp(roles[role].name, argv[1]) != 0; role++)
