@@ -207,7 +207,7 @@ static void cross(onward_coll_plan *plan, const struct map *map, const struct fu
 void hier_gather(onward_coll_plan *plan, const struct map *map)
 {
     struct funnel funnel = funnel_of(plan, map, &plan->collective->in, &plan->collective->out);
-    nest_funnel(plan, map->host, carrier_on(map, &funnel, map->own.host), &funnel.own,
+    nest_funnel(plan, map->before, carrier_on(map, &funnel, map->own.host), &funnel.own,
                 &funnel.host);
     cross(plan, map, &funnel);
 }
@@ -216,7 +216,7 @@ void hier_scatter(onward_coll_plan *plan, const struct map *map)
 {
     struct funnel funnel = funnel_of(plan, map, &plan->collective->out, &plan->collective->in);
     cross(plan, map, &funnel);
-    nest_funnel(plan, map->host, carrier_on(map, &funnel, map->own.host), &funnel.own,
+    nest_funnel(plan, map->after, carrier_on(map, &funnel, map->own.host), &funnel.own,
                 &funnel.host);
 }
 
@@ -225,7 +225,7 @@ void hier_alltoall(onward_coll_plan *plan, const struct map *map)
 {
     const struct onward_buffer *out = &plan->collective->out;
     struct onward_buffer sorted = scratch_buffer(plan, out->length);
-    onward_coll_nest(plan, map->host,
+    onward_coll_nest(plan, map->before,
                      &(struct onward_collective){
                          ONWARD_ALLTOALL,
                          .in = chain_of(plan, input_of(plan), order_by_lane(plan, map, map->lanes)),

@@ -26,8 +26,11 @@ struct map {
     int *first_slots;   /* by host, and then the size of the group */
     int *ranks, *slots; /* by slot and by rank; NULL if each host has a run of consecutive ranks */
     struct place own;
-    onward_group *host; /* in which a rank's number is its index */
-    onward_group *lane; /* in which it is its host; NULL for a rank that is in none */
+    /* The ranks of this host by index, for the steps before and after the one between hosts. A
+     * component may run a group's collectives in order, so in one group the first step of a
+     * collective would wait for the network to bring the last step of the one before. */
+    onward_group *before, *after;
+    onward_group *lane; /* by host; NULL for a rank that is in none */
 };
 
 static inline int ranks_on(const struct map *map, int host)

@@ -93,10 +93,10 @@ void reduce_into_lanes(onward_coll_plan *plan, const struct spread *spread,
                        struct onward_position share)
 {
     if (spread->lengths) {
-        nest_reduce_scatter(plan, spread->map->host, in, spread->lengths, share);
+        nest_reduce_scatter(plan, spread->map->before, in, spread->lengths, share);
         return;
     }
-    onward_coll_nest(plan, spread->map->host,
+    onward_coll_nest(plan, spread->map->before,
                      &(struct onward_collective){ONWARD_REDUCE, spread->first,
                                                  spread->carries && onward_same_position(in, share),
                                                  onward_buffer_at(in, spread->total),
@@ -109,10 +109,10 @@ void gather_from_lanes(onward_coll_plan *plan, const struct spread *spread,
                        struct onward_position all)
 {
     if (spread->lengths) {
-        nest_allgather(plan, spread->map->host, all, spread->lengths);
+        nest_allgather(plan, spread->map->after, all, spread->lengths);
         return;
     }
-    onward_coll_nest(plan, spread->map->host,
+    onward_coll_nest(plan, spread->map->after,
                      &(struct onward_collective){ONWARD_BROADCAST, spread->first,
                                                  .out = onward_buffer_at(all, spread->total)});
     onward_coll_wait(plan);

@@ -1,4 +1,4 @@
-/* A group's map of hosts, and its two subgroups. Making it sends nothing, and takes linear time. */
+/* A group's map of hosts, and its subgroups. Making it sends nothing, and takes linear time. */
 #include "coll_hier.h"
 
 #include <stdlib.h>
@@ -89,7 +89,9 @@ static int make_subgroups(struct map *map, onward_group *group)
         return out_of_memory();
     for (int index = 0; index < neighbours; index++)
         ranks[index] = rank_at(map, map->own.host, index);
-    int status = onward_coll_subgroup(group, neighbours, ranks, &map->host);
+    int status = onward_coll_subgroup(group, neighbours, ranks, &map->before);
+    if (status == ONWARD_OK)
+        status = onward_coll_subgroup(group, neighbours, ranks, &map->after);
     for (int host = 0; host < in_lane; host++)
         ranks[host] = rank_at(map, host, map->own.index);
     if (status == ONWARD_OK)
@@ -131,7 +133,8 @@ int map_create(onward_group *group, struct map **made)
 void map_destroy(struct map *map)
 {
     onward_group_free(map->lane);
-    onward_group_free(map->host);
+    onward_group_free(map->after);
+    onward_group_free(map->before);
     free(map->slots);
     free(map->ranks);
     free(map->first_slots);

@@ -46,13 +46,13 @@ void hier_bcast(onward_coll_plan *plan, const struct map *map)
         nest_in_lane(plan, &spread, &between);
         gather_from_lanes(plan, &spread, all);
     } else if (map->own.index != root.index) {
-        onward_coll_nest(plan, map->host, &within);
+        onward_coll_nest(plan, map->before, &within);
         onward_coll_wait(plan);
         nest_in_lane(plan, &spread, &between);
     } else {
         if (spread.carries)
             onward_coll_nest(plan, map->lane, &between);
-        onward_coll_nest(plan, map->host, &within);
+        onward_coll_nest(plan, map->before, &within);
     }
 }
 

@@ -113,6 +113,28 @@ static void an_error_names_the_rank(onward_group *unused)
     assert_ok(onward_finalize());
 }
 
+/* So collectives that run at once share the network's delay. Here the first host's part in a reduce
+ * ends while the broadcast before it has not begun on its root. */
+static void one_step_between_hosts_holds_up_no_other(onward_group *unused)
+{
+    (void)unused;
+    onward_group *world = join(0);
+    int rank = onward_group_rank(world), root = RANKS - 1, value = rank, sum = 1;
+    onward_request *broadcast;
+    for (int i = 0; i < 20; i++)
+        assert_ok(onward_barrier(world));
+    if (rank == root)
+        assert_ok(onward_recv(world, NULL, 0, 2, 0, NULL));
+    assert_ok(onward_ibroadcast(world, &value, sizeof value, root, &broadcast));
+    assert_ok(onward_reduce(world, &sum, &sum, 1, ONWARD_INT32, ONWARD_SUM, root));
+    if (rank == 2)
+        assert_ok(onward_send(world, NULL, 0, root, 0));
+    assert_ok(onward_wait(&broadcast, NULL));
+    assert_int_equal(value, root);
+    assert_int_equal(sum, rank == root ? RANKS : 1);
+    assert_ok(onward_finalize());
+}
+
 int main(int argc, char **argv)
 {
 #define ON_HOSTS(function) SCENARIO(function), .ranks = RANKS, .own_init = true
@@ -122,6 +144,7 @@ int main(int argc, char **argv)
         {ON_HOSTS(long_data), .mca = "coll_hier_lane_work=256k progress=async"},
         {ON_HOSTS(a_death_reaches_every_host), .mca = "coll_hier_lane_work=64k",
          .status = 128 + SIGKILL, .says = "the others went on"},
+        {ON_HOSTS(one_step_between_hosts_holds_up_no_other)},
         {ON_HOSTS(an_error_names_the_rank)},
     };
     return scenarios_main(argc, argv, scenarios, COUNT(scenarios), WORDS(SEVERAL_HOSTS));
