@@ -93,6 +93,7 @@ struct operation {
     bool writes;     /* `from` is for others */
     bool scatters;   /* whoever writes has a block for each rank */
     bool overwrites; /* reading spoils `from`, so this rank takes its own data from its outbox */
+    bool trails;     /* its sources have probably run many collectives ahead */
     enum reading reading;
     int first, end; /* the sources */
     const struct onward_reduction *reduction;

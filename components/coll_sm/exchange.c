@@ -288,6 +288,8 @@ INLINE bool read_turn(struct operation *operation)
             return false;
         if (__builtin_expect(cell->signature != operation->signature, 0))
             return disagree(operation, operation->source, cell->signature);
+        if (operation->trails)
+            __builtin_prefetch(&outbox->cells[(index + PREFETCH_CELLS) % CELLS]);
         const char *data = data_of(outbox, index, room, cell->offset);
         take(operation, onward_position_at(data + block * operation->stride), offset);
     }

@@ -31,6 +31,8 @@ describe(const struct team *team, const struct onward_collective *collective,
         kind == ONWARD_SCATTER || kind == ONWARD_ALLTOALL || kind == ONWARD_REDUCE_SCATTER;
     operation->overwrites = in_place && collective->reduction;
     operation->writes = true;
+    operation->trails = team->oversubscribed && (kind == ONWARD_SCAN || kind == ONWARD_EXSCAN ||
+                                                 kind == ONWARD_GATHER || kind == ONWARD_REDUCE);
     operation->first = 0;
     operation->end = size;
     switch (kind) {
