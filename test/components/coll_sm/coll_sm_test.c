@@ -167,12 +167,53 @@ static void different_collectives_are_named(onward_group *world)
     assert_contains(onward_last_error(), "rank 0 of the group has a broadcast of 4");
 }
 
+/* It does not commute: each word stands for x -> (high half) * x + (low half). */
+static uint32_t compose(uint32_t first, uint32_t then)
+{
+    uint32_t factor = then >> 16;
+    return (factor * (first >> 16)) << 16 | ((factor * first + then) & 0xffff);
+}
+
+static void compose_all(const void *left, const void *right, void *out, size_t count, void *state)
+{
+    (void)state;
+    for (size_t i = 0; i < count; i++)
+        ((uint32_t *)out)[i] = compose(((const uint32_t *)left)[i], ((const uint32_t *)right)[i]);
+}
+
+static void an_unlocked_allreduce_keeps_the_order(onward_group *world)
+{
+    static const struct onward_reduction composing = {compose_all, sizeof(uint32_t)};
+    static const size_t counts[] = {3, 206, 1001, WORDS_MAX - 1};
+    static uint32_t in[WORDS_MAX], out[WORDS_MAX];
+    struct trial trial = {.salt = 0x10001};
+    for (size_t i = 0; i < 2 * COUNT(counts); i++) {
+        size_t count = counts[i / 2], length = count * sizeof *in;
+        bool in_place = i % 2;
+        for (size_t at = 0; at < count; at++)
+            (in_place ? out : in)[at] = word(&trial, onward_group_rank(world), at) | 1 << 16;
+        out[count] = 7;
+        assert_ok(onward_collective_run(
+            world, &(struct onward_collective){ONWARD_ALLREDUCE | ONWARD_UNLOCKED,
+                                               .in_place = in_place, .in = {in, length},
+                                               .out = {out, length}, .reduction = &composing}));
+        for (size_t at = 0; at < count; at++) {
+            uint32_t right = word(&trial, 0, at) | 1 << 16;
+            for (int rank = 1; rank < onward_group_size(world); rank++)
+                right = compose(right, word(&trial, rank, at) | 1 << 16);
+            assert_int_equal(out[at], right);
+        }
+        assert_int_equal(out[count], 7);
+    }
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
         {SCENARIO(a_long_mixture_gives_the_right_data), .ranks = 2},
         {SCENARIO(a_long_mixture_gives_the_right_data), .ranks = 5,
          .mca = "progress_base_sleep_after=5us"},
+        {SCENARIO(an_unlocked_allreduce_keeps_the_order), .ranks = 5},
         {SCENARIO(a_root_waits_for_room), .ranks = 3},
         {SCENARIO(a_cancel_out_of_turn_spoils_only_its_collective), .ranks = 3},
         {SCENARIO(different_collectives_are_named), .ranks = 2},
