@@ -52,12 +52,17 @@ void ow_posted_grow(struct ow_posted_queue *queue)
     free_buckets(queue, old);
 }
 
+static void uncount(struct ow_posted_queue *queue, unsigned class)
+{
+    if (class) {
+        queue->wildcards--;
+        queue->in_class[class]--;
+    }
+}
+
 void ow_unpost(struct ow_posted_queue *queue, struct ow_posted *posted)
 {
-    if (ow_key_class(posted->key)) {
-        queue->wildcards--;
-        queue->in_class[ow_key_class(posted->key)]--;
-    }
+    uncount(queue, ow_key_class(posted->key));
     if (posted->chain == posted)
         onward_list_remove(&posted->same);
     else
@@ -66,15 +71,21 @@ void ow_unpost(struct ow_posted_queue *queue, struct ow_posted *posted)
 
 struct ow_posted *ow_take_posted(struct ow_posted_queue *queue, struct ow_key key)
 {
-    struct ow_posted *oldest = *ow_posted_find(queue, key);
-    for (unsigned class = 1; queue->wildcards && class < OW_CLASSES; class ++) {
-        struct ow_posted *found =
-            queue->in_class[class] ? *ow_posted_find(queue, ow_key_widen(key, class)) : NULL;
-        if (found && (!oldest || found->order < oldest->order))
-            oldest = found;
+    struct ow_posted **link = ow_posted_find(queue, key);
+    unsigned oldest_class = 0;
+    for (unsigned class = 1; OW_UNLIKELY(queue->wildcards) && class < OW_CLASSES; class ++) {
+        struct ow_posted **other =
+            queue->in_class[class] ? ow_posted_find(queue, ow_key_widen(key, class)) : link;
+        if (*other && (!*link || (*other)->order < (*link)->order)) {
+            link = other;
+            oldest_class = class;
+        }
     }
-    if (oldest)
-        ow_unpost(queue, oldest);
+    struct ow_posted *oldest = *link;
+    if (oldest) {
+        uncount(queue, oldest_class);
+        ow_posted_pop(queue, link);
+    }
     return oldest;
 }
 

@@ -13,23 +13,29 @@ void ow_receive_bytes(struct ow_transfer *receive, const void *data, size_t leng
     ow_transfer_finish(receive, status);
 }
 
+static OW_NOINLINE void copy_between_layouts(const struct onward_buffer *from,
+                                             const struct onward_buffer *to, size_t length)
+{
+    _Alignas(64) char piece[BOUNCE_BYTES];
+    for (size_t offset = 0; offset < length; offset += sizeof piece) {
+        ow_load(from, offset, piece, OW_MIN(sizeof piece, length - offset));
+        ow_store(to, offset, piece, OW_MIN(sizeof piece, length - offset));
+    }
+}
+
 void ow_receive_buffer(struct ow_transfer *receive, const struct onward_buffer *from)
 {
     const struct onward_buffer *to = &receive->buffer;
     int status = ow_set_length(receive, from->length);
     size_t length = receive->request.result.length;
-    if (!from->layout && !to->layout && length > 0) {
+    if (!from->layout && !to->layout && length > ONWARD_COPY_SHORT) {
         memmove(to->data, from->data, length); /* no other core is involved */
     } else if (!from->layout) {
         ow_store(to, 0, from->data, length);
     } else if (!to->layout) {
         ow_load(from, 0, to->data, length);
     } else {
-        _Alignas(64) char piece[BOUNCE_BYTES];
-        for (size_t offset = 0; offset < length; offset += sizeof piece) {
-            ow_load(from, offset, piece, OW_MIN(sizeof piece, length - offset));
-            ow_store(to, offset, piece, OW_MIN(sizeof piece, length - offset));
-        }
+        copy_between_layouts(from, to, length);
     }
     ow_transfer_finish(receive, status);
 }
