@@ -135,13 +135,15 @@ static void show_overlap(const struct summary *summary, FILE *screen)
                 TIME(all), percent(hidden, all));
 }
 
-/* Names the latest rank, and those within half of its delay, if they are few. */
+/* Names the latest rank, and counts those within half of its delay. They must be few, and it must
+ * have been late for computing, rather than within its own calls. */
 static bool advise_on_balance(const struct summary *summary, FILE *screen)
 {
     int64_t worst = stats_lateness(&summary->ranks[0]);
+    int64_t extra_work = mean(summary, IN_CALLS) - summary->ranks[0].times[IN_CALLS];
     int late = count_late(summary, worst / 2);
     if (worst < LEAST_GAIN || share(summary, worst) < WORTH_TRYING ||
-        worst < mean(summary, EXPOSED) || late > (summary->size + 1) / 2)
+        worst < mean(summary, EXPOSED) || late > (summary->size + 1) / 2 || extra_work < worst / 4)
         return false;
     fprintf(screen, "Advice: give rank %d", summary->ranks[0].rank);
     if (late > 1)

@@ -56,7 +56,7 @@ struct total {
 
 struct rank_summary {
     int rank;
-    int64_t lost;
+    int64_t times[MEASURES];
     int64_t awaited; /* the longest that any one rank waited for it */
 };
 
@@ -78,7 +78,7 @@ void stats_sort(struct summary *summary);
 /* A rank that was kept waiting itself only passes the delay on. */
 static inline int64_t stats_lateness(const struct rank_summary *rank)
 {
-    return rank->awaited - rank->lost;
+    return rank->awaited - rank->times[LOST];
 }
 
 /* screen.c */

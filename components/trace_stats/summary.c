@@ -42,8 +42,8 @@ bool stats_add(struct summary *summary, int rank, const struct row *rows, size_t
         struct total *total;
         if (row->kind == ROW_TIME) {
             summary->sums[row->index] += row->time;
+            summary->ranks[rank].times[row->index] = row->time;
         } else if (row->kind == ROW_LATE_PEER) {
-            summary->ranks[rank].lost += row->time;
             if (row->index != rank && row->time > summary->ranks[row->index].awaited)
                 summary->ranks[row->index].awaited = row->time;
         } else if ((total = find_total(summary, row))) {

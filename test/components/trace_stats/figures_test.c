@@ -112,6 +112,23 @@ static void ranks_that_take_turns_get_no_advice(void **state)
     free(screen);
 }
 
+static void slow_call(int rank)
+{
+    tell(ONWARD_TRACE_CALL_BEGIN, "MPI_File_sync");
+    pass(rank * 500);
+    tell(ONWARD_TRACE_CALL_END, "MPI_File_sync");
+    receive_after(500 - rank * 500, 1 - rank, "MPI_Recv");
+}
+
+static void a_rank_that_is_late_within_calls_has_no_work_to_shed(void **state)
+{
+    char *screen = screen_of(2, slow_call);
+    (void)state;
+    assert_contains(screen, "rank 1 was late by 500 ms");
+    assert_null(strstr(screen, "Advice"));
+    free(screen);
+}
+
 static void poller(int rank)
 {
     for (int64_t end = now + 200 * ONWARD_MILLISECOND; rank == 0 && now < end; now += 1000) {
@@ -219,6 +236,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_delay_is_traced_to_its_origin),
         cmocka_unit_test(ranks_that_take_turns_get_no_advice),
+        cmocka_unit_test(a_rank_that_is_late_within_calls_has_no_work_to_shed),
         cmocka_unit_test(polling_is_waiting),
         cmocka_unit_test(a_helper_is_advised_only_where_both_sides_are_ready),
         cmocka_unit_test(a_large_job_fits_one_screen),
