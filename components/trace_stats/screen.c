@@ -67,8 +67,8 @@ static size_t show_calls(const struct summary *summary, FILE *screen)
 {
     struct row rest = {0};
     size_t count = 0;
-    fprintf(screen, "  %-25.25s %11s %5s %8s %8s %8s %7s\n", "call", "count", "share", "mean",
-            "least", "most", "at rank");
+    fprintf(screen, "  %-30.30s %9s %5s %8s %8s %8s %4s\n", "call", "count", "share", "mean",
+            "least", "most", "rank");
     for (; count < summary->total_count && summary->totals[count].sum.kind == ROW_CALL; count++) {
         const struct total *call = &summary->totals[count];
         int64_t time = call->sum.time / summary->heard;
@@ -77,14 +77,14 @@ static size_t show_calls(const struct summary *summary, FILE *screen)
             rest.time += time;
             continue;
         }
-        fprintf(screen, "  %-25.25s %11" PRIu64 " %4.0f%% %8s %8s %8s %7d\n", call->sum.name,
+        fprintf(screen, "  %-30.30s %9" PRIu64 " %4.0f%% %8s %8s %8s %4d\n", call->sum.name,
                 call->sum.count, share(summary, time), TIME(time),
                 TIME(call->ranks < summary->heard ? 0 : call->least), TIME(call->most),
                 call->rank_of_most);
     }
     if (count > CALLS_SHOWN) {
         snprintf(rest.name, sizeof rest.name, "%zu more", count - CALLS_SHOWN);
-        fprintf(screen, "  %-25.25s %11" PRIu64 " %4.0f%% %8s\n", rest.name, rest.count,
+        fprintf(screen, "  %-30.30s %9" PRIu64 " %4.0f%% %8s\n", rest.name, rest.count,
                 share(summary, rest.time), TIME(rest.time));
     }
     return count;

@@ -45,7 +45,7 @@ static int connect_world(struct ow_world *world)
     _Static_assert(sizeof setup.secret == sizeof hosts->secret, "one secret");
     memcpy(setup.secret, hosts->secret, sizeof setup.secret);
     struct ow_messenger *messenger = NULL;
-    if (ow_has_tracers())
+    if (onward_tracing())
         ow_context_trace(world->context);
     int status = ow_peers_create(&setup, ow_job.boot_setup.survive, &world->peers);
     if (status == ONWARD_OK)

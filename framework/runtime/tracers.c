@@ -82,7 +82,7 @@ int ow_start_tracing(void)
                                         .hosts = ow_job.hosts.leaders,
                                         .world = ow_job.first.group,
                                         .gather = gather};
-    if (ow_has_tracers())
+    if (onward_tracing())
         ow_trace_calls();
     return ow_tracers_start(&setup);
 }

@@ -14,8 +14,9 @@ const struct onward_framework_spec onward_trace_framework = {
 };
 
 static onward_framework *framework;
-static size_t count, started;
-static atomic_bool active;
+static atomic_size_t count;
+static size_t started;
+static atomic_bool active; /* from the last start() to the first finish() */
 
 /* A leaf among the locks. It is held for each event, and to change `active`. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -48,7 +49,7 @@ int ow_tracers_open(uint32_t *digest)
     return status;
 }
 
-bool ow_has_tracers(void)
+bool onward_tracing(void)
 {
     return count > 0;
 }
@@ -94,14 +95,14 @@ void ow_tracers_close(void)
     count = 0;
 }
 
-bool onward_tracing(void)
+static bool is_active(void)
 {
     return atomic_load_explicit(&active, memory_order_relaxed);
 }
 
 void onward_trace_tell(enum onward_trace_kind kind, const struct onward_trace_transfer *transfer)
 {
-    if (!onward_tracing())
+    if (!is_active())
         return;
     struct thread *thread = &self;
     int saved_errno = errno;
@@ -116,7 +117,7 @@ void onward_trace_tell(enum onward_trace_kind kind, const struct onward_trace_tr
                                        .events =
                                            kind == ONWARD_TRACE_VISIT_END ? thread->events : 0,
                                        .transfer = transfer};
-    for (size_t i = 0; onward_tracing() && i < count; i++)
+    for (size_t i = 0; is_active() && i < count; i++)
         ((const struct onward_tracer *)component_at(i)->ops)->event(&event);
     pthread_mutex_unlock(&mutex);
     errno = saved_errno;
@@ -161,7 +162,7 @@ void onward_trace_call_end(void)
  */
 void ow_trace_visit_begin(void)
 {
-    self.visiting = onward_tracing();
+    self.visiting = is_active();
     self.events = 0;
     if (self.visiting)
         ow_trace_span(ONWARD_TRACE_VISIT_BEGIN);

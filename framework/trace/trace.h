@@ -9,8 +9,6 @@
 
 /* Loads the tracers that the user has named. *digest is 0 for none, and tells lists apart. */
 int ow_tracers_open(uint32_t *digest);
-/* Whether there are any. Contexts are set up to be traced before the tracers start. */
-bool ow_has_tracers(void);
 /* The first keeps `setup`. After an error too, the second has those finish that have started. */
 int ow_tracers_start(const struct onward_trace_setup *setup);
 void ow_tracers_finish(void);

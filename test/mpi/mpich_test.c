@@ -314,6 +314,8 @@ int main(int argc, char **argv)
     static const struct scenario scenarios[] = {
         {SCENARIO(messages_and_statuses), .ranks = 2, .own_init = true},
         {SCENARIO(any_finds_each_request_once), .ranks = 1, .own_init = true},
+        {SCENARIO(any_finds_each_request_once), .ranks = 1, .own_init = true, .mca = "trace=stats",
+         .says = "  MPI_Waitany                          164 "},
         {SCENARIO(errors_have_their_numbers), .ranks = 1, .own_init = true},
         {SCENARIO(callbacks_get_their_own_handles), .ranks = 2, .own_init = true},
         {SCENARIO(the_tool_interface_has_its_numbers), .ranks = 1, .own_init = true},

@@ -114,7 +114,7 @@ ONWARD_API const struct onward_framework_spec onward_trace_framework;
 
 /* For those who have something to tell. Any thread may make these calls, at any time. */
 
-/* Whether tracers are active. Once it is true, it stays so until finalize. */
+/* Whether the job has tracers. The answer holds from before any context is set up to finalize. */
 ONWARD_API bool onward_tracing(void);
 
 /* A front brackets each of its calls with these. `name` is static. */

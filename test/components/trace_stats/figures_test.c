@@ -86,9 +86,9 @@ static void a_delay_is_traced_to_its_origin(void **state)
     (void)state;
     assert_string_equal(
         screen, "Onward: 4 ranks ran for 1.00 s, 45% of it in calls\n"
-                "  call                            count share     mean    least     most at rank\n"
-                "  MPI_Recv                            4   45%   450 ms     0 ns   600 ms       0\n"
-                "  MPI_Finalize                        4    0%     0 ns     0 ns     0 ns       0\n"
+                "  call                               count share     mean    least     most rank\n"
+                "  MPI_Recv                               4   45%   450 ms     0 ns   600 ms    0\n"
+                "  MPI_Finalize                           4    0%     0 ns     0 ns     0 ns    0\n"
                 "Lost to late peers: 450 ms (45%)\n"
                 "  rank 3 was late by 600 ms\n"
                 "Moved by all ranks: nothing\n"

@@ -95,7 +95,7 @@ static void a_healthy_program_gets_no_advice(void **state)
     (void)state;
     char *screen = screen_of(LAUNCH("--stats", "-n", "2", RANKS("healthy")));
     assert_contains(screen, "Onward: 2 ranks ran for ");
-    assert_contains(screen, "  MPI_Sendrecv_replace                8 ");
+    assert_contains(screen, "  MPI_Sendrecv_replace                   8 ");
     assert_null(strstr(screen, "Advice"));
     free(screen);
 }

@@ -3,6 +3,7 @@
 
 #include <mpi-ext.h>
 #include <onward/trace.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -139,6 +140,26 @@ static void a_helper_ends_a_transfer(onward_group *world)
     assert_ok(onward_wait(&request, NULL));
 }
 
+static void *exchange_often(void *tag)
+{
+    int rank, value = 0;
+    MPI_Comm_rank(WORLD, &rank);
+    for (int i = 0; i < 50; i++)
+        MPI_Sendrecv_replace(&value, 1, MPI_INT, 1 - rank, *(int *)tag, 1 - rank, *(int *)tag,
+                             WORLD, MPI_STATUS_IGNORE);
+    return NULL;
+}
+
+MPI_TEST_AT(MPI_THREAD_MULTIPLE, threads_are_told_in_turn)
+{
+    pthread_t threads[3];
+    int tags[] = {0, 1, 2};
+    for (size_t i = 0; i < COUNT(threads); i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, exchange_often, &tags[i]), 0);
+    for (size_t i = 0; i < COUNT(threads); i++)
+        pthread_join(threads[i], NULL);
+}
+
 static void a_sleep_is_told(onward_group *world)
 {
     onward_wait_until(onward_group_context(world), is_two, &(int){0}, 50 * ONWARD_MILLISECOND);
@@ -189,6 +210,8 @@ int main(int argc, char **argv)
          .says = "; 4 paired; active access shared collective"},
         {SCENARIO(a_helper_ends_a_transfer), .ranks = 2, .mca = AUDIT "progress=async",
          .says = " helped"},
+        {MPI_SCENARIO(threads_are_told_in_turn), .ranks = 2,
+         .mca = "trace=stats,audit progress=async", .says = "; 300 paired"},
         {SCENARIO(a_sleep_is_told), .ranks = 1, .mca = AUDIT "progress_base_sleep_after=0",
          .says = " slept"},
         {SCENARIO(survivors_bring_what_they_have), .ranks = 3, .mca = AUDIT, .own_init = true,
