@@ -37,8 +37,9 @@ static int explain(const struct operation *operation)
         onward_check_rank(team->group, operation->awaited_rank) == ONWARD_OK)
         onward_fail(
             ONWARD_ERR_PEER_LOST,
-            "rank %d of the group gave up this %s: it lost a peer, or had an error of its own",
-            operation->awaited_rank, onward_collective_name(operation->kind));
+            "rank %d of the job gave up this %s: it lost a peer, or had an error of its own",
+            onward_group_job_rank(team->group, operation->awaited_rank),
+            onward_collective_name(operation->kind));
     return operation->status;
 }
 

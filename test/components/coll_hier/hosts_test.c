@@ -105,10 +105,13 @@ static void an_error_names_the_rank(onward_group *unused)
     (void)unused;
     onward_group *world = join(0);
     int rank = onward_group_rank(world), data[2] = {0};
-    int status = onward_allreduce(world, data, data, 1 + (rank == 7), ONWARD_INT32, ONWARD_SUM);
-    assert_int_equal(status, rank == 6 ? ONWARD_ERR_TRUNCATED : ONWARD_ERR_PEER_LOST);
-    if (rank == 6)
-        assert_contains(onward_last_error(), "rank 7 of the job sent more");
+    /* By messages at first, and later in shared memory. */
+    for (int i = 0; i < 20; i++) {
+        int status = onward_allreduce(world, data, data, 1 + (rank == 7), ONWARD_INT32, ONWARD_SUM);
+        assert_int_equal(status, rank == 6 ? ONWARD_ERR_TRUNCATED : ONWARD_ERR_PEER_LOST);
+        if (rank == 6)
+            assert_contains(onward_last_error(), "rank 7 of the job");
+    }
     assert_ok(onward_barrier(world));
     assert_ok(onward_finalize());
 }

@@ -164,7 +164,7 @@ static void different_collectives_are_named(onward_group *world)
     }
     assert_int_equal(onward_allreduce(world, &word, &word, 1, ONWARD_INT32, ONWARD_SUM),
                      ONWARD_ERR_TRUNCATED);
-    assert_contains(onward_last_error(), "rank 0 of the group has a broadcast of 4");
+    assert_contains(onward_last_error(), "rank 0 of the job has a broadcast of 4");
 }
 
 /* It does not commute: each word stands for x -> (high half) * x + (low half). */
