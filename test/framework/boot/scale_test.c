@@ -155,6 +155,7 @@ static void start_rank(int descriptor, int place, void (*run)(void))
     assert_ok(onward_param_set("mca_base_component_path", build_path("test/framework/boot/.libs")));
     assert_ok(onward_param_set("btl_tcp_if_include", "lo"));
     assert_ok(onward_param_set("btl", "^mx"));
+    assert_ok(onward_param_set("hang_base_delay", "1h")); /* the search would go to phantoms */
     set_number("boot_simulated_descriptor", descriptor);
     set_number("boot_simulated_place", place);
     run();
