@@ -68,17 +68,16 @@ static bool hear_watcher(char text[PATH_MAX])
     return false;
 }
 
-/* The program lies among the components. It leaves its caller's session at once, by a fork. */
+/* The program lies beside this component. It leaves its caller's session at once, by a fork. */
 static int start_watcher(void)
 {
-    Dl_info library;
+    Dl_info self;
     char path[PATH_MAX];
     int ends[2];
-    if (!dladdr(onward_version(), &library) ||
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+    if (!dladdr(params, &self) || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return onward_fail_errno("cannot start onward-trace");
-    snprintf(path, sizeof path, "%.*s/onward/onward-trace",
-             (int)(strrchr(library.dli_fname, '/') - library.dli_fname), library.dli_fname);
+    snprintf(path, sizeof path, "%.*s/onward-trace",
+             (int)(strrchr(self.dli_fname, '/') - self.dli_fname), self.dli_fname);
     const char *words[] = {path, "--watch", file, NULL};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);

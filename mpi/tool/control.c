@@ -225,7 +225,10 @@ static int write_value(const struct handle *handle, const void *buffer)
     int status = onward_param_set(name, text);
     if (status != ONWARD_OK)
         return status == ONWARD_ERR_STATE ? MPI_T_ERR_CVAR_SET_NOT_NOW : MPI_T_ERR_MEMORY;
-    return strcmp(name, "mca_base_component_path") == 0 && om_tool_scan() ? MPI_T_ERR_INVALID : 0;
+    if (strcmp(name, "mca_base_component_path") != 0 || om_tool_scan() == 0)
+        return 0;
+    onward_param_set(name, NULL);
+    return MPI_T_ERR_INVALID;
 }
 
 int PMPI_T_cvar_write(MPI_T_cvar_handle handle, const void *buf)

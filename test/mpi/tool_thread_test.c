@@ -87,33 +87,45 @@ static void writes_before_init_take_effect(onward_group *unused)
     assert_done(MPI_T_finalize());
 }
 
-static void check_listed(const struct onward_param_info *param, void *count)
+static struct entry {
+    char name[128], category[128];
+} entries[512];
+
+static void note_param(const struct onward_param_info *param, void *count)
 {
-    char name[128];
+    assert_true(*(size_t *)count < COUNT(entries));
+    struct entry *entry = &entries[(*(size_t *)count)++];
+    bool own = strcmp(param->component, "base") == 0;
+    snprintf(entry->name, sizeof entry->name, "%s", param->name);
+    snprintf(entry->category, sizeof entry->category, "%s%s%s", param->framework, own ? "" : "_",
+             own ? "" : param->component);
+}
+
+static void check_listed(const struct entry *entry)
+{
     int index, category, members[64], found = 0, length;
-    assert_done(MPI_T_cvar_get_index(param->name, &index));
-    snprintf(name, sizeof name, strcmp(param->component, "base") == 0 ? "%s" : "%s_%s",
-             param->framework, param->component);
-    assert_done(MPI_T_category_get_index(name, &category));
+    assert_done(MPI_T_cvar_get_index(entry->name, &index));
+    assert_done(MPI_T_category_get_index(entry->category, &category));
     assert_done(MPI_T_category_get_info(category, NULL, NULL, NULL, NULL, &length, NULL, NULL));
     assert_done(MPI_T_category_get_cvars(category, COUNT(members), members));
     for (int i = 0; i < length; i++)
         found += members[i] == index;
     assert_int_equal(found, 1);
-    ++*(int *)count;
 }
 
 static void the_lists_are_the_tables(onward_group *unused)
 {
+    size_t params = 0;
     int count = 0, listed, index, length, value, total = 0;
     char name[8];
     MPI_T_enum choices;
     (void)unused;
     start_tool();
-    assert_ok(
-        onward_inspect(onward_builtin_frameworks,
-                       &(struct onward_inspector){.param = check_listed, .argument = &count}));
-    assert_true(!MPI_T_cvar_get_num(&listed) && listed == count);
+    assert_ok(onward_inspect(onward_builtin_frameworks,
+                             &(struct onward_inspector){.param = note_param, .argument = &params}));
+    assert_true(!MPI_T_cvar_get_num(&listed) && listed == (int)params);
+    for (size_t i = 0; i < params; i++)
+        check_listed(&entries[i]);
 
     assert_done(MPI_T_category_get_num(&listed));
     for (int category = 0; category < listed; category++, total += count)

@@ -1,6 +1,6 @@
 /* job SCENE [HOW]: the ranks that the timeline's tests trace. */
 #include <mpi.h>
-#include <onward/status.h>
+#include <onward/inspect.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -88,8 +88,8 @@ static void come_to_grief(const char *how)
         MPI_Recv(data, 0, MPI_BYTE, 0, 97, WORLD, MPI_STATUS_IGNORE);
     if (strcmp(how, "launcher") == 0)
         kill(getppid(), SIGKILL);
-    if (strcmp(how, "interrupt") == 0)
-        kill(getppid(), SIGINT);
+    if (strcmp(how, "terminate") == 0)
+        kill(getppid(), SIGTERM);
     if (strcmp(how, "kill") == 0)
         raise(SIGKILL);
     pause();
@@ -99,10 +99,12 @@ static void come_to_grief(const char *how)
 static void leave_to_helper(void)
 {
     MPI_Request request;
-    static char arrived;
-    MPI_Irecv(&arrived, 1, MPI_BYTE, 0, 0, WORLD, &request);
+    size_t pending = 0;
+    while (strcmp(onward_counter_at(pending)->name, "progress_pending") != 0)
+        pending++;
+    MPI_Irecv(data + 1, 1, MPI_BYTE, 0, 0, WORLD, &request);
     MPI_Send(data, 0, MPI_BYTE, 0, 0, WORLD);
-    while (!__atomic_load_n(&arrived, __ATOMIC_RELAXED))
+    while (onward_counter_read(onward_counter_at(pending)) > 0)
         usleep(100);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }

@@ -53,12 +53,17 @@ static const struct script scripts[] = {
      "137\n" ALL_THERE, "*rank 1*signal 9*"},
     {"a rank aborts", "onward-run -n 2 --trace t.json job grief abort; echo $?" TO_THE_END, 0,
      "7\n" ALL_THERE, "*MPI_Abort*"},
-    {"the job is interrupted",
-     "onward-run -n 2 --trace t.json job grief interrupt 2>/dev/null; echo $?" TO_THE_END, 0,
-     "130\n" ALL_THERE},
+    {"the job is told to end",
+     "onward-run -n 2 --trace t.json job grief terminate 2>/dev/null; echo $?" TO_THE_END, 0,
+     "143\n" ALL_THERE},
+    {"the job deadlocks",
+     "onward-run -n 2 --mca hang_base_delay 1ms --trace t.json job grief deadlock 2>/dev/null; "
+     "echo $?" TO_THE_END,
+     0, "123\n" ALL_THERE},
     {"the job times out",
-     "for limit in 0.3 2 20; do onward-run -n 2 --timeout $limit --trace t.json job grief deadlock "
-     "2>/dev/null; grep -qs '\"tag\":97' t.json && break; done" TO_THE_END,
+     "for limit in 0.2 2 20; do onward-run -n 2 --timeout $limit --trace t.json job grief "
+     "2>/dev/null; "
+     "[ $(grep -cs '\"tag\":98' t.json) = 3 ] && break; done 2>/dev/null" TO_THE_END,
      0, ALL_THERE},
     {"the launcher is killed",
      "{ onward-run -n 2 --trace t.json job grief launcher; } 2>/dev/null; onward-trace "
