@@ -65,8 +65,8 @@ static void complete(struct operation *operation)
     if (operation->team->traced)
         tell(operation, ONWARD_TRACE_END);
     int status = explain(operation);
-    onward_request_complete(operation->request,
-                            &(struct onward_result){status, operation->awaited_rank});
+    onward_coll_end_step(operation->plan, operation->request,
+                         &(struct onward_result){status, operation->awaited_rank});
 }
 
 /* An operation with neither a plan nor a waiter stands in for one that was given up. */
@@ -75,13 +75,18 @@ static bool is_stand_in(const struct operation *operation)
     return !operation->plan && operation->status == ONWARD_ERR_CANCELLED;
 }
 
+static int share_breakage(void)
+{
+    return onward_fail(ONWARD_ERR_MEMORY, "memory ran out in an earlier collective of this group");
+}
+
 static int poll_queue(onward_callback *self, void *argument)
 {
     struct team *team = argument;
     int events = 0;
     for (struct operation *operation; (operation = next_operation(team)); events++) {
         if (team->broken && !is_stand_in(operation))
-            operation->status = ONWARD_ERR_MEMORY;
+            operation->status = share_breakage();
         if (!sm_can_advance(operation, ++operation->idle_polls % POLLS_PER_CHECK == 0))
             break;
         if (!operation->plan && !is_stand_in(operation))
@@ -174,8 +179,7 @@ static bool try_at_once(struct operation *operation)
 {
     struct team *team = operation->team;
     if (team->broken)
-        operation->status =
-            onward_fail(ONWARD_ERR_MEMORY, "memory ran out in an earlier collective of this group");
+        operation->status = share_breakage();
     else if (operation->number == team->next)
         sm_advance(operation);
     if (operation->status != ONWARD_AGAIN)

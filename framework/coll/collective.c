@@ -289,6 +289,7 @@ void onward_coll_nest(onward_coll_plan *plan, onward_group *group,
     }
     nested->nested = true;
     nested->head.persistent = plan->persistent;
+    nested->name = outer->name ? outer->name : onward_collective_name(plan->collective->kind);
     if (same_group) {
         nested->writer = outer->writer + 1;
         ow_write_kept_plan(nested);

@@ -89,6 +89,7 @@ static void absorb(const struct onward_buffer *to, size_t offset, const void *pi
 static OW_NOINLINE int start_step(struct ow_plan *plan, struct ow_action *action)
 {
     bool nested = ow_dispatch_begin(context_of(plan));
+    action->error_text = NULL;
     int status = action->step->start(action->argument, &action->request);
     ow_dispatch_end(context_of(plan), nested);
     return status;
@@ -194,6 +195,8 @@ static int judge(struct ow_plan *plan, const struct ow_action *action)
 {
     const struct onward_result *result = &action->request->result;
     bool arrived = result->status == ONWARD_OK;
+    if (action->verb == ONWARD_COLL_STEP && action->error_text)
+        return onward_fail(result->status, "%s", action->error_text);
     if (action->verb > ONWARD_COLL_ABSORB)
         return ow_request_explain(action->request);
     /* The program knows nothing of a component's subgroups. */

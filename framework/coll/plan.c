@@ -249,6 +249,20 @@ void onward_coll_add_step(onward_coll_plan *plan, const struct onward_coll_step 
     self->has_float_mode = true;
 }
 
+void onward_coll_end_step(onward_coll_plan *plan, onward_request *request,
+                          const struct onward_result *result)
+{
+    struct ow_plan *self = ow_plan_of(plan);
+    for (size_t i = 0; OW_UNLIKELY(result->status != ONWARD_OK) && i < self->next; i++) {
+        if (self->actions[i].request != request)
+            continue;
+        size_t room = strlen(onward_last_error()) + 1;
+        char *text = ow_plan_allocate(self, room);
+        self->actions[i].error_text = text ? memcpy(text, onward_last_error(), room) : NULL;
+    }
+    onward_request_complete(request, result);
+}
+
 void ow_plan_add_nested(struct ow_plan *plan, struct ow_plan *nested)
 {
     struct ow_action *action = add(plan, ONWARD_COLL_NEST, 0, 0);

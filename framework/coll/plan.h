@@ -56,6 +56,7 @@ struct ow_action {
         struct {
             const struct onward_coll_step *step;
             void *argument;
+            const char *error_text; /* if its request has failed; otherwise NULL */
         };
         struct ow_plan *nested;
     };

@@ -157,6 +157,11 @@ struct onward_coll_step {
 ONWARD_API void onward_coll_add_step(onward_coll_plan *plan, const struct onward_coll_step *step,
                                      void *argument);
 
+/* Completes a step's request, as onward_request_complete() does. An error keeps this thread's error
+ * text, for whoever waits for the collective. */
+ONWARD_API void onward_coll_end_step(onward_coll_plan *plan, onward_request *request,
+                                     const struct onward_result *result);
+
 /* For a step of a plan that is not `unlocked`: what onward_coll_combine() does, at once, and with
  * the rounding mode of the thread that started the plan. */
 ONWARD_API void onward_coll_combine_now(onward_coll_plan *plan, struct onward_position left,
