@@ -21,8 +21,11 @@ OW_INLINE int find_runner(struct ow_group *group, enum onward_collective_kind ki
 
 OW_INLINE int reserve_tag(struct ow_group *group, enum onward_collective_kind kind)
 {
-    return group->latest_tag =
-               ow_tag_with_kind(onward_reserve_tag(&group->base), kind & ~(unsigned)OW_KIND_FLAGS);
+    _Static_assert((int)ONWARD_COLLECTIVE_KINDS <= OW_TAG_KINDS, "a tag can hold each");
+    int tag = onward_reserve_tag(&group->base);
+    if (OW_LIKELY(tag - INT_MIN < OW_TAGS_OF_A_KIND))
+        tag = ow_tag_with_kind((int)kind & ~OW_KIND_FLAGS, false, tag - INT_MIN);
+    return group->latest_tag = tag;
 }
 
 static int refuse_simulated(void)
@@ -149,7 +152,7 @@ struct ow_plan *ow_plan_keep(struct ow_group *group, const struct onward_collect
     ow_plan_init(plan, group, &plan->collective, collective->kind & ONWARD_UNLOCKED, flaw);
     group->references++;
     plan->references = 1;
-    plan->tag = plan->runs_given_up = 0;
+    plan->tag = plan->outer_tag = plan->runs_given_up = 0;
     plan->nested = plan->owns_description = plan->borrows_arrays = false;
     plan->write = NULL;
     plan->run = NULL;
@@ -288,6 +291,7 @@ void onward_coll_nest(onward_coll_plan *plan, onward_group *group,
         return;
     }
     nested->nested = true;
+    nested->outer_tag = outer->tag;
     nested->head.persistent = plan->persistent;
     nested->name = outer->name ? outer->name : onward_collective_name(plan->collective->kind);
     if (same_group) {

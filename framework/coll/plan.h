@@ -91,6 +91,7 @@ struct ow_plan {
 
     /* Only for a kept plan. */
     int references;
+    int outer_tag;           /* of the plan that it is nested in, or 0 */
     struct onward_list link; /* among the context's */
     struct onward_list held; /* among those that wait, unwritten, for their group's set-up */
     int runs_given_up;       /* while it was held */

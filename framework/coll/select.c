@@ -103,18 +103,22 @@ void ow_plan_share_failure(const struct ow_selection *selection, struct ow_plan 
 /* onward_reserve_tag() has the lowest 2^30 tags, and serves calls in the order in which the program
  * makes them. Above those come the tags that are taken in the order of writing. A plan that may be
  * run long after has a range of its own, so that it meets no other's tag when that wraps around. */
-static int take_tag(struct ow_selection *selection, bool lasting)
+static int take_tag(struct ow_selection *selection, const struct ow_plan *plan)
 {
-    return INT_MIN + (1 << 30) +
-           (int)(lasting ? (1U << 29) + selection->lasting_tags++ % (1U << 28)
-                         : selection->nested_tags++ % (1U << 29));
+    enum { NESTED = INT_MIN + OW_RESERVED_TAGS, LASTING = NESTED + (1 << 29) };
+    if (plan->head.persistent)
+        return LASTING + (int)(selection->lasting_tags++ % (OW_KIND_TAGS - LASTING));
+    int number = (int)(selection->nested_tags++ % (LASTING - NESTED));
+    int kind = ow_tag_kind(plan->outer_tag);
+    return kind >= 0 && number < OW_TAGS_OF_A_KIND ? ow_tag_with_kind(kind, true, number)
+                                                   : NESTED + number;
 }
 
 void ow_write_kept_plan(struct ow_plan *plan)
 {
     struct ow_selection *selection = ow_plan_group(plan)->selection;
     if (!plan->tag)
-        plan->tag = take_tag(selection, plan->head.persistent);
+        plan->tag = take_tag(selection, plan);
     bool nested = ow_dispatch_begin(plan->head.group->context);
     if (plan->write) {
         if (plan->collective.reduction)

@@ -222,7 +222,8 @@ static bool is_near_miss(const struct ow_item *wait, struct ow_item *message)
 {
     bool group = ow_serial_of(message->group) != wait->group;
     if (wait->kind == OW_ITEM_COLLECTIVE && message->kind == OW_ITEM_COLLECTIVE_MESSAGE)
-        return !group && message->tag == wait->tag && message->collective != wait->collective;
+        return !group && wait->tag >= 0 && message->tag == wait->tag &&
+               message->collective != wait->collective;
     bool source = wait->rank != ONWARD_ANY_SOURCE && message->rank != wait->rank;
     bool tag = wait->tag != ONWARD_ANY_TAG && message->tag != wait->tag;
     message->miss = group ? OW_MISS_GROUP : source ? OW_MISS_SOURCE : OW_MISS_TAG;
@@ -237,7 +238,8 @@ static void add_unexpected(struct writer *writer, const struct ow_item *wait)
     for (uint32_t left = queue->count, at = 0; left > 0; left--) {
         at = queue->at[at].newer;
         struct ow_item item = message_item(&queue->at[at]);
-        if (item.tag >= 0 && (!wait || is_near_miss(wait, &item))) {
+        bool known = item.tag >= 0 || item.collective != ONWARD_COLLECTIVE_KINDS;
+        if (known && (!wait || is_near_miss(wait, &item))) {
             add(writer, item);
             return;
         }

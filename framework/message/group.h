@@ -18,28 +18,29 @@ enum {
 };
 
 /* Reserved tags count up from INT_MIN, and coll/select.c has those up to OW_KIND_TAGS. The rest
- * stand in for a group's first reserved tags, and add the kind of collective. So ranks that call
- * different ones take none of each other's data, and a report can say which they called. */
-enum { OW_RESERVED_TAGS = 1 << 30, OW_KIND_TAGS = -(1 << 28), OW_TAGS_OF_A_KIND = 1 << 23 };
+ * stand in for a group's first few million of either, and add the kind of collective that the
+ * program called. So ranks that call different ones take none of each other's data, and a report
+ * can say which they called. */
+enum { OW_RESERVED_TAGS = 1 << 30, OW_KIND_TAGS = -(1 << 28), OW_TAGS_OF_A_KIND = 1 << 22 };
+enum { OW_TAG_KINDS = 31 }; /* and as many again, for nested collectives */
 
-static inline int ow_tag_with_kind(int reserved, unsigned kind)
+static inline int ow_tag_with_kind(int kind, bool nested, int number)
 {
-    int number = reserved - INT_MIN;
-    return number < OW_TAGS_OF_A_KIND ? OW_KIND_TAGS + (int)kind * OW_TAGS_OF_A_KIND + number
-                                      : reserved;
+    return OW_KIND_TAGS + (nested * OW_TAG_KINDS + kind) * OW_TAGS_OF_A_KIND + number;
 }
 
 /* Each gives -1 if the tag does not tell. */
 static inline int ow_tag_kind(int tag)
 {
-    return tag >= OW_KIND_TAGS && tag < -OW_TAGS_OF_A_KIND
-               ? (tag - OW_KIND_TAGS) / OW_TAGS_OF_A_KIND
+    return tag >= OW_KIND_TAGS && tag < ow_tag_with_kind(OW_TAG_KINDS, true, 0)
+               ? (tag - OW_KIND_TAGS) / OW_TAGS_OF_A_KIND % OW_TAG_KINDS
                : -1;
 }
 
+/* Its place among those that the program called on the group. */
 static inline int ow_tag_number(int tag)
 {
-    if (ow_tag_kind(tag) >= 0)
+    if (tag >= OW_KIND_TAGS && tag < ow_tag_with_kind(0, true, 0))
         return (tag - OW_KIND_TAGS) % OW_TAGS_OF_A_KIND;
     return tag < INT_MIN + OW_RESERVED_TAGS ? tag - INT_MIN : -1;
 }
