@@ -40,11 +40,6 @@ static struct onward_list *mailbox_of(struct ow_active *active, const struct ow_
     return arrivals;
 }
 
-static void give_up(struct ow_peer *peer)
-{
-    ow_give_up_on(peer, onward_fail_errno("cannot keep a message from rank %d", peer->rank));
-}
-
 static void call(struct ow_active *active, const struct ow_handler *handler,
                  const struct onward_active *message)
 {
@@ -80,7 +75,7 @@ static void run(struct ow_active *active, struct ow_peer *peer, struct ow_handle
         message.data = own.data;
     } else if ((uintptr_t)message.data % ONWARD_ACTIVE_ALIGNMENT != 0) {
         if (!active->aligned && !(active->aligned = malloc(OW_EAGER_LIMIT))) {
-            give_up(peer);
+            ow_cannot_keep(peer);
             return;
         }
         onward_copy(active->aligned, message.data, message.length);
@@ -147,7 +142,7 @@ static bool fetch(struct arrival *arrival, struct ow_handler handler)
         arrival->asked = true;
     } else {
         if (arrival->peer->health == OW_ALIVE)
-            give_up(arrival->peer);
+            ow_cannot_keep(arrival->peer);
         free(transfer);
         return false;
     }
@@ -201,7 +196,7 @@ static bool keep_data(struct arrival *arrival, const void *data, size_t paid_for
 {
     size_t length = arrival->message.length;
     if (!(arrival->owned = malloc(OW_MAX(length, 1)))) {
-        give_up(arrival->peer);
+        ow_cannot_keep(arrival->peer);
         return false;
     }
     onward_copy(arrival->owned, data, length);
@@ -217,7 +212,7 @@ static struct arrival *keep(struct ow_active *active, struct ow_peer *peer, unsi
 {
     struct arrival *arrival = malloc(sizeof *arrival + message->header_length);
     if (!arrival) {
-        give_up(peer);
+        ow_cannot_keep(peer);
         return NULL;
     }
     *arrival = (struct arrival){.active = active,

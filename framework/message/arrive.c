@@ -21,11 +21,6 @@ static char *data_of(struct ow_envelope *envelope)
     return envelope->length <= sizeof envelope->small ? envelope->small : envelope->data;
 }
 
-static void give_up(struct ow_peer *peer)
-{
-    ow_give_up_on(peer, onward_fail_errno("cannot keep a message from rank %d", peer->rank));
-}
-
 /* ow_unexpected_add(), with the message's number for the tracers. */
 static uint32_t add_numbered(struct ow_messenger *messenger, const struct ow_peer *peer,
                              struct ow_key key)
@@ -52,7 +47,7 @@ static void keep_data(struct ow_peer *peer, struct ow_envelope *envelope, const 
                       enum ow_whereabouts state)
 {
     if (envelope->length > sizeof envelope->small && !(envelope->data = malloc(envelope->length))) {
-        give_up(peer);
+        ow_cannot_keep(peer);
         return;
     }
     onward_copy(data_of(envelope), data, envelope->length);
@@ -65,7 +60,7 @@ static void keep_pipelined(struct ow_peer *peer, struct ow_envelope *envelope,
     if ((envelope->early = ow_early_start(peer, rts)))
         envelope->state = OW_DATA_PIPELINED;
     else
-        give_up(peer);
+        ow_cannot_keep(peer);
 }
 
 /* `data` is NULL if it is still the sender's. Returns the position, or 0 after a failure. */
@@ -76,7 +71,7 @@ static uint32_t keep(struct ow_messenger *messenger, struct ow_peer *peer, struc
                             ? add_numbered(messenger, peer, key)
                             : ow_unexpected_add(&messenger->unexpected, key);
     if (!position) {
-        give_up(peer);
+        ow_cannot_keep(peer);
         return 0;
     }
     struct ow_envelope *envelope = &messenger->unexpected.at[position];
@@ -172,7 +167,7 @@ bool ow_on_rts(void *state, struct ow_peer *peer, struct onward_header header, c
     ow_note_match(receive, key, peer, rts.length, 0);
     if (ow_is_pipelined(rts.where)) {
         if (!ow_pipeline_accept(peer, &rts, &receive->transfer)) {
-            give_up(peer);
+            ow_cannot_keep(peer);
             ow_transfer_finish(&receive->transfer, ONWARD_ERR_MEMORY);
         }
         return true;

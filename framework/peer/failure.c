@@ -26,6 +26,11 @@ void ow_give_up_on(struct ow_peer *peer, int status)
     ow_peer_lost(peer->peers, peer->rank, onward_last_error());
 }
 
+void ow_cannot_keep(struct ow_peer *peer)
+{
+    ow_give_up_on(peer, onward_fail_errno("cannot keep a message from rank %d", peer->rank));
+}
+
 bool ow_malformed(struct ow_peer *peer)
 {
     ow_give_up_on(peer, onward_fail(ONWARD_ERR_PROTOCOL,

@@ -265,6 +265,8 @@ bool ow_finish_failure(struct ow_peer *peer);
 void ow_drop_all(struct ow_peer *peer, int status);
 /* Fails a peer over this thread's latest error, and raises that error. */
 void ow_give_up_on(struct ow_peer *peer, int status);
+/* The same for a message of its that this rank has no memory for, as errno says. */
+void ow_cannot_keep(struct ow_peer *peer);
 /* The same for a fragment that makes no sense. Returns true, as a handler would. */
 bool ow_malformed(struct ow_peer *peer);
 /* Sets this thread's error text, and returns ONWARD_ERR_PEER_LOST. */

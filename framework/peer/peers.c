@@ -1,6 +1,7 @@
 /* The beginning and end of a context's peers, and the table from fragment kind to handler. */
 #include "peer/trace.h"
 
+#include <onward/runtime.h>
 #include <stdlib.h>
 
 static struct ow_peers *peers_in(struct ow_attachment *attachment)
@@ -39,6 +40,24 @@ void ow_meet_unconnected(struct ow_peers *peers, int rank)
     peer->whole_below = peer->direct_below;
     if (peer->route.transport->ops.pipeline)
         peer->whole_below = OW_MIN(peer->direct_below, ONWARD_BTL_PIPELINE_MIN);
+}
+
+static const struct ow_transport *transport_to(onward_context *context, int rank)
+{
+    const struct ow_peers *peers = ow_peers_of(context);
+    return peers && rank >= 0 && rank < peers->size ? ow_transport_to(&peers->routes, rank) : NULL;
+}
+
+const char *onward_route_name(onward_context *context, int rank)
+{
+    const struct ow_transport *transport = transport_to(context, rank);
+    return transport ? transport->candidate->component->name : NULL;
+}
+
+bool onward_route_shares_memory(onward_context *context, int rank)
+{
+    const struct ow_transport *transport = transport_to(context, rank);
+    return transport && transport->ops.traits & ONWARD_BTL_SHARES_MEMORY;
 }
 
 void ow_meet(struct ow_peers *peers, int rank)

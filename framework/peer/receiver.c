@@ -78,7 +78,7 @@ bool ow_rts_read(struct ow_peer *peer, const void *payload, size_t length, struc
     memcpy(rts, payload, sizeof *rts);
     uint32_t slot = (uint32_t)rts->id;
     if (slot == peer->arrival_count && !add_slot(peer)) {
-        ow_give_up_on(peer, onward_fail_errno("cannot keep a message from rank %d", peer->rank));
+        ow_cannot_keep(peer);
         return false;
     }
     if (slot >= peer->arrival_count || peer->arrivals[slot].state != OW_SLOT_FREE ||

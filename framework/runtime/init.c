@@ -225,21 +225,3 @@ int onward_host_of(int rank)
         return onward_fail(ONWARD_ERR_RANK, "the job has no rank %d", rank);
     return ow_job.hosts.leaders[rank];
 }
-
-static const struct ow_transport *transport_to(onward_context *context, int rank)
-{
-    const struct ow_peers *peers = ow_peers_of(context);
-    return peers && rank >= 0 && rank < peers->size ? ow_transport_to(&peers->routes, rank) : NULL;
-}
-
-const char *onward_route_name(onward_context *context, int rank)
-{
-    const struct ow_transport *transport = transport_to(context, rank);
-    return transport ? transport->candidate->component->name : NULL;
-}
-
-bool onward_route_shares_memory(onward_context *context, int rank)
-{
-    const struct ow_transport *transport = transport_to(context, rank);
-    return transport && transport->ops.traits & ONWARD_BTL_SHARES_MEMORY;
-}

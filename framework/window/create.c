@@ -5,6 +5,7 @@
  * alone, or cannot map that segment, has the same in private memory and is reached by fragments. */
 #include "rma/window.h"
 
+#include <onward/runtime.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -92,12 +93,9 @@ static int choose_leader(const struct maker *maker)
     const onward_window *window = maker->window;
     for (int rank = 0; rank < window->rank; rank++) {
         int job_rank = window->members[rank].job_rank;
-        if (!onward_shares_memory(job_rank))
-            continue;
-        const struct ow_transport *transport =
-            ow_peer(window->rma->peers, job_rank)->route.transport;
-        if (maker->spec->kind == ONWARD_WINDOW_SHARED ||
-            (transport && transport->ops.traits & ONWARD_BTL_SHARES_MEMORY))
+        if (onward_shares_memory(job_rank) &&
+            (maker->spec->kind == ONWARD_WINDOW_SHARED ||
+             onward_route_shares_memory(window->context, job_rank)))
             return rank;
     }
     return window->rank;
