@@ -44,9 +44,19 @@ static void the_hand_off_strands_no_waiter(void **state)
     expect(model, "-DNO_SECOND_BLOCK", "assertion violated");
 }
 
+static void the_waves_find_no_false_deadlock(void **state)
+{
+    (void)state;
+    static const char model[] = "test/framework/hang/waves.pml";
+    expect(model, "-DAS_BUILT", "errors: 0");
+    expect(model, "-DNO_MARKERS", "assertion violated");
+    expect(model, "-DNO_SNAPSHOTS", "assertion violated");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(a_sleeper_loses_no_wake_up),
-                                       cmocka_unit_test(the_hand_off_strands_no_waiter)};
+                                       cmocka_unit_test(the_hand_off_strands_no_waiter),
+                                       cmocka_unit_test(the_waves_find_no_false_deadlock)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
