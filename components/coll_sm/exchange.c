@@ -217,10 +217,12 @@ static bool disagree(struct operation *operation, int rank, uint64_t signature)
     const char *theirs = onward_collective_name(signature & 0xff);
     operation->status = onward_fail(
         ONWARD_ERR_TRUNCATED,
-        "this %s has blocks of %zu bytes, and rank %d of the job has a %s of %zu: give every "
-        "rank lengths that agree, and the same collectives in the same order",
-        name, operation->length, onward_group_job_rank(operation->team->group, rank),
-        theirs ? theirs : "collective", (size_t)(signature >> 8));
+        "this %s has blocks of %zu bytes, and rank %d of the job has a %s of %zu: %s", name,
+        operation->length, onward_group_job_rank(operation->team->group, rank),
+        theirs ? theirs : "collective", (size_t)(signature >> 8),
+        theirs == name
+            ? "give every rank lengths that agree"
+            : "ranks called different collectives; call the same ones in the same order");
     return false;
 }
 
