@@ -20,7 +20,9 @@ struct writer {
     int counts[2];      /* of the items that it has, and that it awaits */
     bool awaits_others; /* some wait is for more than plain sends and receives */
     bool blocking;      /* some wait is not for requests */
-    bool program_tags;  /* which pending transfers to list: these, or those of collectives */
+    /* For a collective's item: the match space and tag of the part that it waits in. */
+    struct ow_key parts[2 * OW_ITEMS_OF_A_SORT + 1];
+    bool program_tags; /* which pending transfers to list: these, or those of collectives */
 };
 
 /* NULL if it has been freed. */
@@ -106,6 +108,7 @@ static void add_collective(struct writer *writer, uint64_t group_id, int tag, in
         collective_item(OW_ITEM_COLLECTIVE, group_id,
                         ow_tag_number(tag) < 0 ? outer_tag(writer, group_id) : tag, rank);
     item.blocking = writer->blocking;
+    writer->parts[writer->account->count] = ow_key(group_id, 0, tag);
     add(writer, item);
 }
 
@@ -217,13 +220,10 @@ static struct ow_item message_item(const struct ow_envelope *envelope)
                             .group = group_id, .length = envelope->length};
 }
 
-/* Whether it is a message that would match but for one thing. */
+/* Whether it is a message that would match but for one thing, which it notes. */
 static bool is_near_miss(const struct ow_item *wait, struct ow_item *message)
 {
     bool group = ow_serial_of(message->group) != wait->group;
-    if (wait->kind == OW_ITEM_COLLECTIVE && message->kind == OW_ITEM_COLLECTIVE_MESSAGE)
-        return !group && wait->tag >= 0 && message->tag == wait->tag &&
-               message->collective != wait->collective;
     bool source = wait->rank != ONWARD_ANY_SOURCE && message->rank != wait->rank;
     bool tag = wait->tag != ONWARD_ANY_TAG && message->tag != wait->tag;
     message->miss = group ? OW_MISS_GROUP : source ? OW_MISS_SOURCE : OW_MISS_TAG;
@@ -231,15 +231,30 @@ static bool is_near_miss(const struct ow_item *wait, struct ow_item *message)
            group + source + tag == 1;
 }
 
-/* Adds the oldest that almost matches `wait`, or with NULL the oldest that a user could place. */
-static void add_unexpected(struct writer *writer, const struct ow_item *wait)
+/* Adds the oldest that almost matches the item at `index`. With -1, it adds the oldest that a user
+ * could place; within a collective, those of collectives may just be early. */
+static void add_unexpected(struct writer *writer, int index)
 {
     const struct ow_unexpected *queue = &writer->messenger->unexpected;
+    const struct ow_item *wait = &writer->account->items[OW_MAX(index, 0)];
+    bool in_collective = writer->account->count > 0 && wait->kind == OW_ITEM_COLLECTIVE;
+    struct ow_key part = writer->parts[OW_MAX(index, 0)];
     for (uint32_t left = queue->count, at = 0; left > 0; left--) {
         at = queue->at[at].newer;
+        struct ow_key key = queue->at[at].key;
         struct ow_item item = message_item(&queue->at[at]);
-        bool known = item.tag >= 0 || item.collective != ONWARD_COLLECTIVE_KINDS;
-        if (known && (!wait || is_near_miss(wait, &item))) {
+        bool wanted;
+        if (index < 0) {
+            wanted = item.kind == OW_ITEM_MESSAGE ||
+                     (item.collective != ONWARD_COLLECTIVE_KINDS && !in_collective);
+        } else if (in_collective) {
+            wanted =
+                key.space == part.space && ow_differ_in_kind(ow_key_tag(key), ow_key_tag(part));
+            item.tag = wait->tag;
+        } else {
+            wanted = is_near_miss(wait, &item);
+        }
+        if (wanted) {
             add(writer, item);
             return;
         }
@@ -250,9 +265,9 @@ static void add_messages(struct writer *writer)
 {
     int count = writer->account->count;
     for (int i = 0; i < count; i++)
-        add_unexpected(writer, &writer->account->items[i]);
+        add_unexpected(writer, i);
     if (writer->account->count == count)
-        add_unexpected(writer, NULL);
+        add_unexpected(writer, -1);
 }
 
 /* The calls of all its waiters, and the caller of the first. */

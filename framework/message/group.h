@@ -37,6 +37,13 @@ static inline int ow_tag_kind(int tag)
                : -1;
 }
 
+/* Whether two tags would be the same, had their ranks called the same collective. */
+static inline bool ow_differ_in_kind(int a, int b)
+{
+    return ow_tag_kind(a) >= 0 && ow_tag_kind(b) >= 0 && a != b &&
+           a - b == (ow_tag_kind(a) - ow_tag_kind(b)) * OW_TAGS_OF_A_KIND;
+}
+
 /* Its place among those that the program called on the group. */
 static inline int ow_tag_number(int tag)
 {

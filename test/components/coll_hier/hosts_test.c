@@ -3,6 +3,7 @@
 #include "../../../tools/check/coll_trial.h"
 #include "../../framework/rma/setting.h"
 
+#include <onward/hang.h>
 #include <signal.h>
 #include <string.h>
 
@@ -116,6 +117,20 @@ static void an_error_names_the_rank(onward_group *unused)
     assert_ok(onward_finalize());
 }
 
+/* Within a host, both begin with the same step. */
+static void different_collectives_are_named(onward_group *unused)
+{
+    (void)unused;
+    onward_group *world = join(0);
+    int word = 0, sum;
+    if (onward_group_rank(world) == 7)
+        onward_reduce(world, &word, &sum, 1, ONWARD_INT32, ONWARD_SUM, 0);
+    else
+        onward_allreduce(world, &word, &sum, 1, ONWARD_INT32, ONWARD_SUM);
+    onward_barrier(world);
+    onward_finalize();
+}
+
 /* So collectives that run at once share the network's delay. Here the first host's part in a reduce
  * ends while the broadcast before it has not begun on its root. */
 static void one_step_between_hosts_holds_up_no_other(onward_group *unused)
@@ -149,6 +164,8 @@ int main(int argc, char **argv)
          .status = 128 + SIGKILL, .says = "the others went on"},
         {ON_HOSTS(one_step_between_hosts_holds_up_no_other)},
         {ON_HOSTS(an_error_names_the_rank)},
+        {ON_HOSTS(different_collectives_are_named), .mca = "hang_base_delay=4ms",
+         .status = ONWARD_EXIT_DEADLOCK, .says = "rank 7 called reduce"},
     };
     return scenarios_main(argc, argv, scenarios, COUNT(scenarios), WORDS(SEVERAL_HOSTS));
 }
