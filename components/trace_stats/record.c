@@ -16,6 +16,7 @@ enum {
 
 struct tally {
     const char *name;
+    struct tally *counted_in; /* of a call: itself, or the first of that name */
     bool polls;
     int open; /* calls that have not ended */
     int64_t time;
@@ -96,16 +97,27 @@ static bool polls(const char *call)
     return false;
 }
 
+/* Two libraries may each have a copy of a name. */
+static struct tally *find_namesake(const char *name)
+{
+    for (struct tally *call = self.calls; call < self.calls + (1 << NAME_BITS); call++)
+        if (call->name && strcmp(call->name, name) == 0)
+            return call;
+    return NULL;
+}
+
 /* A name keeps its address, so that is what is hashed. NULL if the table is full. */
 static struct tally *find_call(const char *name)
 {
     size_t first = (size_t)((uintptr_t)name * UINT64_C(0x9e3779b97f4a7c15) >> (64 - NAME_BITS));
     for (size_t i = 0; i < 1 << NAME_BITS; i++) {
         struct tally *call = &self.calls[(first + i) % (1 << NAME_BITS)];
-        if (!call->name)
-            *call = (struct tally){name, polls(name)};
+        if (!call->name) {
+            struct tally *namesake = find_namesake(name);
+            *call = (struct tally){name, namesake ? namesake->counted_in : call, polls(name)};
+        }
         if (call->name == name)
-            return call;
+            return call->counted_in;
     }
     self.incomplete = true;
     return NULL;
@@ -277,7 +289,7 @@ struct row *stats_end(size_t *count)
         *next++ = (struct row){ROW_TIME, i, .time = self.times[i]};
     for (struct tally *call = self.calls; rows && call < self.calls + (1 << NAME_BITS); call++) {
         call->time += call->open * self.times[ELAPSED];
-        if (call->name)
+        if (call->counted_in == call)
             *next++ = named_row(ROW_CALL, call);
     }
     for (int peer = 0; rows && peer < self.size; peer++)

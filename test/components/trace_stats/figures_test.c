@@ -99,14 +99,17 @@ static void a_delay_is_traced_to_its_origin(void **state)
 
 static void turns(int rank)
 {
+    static const char copy_of_name[] = "MPI_Recv";
     pass(500);
-    receive_after(500, 1 - rank, "MPI_Recv");
+    receive_after(100, 1 - rank, "MPI_Recv");
+    receive_after(400, 1 - rank, copy_of_name);
 }
 
 static void ranks_that_take_turns_get_no_advice(void **state)
 {
     char *screen = screen_of(2, turns);
     (void)state;
+    assert_contains(screen, " 4   50%   500 ms   500 ms   500 ms ");
     assert_contains(screen, "Lost to late peers: 500 ms (50%), and no rank stands out\n");
     assert_null(strstr(screen, "Advice"));
     free(screen);
