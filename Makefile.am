@@ -8,8 +8,7 @@ AM_CFLAGS += -fno-tree-slp-vectorize
 # So that cleanups run when a C++ exception passes through.
 AM_CFLAGS += -fexceptions
 PRIVATE_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/framework
-# A rank loads a dozen components, each sooner if it has two segments to map in place of four.
-COMPONENT_FLAGS = -module -avoid-version -Wl,-z,now -Wl,-z,noseparate-code
+COMPONENT_FLAGS = -module -avoid-version -Wl,-z,now
 
 # Most programs are tests, so these defaults suit them: test/x/y_test needs only to be listed.
 # A program that is installed sets its own _LDFLAGS and _LDADD.
