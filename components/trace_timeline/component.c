@@ -81,8 +81,9 @@ static int start_watcher(void)
     const char *words[] = {path, "--watch", file, NULL};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    for (int fd = 0; fd <= STDERR_FILENO; fd++)
-        posix_spawn_file_actions_adddup2(&actions, ends[1], fd);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_WRONLY, 0);
     pid_t child;
     int error = posix_spawn(&child, path, &actions, NULL, (char **)(uintptr_t)words, environ);
     posix_spawn_file_actions_destroy(&actions);
@@ -92,8 +93,11 @@ static int start_watcher(void)
     if (error)
         return onward_fail_errno("cannot run %s", path);
     ONWARD_RETRY(waitpid(child, NULL, 0));
-    return hear_watcher(orders.folder) ? ONWARD_OK
-                                       : onward_fail(ONWARD_ERR_PARAM, "%s", orders.folder);
+    if (hear_watcher(orders.folder))
+        return ONWARD_OK;
+    return *orders.folder
+               ? onward_fail(ONWARD_ERR_PARAM, "%s", orders.folder)
+               : onward_fail(ONWARD_ERR_SYSTEM, "%s did not start; run it to see why", path);
 }
 
 /* Another host may lack the folder, or have one of its own under that name. */
@@ -115,9 +119,10 @@ static int create_part_file(void)
     if ((part_fd = open_part(job->rank, O_RDWR | O_CREAT | O_EXCL)) < 0 ||
         fcntl(part_fd, F_SETLK, &(struct flock){.l_type = F_WRLCK}) != 0 ||
         (errno = posix_fallocate(part_fd, 0, (off_t)part_size())))
-        return onward_fail_errno("lower trace_timeline_memory, or trace to another folder: cannot "
-                                 "keep %zu bytes in %s",
-                                 part_size(), orders.folder);
+        return onward_fail(ONWARD_ERR_SYSTEM,
+                           "cannot keep %zu bytes in %s: %s; lower trace_timeline_memory, or trace "
+                           "to another folder",
+                           part_size(), orders.folder, strerror(errno));
     return ONWARD_OK;
 }
 
@@ -232,7 +237,8 @@ static void keep_part(int rank, const void *data, size_t length, void *unused)
         return;
     int fd = open_part(rank, O_WRONLY | O_CREAT | O_EXCL);
     FILE *stream = fd < 0 ? NULL : fdopen(fd, "w");
-    if (!stream || (fwrite(data, length, 1, stream) != 1) | (fclose(stream) != 0))
+    bool written = stream && fwrite(data, length, 1, stream) == 1;
+    if (!stream || fclose(stream) != 0 || !written)
         onward_log("trace_timeline: cannot keep rank %d's events in %s: %s", rank, orders.folder,
                    strerror(errno));
 }

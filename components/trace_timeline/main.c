@@ -182,7 +182,7 @@ static void close_inherited(void)
         closedir(entries);
 }
 
-/* The standard descriptors are a socket to rank 0. A zero byte ends each answer that is no error.
+/* Standard input is a socket to rank 0. A zero byte ends each answer that is no error.
  * This outlives the job, so it leaves the rank's session, and lets requests to end pass. */
 static void watch(void)
 {
@@ -211,7 +211,10 @@ int main(int argc, char **argv)
         return asked ? EXIT_SUCCESS : 2;
     }
     given = argv[argc - 1];
-    prefix = watching ? "" : prefix;
+    if (watching) {
+        prefix = "";
+        dup2(STDIN_FILENO, STDERR_FILENO); /* only now, since the dynamic linker may write there */
+    }
     signal(SIGXFSZ, SIG_IGN);
     find_paths();
     if (watching) {

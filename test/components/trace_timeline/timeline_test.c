@@ -61,9 +61,9 @@ static const struct script scripts[] = {
      "echo $?" TO_THE_END,
      0, "123\n" ALL_THERE},
     {"the job times out",
-     "for limit in 0.2 2 20; do onward-run -n 2 --timeout $limit --trace t.json job grief "
-     "2>/dev/null; "
-     "[ $(grep -cs '\"tag\":98' t.json) = 3 ] && break; done 2>/dev/null" TO_THE_END,
+     "for limit in 0.2 2 20; do onward-run -n 2 --timeout $limit --mca hang_base_action ignore "
+     "--trace t.json job grief deadlock 2>/dev/null; grep -qs '\"tag\":97' t.json && break; "
+     "done" TO_THE_END,
      0, ALL_THERE},
     {"the launcher is killed",
      "{ onward-run -n 2 --trace t.json job grief launcher; } 2>/dev/null; onward-trace "
@@ -110,6 +110,8 @@ static const struct script scripts[] = {
      OLD "chmod 640 t.json; ln -s t.json link; onward-run -n 1 --wdir / --trace link job" STRICT
          "; stat -c %a link t.json",
      0, "777\n640\n"},
+    {"the dynamic linker's warnings do no harm",
+     "onward-run -n 1 -x LD_PRELOAD=nosuch.so --trace t.json job 2>/dev/null; ls", 0, "t.json\n"},
     {"two jobs and one file",
      "onward-run -n 1 --trace t.json job grief 2>/dev/null & until [ -e t.json.*/0 ]; do sleep "
      "0.01; "
