@@ -161,7 +161,7 @@ int om_construct_bare(int combiner, const struct om_argument *arguments,
 int om_construct(int combiner, const struct om_argument *arguments, const MPI_Datatype *types,
                  MPI_Datatype *newtype)
 {
-    struct om_recipe *recipe;
+    struct om_recipe *recipe = NULL;
     struct om_type *type;
     MPI_Count type_count = combiner == MPI_COMBINER_STRUCT ? om_at(arguments[0], 0) : 1;
     int error = OM_CHECK_POINTER(newtype);
