@@ -117,8 +117,10 @@ static algorithm *choose_bcast(const onward_coll_plan *plan)
     if (asked.bcast)
         return ASKED(asked.bcast, bcast_binomial, bcast_direct_blocks, bcast_linear,
                      bcast_scatter_allgather);
+    /* Only the root repeats itself, while in blocks all would send. */
     if (prefers_direct(plan))
-        return can_repeat(plan, plan->collective->out.length) ? bcast_linear : bcast_direct_blocks;
+        return can_repeat(plan, plan->collective->out.length / 4) ? bcast_linear
+                                                                  : bcast_direct_blocks;
     /* With four ranks, a tree's root sends no more than it would in blocks. */
     if (plan->size > 4 && !prefers_least_work(plan) &&
         plan->collective->out.length >= LARGE_SHARE * (size_t)MIN(plan->size, 64))
