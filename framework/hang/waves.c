@@ -166,7 +166,7 @@ static bool report(struct detector *self)
         ow_report_hang((const struct ow_account *const *)self->accounts, self->peers->size, !ends);
     if (certain && ends)
         self->end("it found that no rank can go on; to attach a debugger instead, run with "
-                  "--mca hang_base_action wait");
+                  "ONWARD_MCA_hang_base_action=wait");
     self->without_doubt = true;
     return !certain;
 }
