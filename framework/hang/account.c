@@ -214,8 +214,8 @@ static struct ow_item message_item(const struct ow_envelope *envelope)
     uint64_t group_id = envelope->key.space >> 1;
     int tag = ow_key_tag(envelope->key);
     if (tag < ONWARD_ANY_TAG)
-        return collective_item(OW_ITEM_COLLECTIVE_MESSAGE, group_id, tag, envelope->peer);
-    return (struct ow_item){OW_ITEM_MESSAGE,   .rank = envelope->peer,
+        return collective_item(OW_ITEM_COLLECTIVE_MESSAGE, group_id, tag, (int)envelope->peer);
+    return (struct ow_item){OW_ITEM_MESSAGE,   .rank = (int)envelope->peer,
                             .tag = tag,        .group_rank = ow_key_source(envelope->key),
                             .group = group_id, .length = envelope->length};
 }

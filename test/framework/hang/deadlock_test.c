@@ -86,14 +86,14 @@ MPI_TEST(sendrecv_lacks_a_partner)
 
 MPI_TEST(buffering_reaches_its_limit)
 {
-    while (rank == 0)
+    for (int i = 0; rank == 0 && i < 10000; i++)
         MPI_Send(big, 1000, MPI_BYTE, 1, 0, WORLD);
     receive(0, 1, WORLD);
 }
 
 MPI_TEST(buffering_would_not_help)
 {
-    while (rank == 0)
+    for (int i = 0; rank == 0 && i < 10000; i++)
         MPI_Send(big, 1000, MPI_BYTE, 1, 0, WORLD);
     receive(3 - rank, 1, WORLD);
 }

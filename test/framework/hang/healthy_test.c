@@ -191,19 +191,31 @@ static int on_timer(onward_event *timer, unsigned ready, void *unused)
     (void)ready;
     if (!is_time())
         return onward_timer_set(timer, MS);
-    release(unused);
-    return 1;
+    return onward_post(onward_group_context(group), release, unused);
+}
+
+static void await_timer(onward_context *context, unsigned flags)
+{
+    onward_event *timer;
+    assert_ok(onward_timer_add(context, flags, on_timer, NULL, &timer));
+    assert_ok(onward_timer_set(timer, MS));
+    await_release();
 }
 
 static void a_passive_timer_is_set(onward_group *world)
 {
-    onward_event *timer;
+    if (begin_doubt(world))
+        await_timer(onward_group_context(world), ONWARD_PASSIVE);
+}
+
+static void a_helper_drives_another_context(onward_group *world)
+{
+    onward_context *other;
     if (!begin_doubt(world))
         return;
-    assert_ok(
-        onward_timer_add(onward_group_context(world), ONWARD_PASSIVE, on_timer, NULL, &timer));
-    assert_ok(onward_timer_set(timer, MS));
-    await_release();
+    assert_ok(onward_context_create(ONWARD_THREAD_SINGLE, &other));
+    await_timer(other, 0);
+    onward_context_destroy(other);
 }
 
 static int on_input(onward_event *watch, unsigned ready, void *unused)
@@ -353,7 +365,8 @@ MPI_TEST(a_generalised_request_is_open)
 }
 
 /* Random programs. All ranks draw the same steps and take their parts in that order, so the program
- * is correct, unless a send is left out. A child stops each rank at random, as a debugger would. */
+ * is correct, unless a receive is planted that nothing matches. A child stops each rank at random,
+ * as a debugger would. SEED and STEPS in the environment give other programs. */
 
 static void stop_at_random(pid_t rank, int until_closed, uint64_t seed)
 {
@@ -410,10 +423,16 @@ static void take_step(uint64_t *seed, int rank, int size, MPI_Win window)
     }
 }
 
+static int setting(const char *name, int otherwise)
+{
+    const char *value = getenv(name);
+    return value ? (int)strtol(value, NULL, 10) : otherwise;
+}
+
 static void run_at_random(int rank, int size, bool planted)
 {
-    uint64_t seed = getenv("SEED") ? strtoull(getenv("SEED"), NULL, 10) : 1;
-    int steps = getenv("STEPS") ? (int)strtol(getenv("STEPS"), NULL, 10) : 60, ends[2];
+    uint64_t seed = (uint64_t)setting("SEED", 1);
+    int steps = setting("STEPS", 60), ends[2];
     int flaw = planted ? (int)(random_next(&seed) % (unsigned)steps) : -1;
     MPI_Win window;
     MPI_Win_allocate(sizeof slow, 1, MPI_INFO_NULL, WORLD, &(void *){NULL}, &window);
@@ -475,6 +494,7 @@ int main(int argc, char **argv)
         {MPI_SCENARIO(the_program_relies_on_buffering), .ranks = 2,
          .mca = "message_base_budget=512KiB", .says = "they will be buffered"},
         {SCENARIO(a_passive_timer_is_set), DOUBTS("has set a timer")},
+        {SCENARIO(a_helper_drives_another_context), DOUBTS("has another context"), .mca = ASYNC},
         {SCENARIO(a_descriptor_is_watched), DOUBTS("watches a descriptor"), .mca = TCP},
         {SCENARIO(a_thread_waits_for_input), DOUBTS("has another thread"), .mca = ASYNC},
         {MPI_SCENARIO(a_native_thread_is_beside_mpi), DOUBTS("has another thread")},
