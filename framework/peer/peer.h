@@ -272,9 +272,10 @@ bool ow_malformed(struct ow_peer *peer);
 /* Sets this thread's error text, and returns ONWARD_ERR_PEER_LOST. */
 int ow_explain_failure(const struct ow_peers *peers, int rank);
 
+/* Once the routes are closed, so has a peer that was never met. */
 static inline bool ow_has_failed(const struct ow_peers *peers, int rank)
 {
-    return peers->of[rank].health == OW_FAILED_PEER;
+    return peers->of[rank].health == OW_FAILED_PEER || peers->routes.closed;
 }
 
 /* credit.c */

@@ -100,6 +100,9 @@ static void receive_again(const struct onward_result *result, void *world)
     assert_int_equal(result->status, ONWARD_ERR_CANCELLED);
     assert_ok(onward_irecv(world, NULL, 0, ONWARD_ANY_SOURCE, 0, &request));
     assert_ok(onward_request_then(request, on_late_failure, NULL));
+    /* From a rank that this one has had nothing to do with. */
+    assert_ok(onward_irecv(world, NULL, 0, onward_group_rank(world), 0, &request));
+    assert_ok(onward_request_then(request, on_late_failure, NULL));
 }
 
 static _Atomic int64_t deaf_until;
@@ -124,7 +127,7 @@ static void what_starts_during_finalize_is_told_so(onward_group *world)
     assert_ok(onward_irecv(world, NULL, 0, ONWARD_ANY_SOURCE, 0, &request));
     assert_ok(onward_request_then(request, receive_again, world));
     assert_ok(onward_finalize());
-    assert_int_equal(late_failures, 1);
+    assert_int_equal(late_failures, 2);
 }
 
 static void a_stalled_wait_explains_itself(onward_group *world)
