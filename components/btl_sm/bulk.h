@@ -72,6 +72,7 @@ struct contest {
     int64_t start, end;
     size_t bytes;
     unsigned transfers, open;
+    uint32_t ring_bytes; /* the inbox's count at its start */
 };
 
 /* An endpoint's transfers. */

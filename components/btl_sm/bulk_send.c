@@ -4,7 +4,8 @@
 enum { CHUNK_PAGES = 8, SHORTEST_CHUNK_PAGES = 3, CHUNKS_PER_POLL = 8 };
 
 /* Short pieces get one message there sooner. Long ones cost less, which is what counts for a sender
- * that has more to do. */
+ * that has more to do. Such a sender may not be back for a while, so it pipelines only what fits
+ * now: a receiver can pull the rest without it. */
 size_t sm_pipeline(void *state, size_t length, unsigned flags)
 {
     struct link *link = state;
@@ -13,7 +14,8 @@ size_t sm_pipeline(void *state, size_t length, unsigned flags)
     if (length <= link->endpoint->max_payload)
         return awaited && length > 3 * piece / 2 ? piece : 0;
     int class = sm_class_of(length, false);
-    if (length > (size_t)sm_params.eager_limit || link->unasked[class] == 0)
+    if (length > (size_t)sm_params.eager_limit || link->unasked[class] == 0 ||
+        (flags & ONWARD_BTL_MAY_GATHER && !sm_room_to_spare(link, length)))
         return 0;
     link->unasked[class]--;
     return piece < link->endpoint->max_payload ? piece : link->endpoint->max_payload;
@@ -42,7 +44,7 @@ int sm_bulk_send(void *state, struct onward_bulk *bulk)
     link->stuck_since = 0;
     link->their_class = key.unpacks ? -1 : key.class;
     link->their_choice = (struct choice){key.way, key.unasked};
-    if (key.unasked && key.class < SIZE_CLASSES)
+    if (!key.unpacks && key.class < SIZE_CLASSES)
         link->unasked[key.class] = key.unasked;
     return ONWARD_OK;
 }

@@ -198,6 +198,16 @@ bool sm_room_for(struct link *link, size_t length)
            worth_trying(link, length) || wait_for_room(link, length) != ONWARD_AGAIN;
 }
 
+bool sm_room_to_spare(struct link *link, size_t length)
+{
+    const struct inbox *inbox = &link->inbox;
+    uint64_t room = (uint64_t)(length + inbox->ring_size / 4) << 32 | inbox->slot_count / 4;
+    if (fits(link, read_head(link) + room, length))
+        return true;
+    link->tail = atomic_load(&inbox->counters->tail); /* as in worth_trying() */
+    return fits(link, read_head(link) + room, length);
+}
+
 int sm_arm_for_room(struct endpoint *endpoint)
 {
     int status = ONWARD_OK, index = endpoint->local_index;

@@ -106,6 +106,8 @@ int sm_send_packed(void *state, struct onward_header header, const struct onward
 int sm_send_chunk(struct link *link, struct onward_header header, const void *data, size_t length);
 /* Whether a record would fit now. If not, the next sleep ends when it would. */
 bool sm_room_for(struct link *link, size_t length);
+/* Whether this much data would leave a quarter of the peer's inbox free. */
+bool sm_room_to_spare(struct link *link, size_t length);
 int sm_arm_for_room(struct endpoint *endpoint);
 /* Wakes the peer if it sleeps. What it should see was stored with sequential consistency. */
 void sm_wake(struct link *link);

@@ -91,10 +91,29 @@ static void end_run(struct contest *contest)
             contest->way = way;
 }
 
+/* While the ring holds, only the last run before a trial needs timing. The transfers of those until
+ * then may be pipelined. */
+static uint64_t idle_runs(const struct contest *contest)
+{
+    uint64_t due =
+        contest->due[contest->due[BY_SPLIT] < contest->due[BY_PULL] ? BY_SPLIT : BY_PULL];
+    bool holds = contest->way == BY_RING && contest->holder == BY_RING;
+    return holds && due > contest->runs + 1 ? due - contest->runs - 1 : 0;
+}
+
+/* Pipelined transfers never come here, and a sender may be unable to pipeline. So what the ring has
+ * carried tells how many runs have gone by. */
+static void count_unseen_runs(struct contest *contest, uint32_t ring_bytes)
+{
+    uint64_t runs = (uint32_t)(ring_bytes - contest->ring_bytes) / (RUN_SAMPLES * contest->bytes);
+    contest->runs += runs < idle_runs(contest) ? runs : idle_runs(contest);
+}
+
 /* A sample is complete when the next of its class starts. */
-static void start_sample(struct contest *contest, int64_t now)
+static void start_sample(struct contest *contest, int64_t now, uint32_t ring_bytes)
 {
     if (contest->bytes > 0) {
+        count_unseen_runs(contest, ring_bytes);
         struct cost cost = {(float)(contest->end - contest->start + 1) / (float)contest->bytes,
                             (float)(now - contest->start + 1) / (float)contest->bytes};
         if (contest->samples++ > 0)
@@ -105,6 +124,7 @@ static void start_sample(struct contest *contest, int64_t now)
             end_run(contest);
     }
     contest->start = now;
+    contest->ring_bytes = ring_bytes;
     contest->bytes = 0;
     contest->transfers = 0;
 }
@@ -116,31 +136,19 @@ void sm_timed_transfer_ended(struct endpoint *endpoint, int class)
         contest->end = onward_now();
 }
 
-/* While the ring holds and no trial is near, there is nothing to decide, so the runs until then can
- * be pipelined. */
-static uint16_t skip_runs(struct contest *contest)
-{
-    uint64_t due =
-        contest->due[contest->due[BY_SPLIT] < contest->due[BY_PULL] ? BY_SPLIT : BY_PULL];
-    if (contest->way != BY_RING || contest->holder != BY_RING || due <= contest->runs + 1)
-        return 0;
-    uint64_t runs = due - contest->runs - 1;
-    contest->runs += runs;
-    return (uint16_t)(runs * RUN_SAMPLES);
-}
-
-static struct choice measured_way(struct contest *contest, size_t length, bool *timed)
+static struct choice measured_way(struct contest *contest, uint32_t ring_bytes, size_t length,
+                                  bool *timed)
 {
     if (contest->open == 0)
-        start_sample(contest, onward_now());
+        start_sample(contest, onward_now(), ring_bytes);
     *timed = contest->transfers < SAMPLE_TRANSFERS;
     if (*timed) {
         contest->bytes += length;
         contest->transfers++;
         contest->open++;
     }
-    return (struct choice){contest->way,
-                           length <= (size_t)sm_params.eager_limit ? skip_runs(contest) : 0};
+    uint64_t runs = length <= (size_t)sm_params.eager_limit ? idle_runs(contest) : 0;
+    return (struct choice){contest->way, (uint16_t)(runs * RUN_SAMPLES)};
 }
 
 struct choice sm_choose_way(struct link *link, int class, size_t length, bool *timed)
@@ -164,7 +172,7 @@ struct choice sm_choose_way(struct link *link, int class, size_t length, bool *t
         return (struct choice){BY_RING};
     struct contest *contest = &endpoint->transfers.contests[class];
     enum way holder = contest->holder;
-    struct choice choice = measured_way(contest, length, timed);
+    struct choice choice = measured_way(contest, bytes_of(endpoint->position), length, timed);
     if (contest->holder != holder && endpoint->setup->verbose)
         onward_log("btl: sm finds %s fastest for %zu bytes", NAMES[contest->holder], length);
     return choice;

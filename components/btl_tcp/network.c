@@ -5,6 +5,7 @@
 #include <ifaddrs.h>
 #include <limits.h>
 #include <linux/ethtool.h>
+#include <linux/sock_diag.h>
 #include <linux/sockios.h>
 #include <linux/tcp.h>
 #include <net/if.h>
@@ -326,6 +327,13 @@ bool tcp_socket_drained(int fd)
 {
     int unsent;
     return ioctl(fd, SIOCOUTQNSD, &unsent) == 0 && unsent == 0;
+}
+
+bool tcp_socket_has_room(int fd, size_t length)
+{
+    uint32_t memory[SK_MEMINFO_VARS];
+    return getsockopt(fd, SOL_SOCKET, SO_MEMINFO, memory, &(socklen_t){sizeof memory}) == 0 &&
+           memory[SK_MEMINFO_WMEM_QUEUED] + length <= memory[SK_MEMINFO_SNDBUF];
 }
 
 /* A live host's kernel sends keep-alives, or answers ours, whatever its rank is doing. So any

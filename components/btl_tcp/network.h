@@ -59,6 +59,8 @@ void tcp_socket_set_nagle(int fd, bool on);
 void tcp_socket_ack(int fd);
 /* Whether all that was written has been transmitted, acknowledged or not. */
 bool tcp_socket_drained(int fd);
+/* Whether a write of this length would be taken whole. */
+bool tcp_socket_has_room(int fd, size_t length);
 
 /* Called TCP_KEEPALIVE_CHECKS times in each btl_tcp_timeout: whether the other host has gone
  * silent. */

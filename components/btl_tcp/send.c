@@ -219,13 +219,17 @@ int tcp_send(void *state, struct onward_header header, const void *payload, size
     return ONWARD_BTL_QUEUED;
 }
 
-/* A round trip takes as long as sending some hundred kilobytes does. */
+/* A round trip takes as long as sending some hundred kilobytes does. But a piece that is left half
+ * written holds up every later fragment. So unless its sender waits, the socket must have room for
+ * it, and for a fragment more. */
 size_t tcp_pipeline(void *state, size_t length, unsigned flags)
 {
     const struct tcp_link *link = state;
-    (void)flags;
-    bool suits = length > TCP_PAYLOAD_MAX && length <= (size_t)tcp_params.eager_limit;
-    return suits && link->state == TCP_UP ? length : 0;
+    if (length <= TCP_PAYLOAD_MAX || length > (size_t)tcp_params.eager_limit ||
+        link->state != TCP_UP)
+        return 0;
+    bool awaited = !(flags & ONWARD_BTL_MAY_GATHER);
+    return awaited || tcp_socket_has_room(link->fd, length + TCP_PAYLOAD_MAX) ? length : 0;
 }
 
 int tcp_bulk_send(void *state, struct onward_bulk *bulk)

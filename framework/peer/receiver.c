@@ -73,6 +73,7 @@ static bool add_slot(struct ow_peer *peer)
 
 bool ow_rts_read(struct ow_peer *peer, const void *payload, size_t length, struct ow_rts *rts)
 {
+    const struct onward_btl *transport = &peer->route.transport->ops;
     if (length < sizeof *rts)
         return !ow_malformed(peer);
     memcpy(rts, payload, sizeof *rts);
@@ -85,7 +86,7 @@ bool ow_rts_read(struct ow_peer *peer, const void *payload, size_t length, struc
         (rts->where == OW_STARVED && rts->length > OW_EAGER_LIMIT) ||
         (ow_is_pipelined(rts->where) &&
          (rts->length == 0 || rts->length > ONWARD_BTL_PIPELINE_MAX)) ||
-        (rts->where == OW_BULK_FOLLOWS && !peer->route.transport->ops.pipeline))
+        (rts->where == OW_BULK_FOLLOWS && !(transport->pipeline && transport->bulk_receive)))
         return !ow_malformed(peer);
     peer->arrivals[slot].uses = (uint32_t)(rts->id >> 32);
     peer->arrivals[slot].starved = rts->where == OW_STARVED;

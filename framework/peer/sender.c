@@ -149,8 +149,9 @@ static bool emit_rts(struct ow_transfer *send, uint64_t where, size_t piece)
     return true;
 }
 
-/* The pieces in which a message is to be pipelined, or 0. One that could wait for its receive
- * instead leaves credit for the short ones, which cannot. */
+/* The length of the pieces in which to pipeline a message, or 0. A message that is too long to be
+ * eager leaves credit for one that is not. None queues behind a stream, which may be of any length.
+ */
 static size_t pipeline_piece(const struct ow_transfer *send)
 {
     struct ow_peer *peer = send->peer;
@@ -158,7 +159,8 @@ static size_t pipeline_piece(const struct ow_transfer *send)
     if (length < ONWARD_BTL_PIPELINE_MIN || length > ONWARD_BTL_PIPELINE_MAX ||
         (send->flags & (OW_MAY_PIPELINE | OW_SYNCHRONOUS)) != OW_MAY_PIPELINE ||
         !peer->route.transport->ops.pipeline || peer->health != OW_ALIVE ||
-        !onward_list_empty(&peer->starved) || !ow_has_credit(peer, length + spare))
+        !onward_list_empty(&peer->starved) || !onward_list_empty(&peer->streams) ||
+        !ow_has_credit(peer, length + spare))
         return 0;
     return peer->route.transport->ops.pipeline(peer->route.link, length, ow_hints(send->flags));
 }

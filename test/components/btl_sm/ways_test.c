@@ -17,6 +17,7 @@ static struct endpoint endpoint;
 static struct link peer = {.endpoint = &endpoint, .peer = 1, .their_class = -1};
 
 static int unasked, questions; /* the sender's leave to pipeline; the transfers that had a CTS */
+static bool synchronous;       /* so the sender cannot use that leave */
 
 bool sm_kernel_copies(struct link *link)
 {
@@ -36,8 +37,9 @@ static int count_way(struct machine machine, enum way counted)
     uint64_t seed = 3;
     for (int i = 0; i < 1000; i++) {
         bool timed;
-        if (unasked > 0) {
+        if (unasked > 0 && !synchronous) {
             unasked--;
+            endpoint.position += (uint64_t)LENGTH << 32;
             clock_now += machine.transfer[BY_RING] + machine.afterwards[BY_RING];
             count += counted == BY_RING;
             continue;
@@ -46,6 +48,7 @@ static int count_way(struct machine machine, enum way counted)
         enum way way = choice.way;
         unasked = choice.unasked;
         questions++;
+        endpoint.position += way == BY_RING ? (uint64_t)LENGTH << 32 : 0;
         clock_now += machine.transfer[way] + (random_next(&seed) % 10 ? 0 : 100000);
         if (timed)
             sm_timed_transfer_ended(&endpoint, class);
@@ -60,7 +63,7 @@ static int start_afresh(void **state)
     static const struct onward_btl_setup setup;
     (void)state;
     endpoint = (struct endpoint){.setup = &setup};
-    peer.denied = false;
+    peer.denied = synchronous = false;
     sm_params.eager_limit = unasked = questions = 0;
     return 0;
 }
@@ -99,6 +102,14 @@ static void a_winning_ring_is_pipelined_until_the_next_trial(void **state)
     assert_in_range(count_way((struct machine){{40000, 20000, 6000}}, BY_PULL), 940, 1000);
 }
 
+static void trials_stay_rare_if_the_sender_cannot_pipeline(void **state)
+{
+    (void)state;
+    sm_params.eager_limit = 128 << 10;
+    synchronous = true;
+    assert_in_range(count_way((struct machine){{6000, 10000, 10000}}, BY_RING), 940, 1000);
+}
+
 static void without_the_kernel_there_is_only_the_ring(void **state)
 {
     (void)state;
@@ -113,6 +124,7 @@ int main(void)
         cmocka_unit_test_setup(a_way_that_slows_the_program_afterwards_loses, start_afresh),
         cmocka_unit_test_setup(the_ring_returns_when_the_program_changes, start_afresh),
         cmocka_unit_test_setup(a_winning_ring_is_pipelined_until_the_next_trial, start_afresh),
+        cmocka_unit_test_setup(trials_stay_rare_if_the_sender_cannot_pipeline, start_afresh),
         cmocka_unit_test_setup(without_the_kernel_there_is_only_the_ring, start_afresh),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,8 +1,10 @@
 /* Middle-sized messages, whose data follows their RTS without waiting for a receive. */
 #include "support/support.h"
 
-#include <stdlib.h>
+#include <onward/segment.h>
+#include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { KIB = 1024, LONGEST = 128 * KIB, DATA = 1, WORD = 2, GUARD = 0x5a };
 
@@ -83,6 +85,44 @@ static void the_budget_bounds_them(onward_group *world)
     assert_ok(onward_wait_all(MESSAGES - 1, requests + 1, ONWARD_FOREVER, NULL));
 }
 
+/* Far more is started than a ring or a socket holds. Each rank in turn makes no call until the
+ * other signals it, and that must hold up nothing that it would not if all had waited for a CTS. */
+static void a_burst_waits_for_no_busy_rank(onward_group *world)
+{
+    enum { LENGTH = 120 * KIB, MESSAGES = 60, SHORT = 40 * KIB };
+    static const struct timespec patience = {60};
+    int rank = onward_group_rank(world), pids[2], pid = getpid();
+    onward_request *requests[MESSAGES];
+    sigset_t wake;
+    sigemptyset(&wake);
+    sigaddset(&wake, SIGUSR1);
+    sigprocmask(SIG_BLOCK, &wake, NULL);
+    assert_ok(onward_allgather(world, &pid, pids, sizeof pid));
+    warm_up(world);
+    if (rank == 0) {
+        paint(out, LENGTH, 2);
+        for (int i = 0; i < MESSAGES; i++)
+            assert_ok(onward_isend(world, out, LENGTH, 1, DATA, &requests[i]));
+        assert_ok(onward_send(world, out, SHORT, 1, WORD));
+        kill(pids[1], SIGUSR1);
+        assert_int_equal(sigtimedwait(&wake, NULL, &patience), SIGUSR1);
+        assert_ok(onward_wait_all(MESSAGES, requests, ONWARD_FOREVER, NULL));
+        return;
+    }
+    assert_int_equal(sigtimedwait(&wake, NULL, &patience), SIGUSR1);
+    assert_ok(onward_recv(world, in, SHORT, 0, WORD, NULL));
+    bool pulls =
+        onward_route_shares_memory(onward_group_context(world), 0) && onward_kernel_reaches(0);
+    if (!pulls)
+        kill(pids[0], SIGUSR1);
+    for (int i = 0; i < MESSAGES; i++) {
+        assert_ok(onward_recv(world, in, LENGTH, 0, DATA, NULL));
+        assert_painted(in, LENGTH, 2);
+    }
+    if (pulls)
+        kill(pids[0], SIGUSR1);
+}
+
 enum timing { POSTED_FIRST, AFTER_A_PROBE, AFTER_SOME_PASSES, TIMINGS };
 
 static void send_one(onward_group *world, size_t length, uint64_t choices)
@@ -142,6 +182,7 @@ int main(int argc, char **argv)
     static const struct scenario scenarios[] = {
         {SCENARIO(a_send_ends_before_its_receive_is_posted), SMALL},
         {SCENARIO(the_budget_bounds_them), SMALL},
+        {SCENARIO(a_burst_waits_for_no_busy_rank), .ranks = 2},
         {SCENARIO(receives_of_every_timing_and_shape), SMALL},
     };
     return scenarios_main(argc, argv, scenarios, COUNT(scenarios),
