@@ -90,7 +90,7 @@ INLINE int deliver(struct endpoint *endpoint, const struct inbox *inbox, const s
     const char *data = slot->payload;
     size_t length = length_of(label);
     int sender = sender_of(label);
-    if (length > INLINE_MAX) {
+    if (UNLIKELY(length > INLINE_MAX)) {
         uint32_t offset = (slot->ring_end - whole_lines(length)) & (inbox->ring_size - 1);
         if (UNLIKELY(offset + length > inbox->ring_size))
             return corrupt();
@@ -132,7 +132,7 @@ INLINE int take_records(struct endpoint *endpoint)
             return stragglers;
         endpoint->last_labels[index] = label;
         bool quarter_ends = (++position & (inbox->slot_count / 4 - 1)) == 0;
-        if (length_of(label) > INLINE_MAX) {
+        if (UNLIKELY(length_of(label) > INLINE_MAX)) {
             position = (uint64_t)slot->ring_end << 32 | slots_of(position);
             quarter_ends |=
                 bytes_of(position) - bytes_of(endpoint->published) >= inbox->ring_size / 4;

@@ -24,8 +24,9 @@ struct om_transfer {
 __attribute__((always_inline)) static inline bool om_rank_fits(const struct om_comm *comm,
                                                                bool receiving, int rank)
 {
-    return OM_LIKELY((unsigned)rank < (unsigned)comm->peer_count) ||
-           (receiving && rank == MPI_ANY_SOURCE);
+    _Static_assert(MPI_ANY_SOURCE == -1, "it lies just below the ranks");
+    return receiving ? (unsigned)rank + 1 <= (unsigned)comm->peer_count
+                     : (unsigned)rank < (unsigned)comm->peer_count;
 }
 
 __attribute__((always_inline)) static inline bool om_tag_fits(bool receiving, int tag)
@@ -39,10 +40,12 @@ om_fast_group(bool receiving, const void *data, MPI_Count count, MPI_Datatype da
               int tag, MPI_Comm handle, size_t *length)
 {
     const struct om_comm *comm = om_comm_peek(handle);
-    return OM_LIKELY(comm && om_rank_fits(comm, receiving, rank) && om_tag_fits(receiving, tag) &&
-                     om_is_plain(data, count, datatype, length))
-               ? comm->group
-               : NULL;
+    if (!OM_LIKELY(comm && om_rank_fits(comm, receiving, rank) && om_tag_fits(receiving, tag) &&
+                   om_is_plain(data, count, datatype, length)))
+        return NULL;
+    if (!comm->group)
+        __builtin_unreachable(); /* which spares the caller its test */
+    return comm->group;
 }
 
 /* Checks a rank and a tag, which may be wildcards when receiving. */
