@@ -16,6 +16,7 @@
 
 /* In ticks. A link that is heard from between two ticks has been quiet for one. */
 enum { PROBE_AT = 2, CALL_AT = 3, PROBE_EVERY = 16, GAP_LIMIT = 4 };
+enum { DRAIN_ROUNDS = 1024 }; /* other peers may never pause */
 
 static void end_call(struct link *link)
 {
@@ -63,12 +64,26 @@ struct link *link_of(struct engine *engine, int rank)
     return engine->links[rank];
 }
 
+/* ofi_rxm frees a connection and only then handles what has come on it, and so crashes. Packets of
+ * its own yield no completion, so only arming shows that none is left. */
+static void drain_nic(struct engine *engine)
+{
+    for (int round = 0; round < DRAIN_ROUNDS; round++) {
+        int count = reap(engine);
+        if (count < 0 ||
+            (count == 0 && (engine->nic->fd < 0 || engine->driver->arm(engine->nic) == ONWARD_OK)))
+            return;
+    }
+}
+
 void shut_nic(struct engine *engine)
 {
     onward_event_remove(engine->wakeup);
     engine->wakeup = NULL;
-    if (engine->nic)
-        engine->driver->close(engine->nic);
+    if (!engine->nic)
+        return;
+    drain_nic(engine);
+    engine->driver->close(engine->nic);
     engine->nic = NULL;
 }
 
@@ -85,9 +100,10 @@ int link_let_go(void *state)
         mark_lost(link);
         cells_drop(link);
         detour_disconnect(link);
-        if (engine->nic && engine->driver->forget &&
-            engine->driver->forget(engine->nic, link->peer))
-            link->may_resume = false;
+        if (engine->nic && engine->driver->forget) {
+            drain_nic(engine);
+            link->may_resume &= !engine->driver->forget(engine->nic, link->peer);
+        }
     }
     while (bulk_drop(link)) {
         int count = reap(engine);

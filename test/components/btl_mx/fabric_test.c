@@ -1,4 +1,5 @@
-/* The libfabric driver, on each provider that runs without hardware. */
+/* The libfabric driver, on each provider that runs without hardware. test/verbs names another in
+ * PROVIDER. */
 #include "rig.h"
 
 #include <dirent.h>
@@ -19,7 +20,9 @@ static bool isolated; /* in a network namespace of its own */
 static void start_on(void **state, int count, const char *more)
 {
     char parameters[256];
-    snprintf(parameters, sizeof parameters, FABRIC "provider=%s %s", (char *)*state, more);
+    const char *provider = getenv("PROVIDER");
+    snprintf(parameters, sizeof parameters, FABRIC "provider=%s %s",
+             provider ? provider : (char *)*state, more);
     rig_start(count, parameters);
 }
 
@@ -196,6 +199,28 @@ static void what_is_reported_sent_needs_no_further_call(void **state)
     DRIVE_UNTIL(ranks[1].delivered[0] >= ranks[0].sent[1]);
 }
 
+static void leave_arrivals_unread(int from)
+{
+    ranks[0].away = true;
+    for (int i = 0; i < 8; i++)
+        assert_int_equal(send_next(from, 0, 8), ONWARD_BTL_QUEUED);
+    DRIVE_UNTIL(ranks[from].sent[0] == ranks[from].taken[0]);
+    ranks[0].away = false;
+}
+
+/* As when a peer dies just after sending, and when a probe comes during finalize. */
+static void closes_with_arrivals_unread(void **state)
+{
+    start_on(state, 3, "");
+    leave_arrivals_unread(2);
+    btl->disconnect(ranks[0].links[2]);
+    stream(1, 0, 10);
+    assert_int_equal(ranks[0].delivered[2], 1);
+    leave_arrivals_unread(1);
+    rig_close(0);
+    assert_int_equal(ranks[0].delivered[1], 11);
+}
+
 static void drops_messages_from_another_job(void **state)
 {
     start_on(state, 2, "receives=2");
@@ -366,7 +391,7 @@ static void a_peer_that_returns_costs_nothing_more(void **state)
 int main(int argc, char **argv)
 {
     setenv("FI_PROVIDER_PATH", build_path("test/components/btl_mx/.libs"), 1);
-    isolated = unshare(CLONE_NEWNET) == 0;
+    isolated = !getenv("PROVIDER") && unshare(CLONE_NEWNET) == 0;
     if (isolated)
         shell("ip link set lo up");
     const struct CMUnitTest tests[] = {
@@ -384,6 +409,7 @@ int main(int argc, char **argv)
         ON("shm", bounds_its_sleep_without_a_descriptor),
         ON("tcp;ofi_rxm", what_is_reported_sent_needs_no_further_call),
         ON("net", what_is_reported_sent_needs_no_further_call),
+        ON("tcp;ofi_rxm", closes_with_arrivals_unread),
         ON("tcp;ofi_rxm", drops_messages_from_another_job),
         ON("net", drops_messages_from_another_job),
         ON("strict", memory_that_cannot_be_registered),
