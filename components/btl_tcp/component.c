@@ -58,6 +58,17 @@ static void disconnect(void *state)
     tcp_buffer_return(endpoint, &link->out);
 }
 
+/* What a lost peer had sent still counts, and no poll may be due to read its socket. */
+static int let_go(void *state)
+{
+    struct tcp_link *link = state;
+    if (link->state != TCP_UP || link->draining)
+        return ONWARD_OK;
+    link->draining = link->more = true;
+    tcp_link_defer(link);
+    return ONWARD_AGAIN;
+}
+
 int tcp_link_lose(struct tcp_link *link)
 {
     const struct onward_btl_setup *setup = link->endpoint->setup;
@@ -398,6 +409,7 @@ static const struct onward_btl ops = {
     .pipeline = tcp_pipeline,
     .fingerprint = fingerprint,
     .connect_later = connect_later,
+    .let_go = let_go,
 };
 
 ONWARD_COMPONENT(btl, tcp) = {

@@ -53,7 +53,7 @@ static void store_piece(const struct tcp_link *link, const char *data, size_t le
         to->layout->unpack(to, TCP_MOVED(link->filling), data, length);
 }
 
-/* After the last, the program gets a chance to post the next message's receive. */
+/* Reading pauses after a transfer's last byte, so that the program can post its next receive. */
 static void piece_arrived(struct tcp_link *link, size_t length)
 {
     const struct onward_btl_setup *setup = link->endpoint->setup;
@@ -62,7 +62,7 @@ static void piece_arrived(struct tcp_link *link, size_t length)
     TCP_MOVED(bulk) += length;
     if (TCP_MOVED(bulk) == bulk->length) {
         onward_list_remove(&bulk->node);
-        link->more = false;
+        link->more &= link->draining;
         setup->bulk_done(setup->owner, bulk);
     }
 }

@@ -83,6 +83,7 @@ struct tcp_link {
     unsigned expects_piece; /* for that many more fragments */
     struct onward_list ack; /* in the endpoint's `acks` */
     bool more;              /* the last read got all that it asked for */
+    bool draining;          /* its peer is lost, so reading stops for nothing */
 
     struct tcp_keepalive keepalive;
     struct onward_list handshakes;

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static onward_group *join(void)
 {
@@ -126,12 +127,49 @@ static void an_observer_is_told_once_after_the_last_message(onward_group *unused
     onward_log("survived");
 }
 
+/* Rank 0 is away while the others send and die, so it finds their data and the launcher's news
+ * together. The first messages open TCP's windows, and let shared memory pipeline. */
+static void what_the_dead_had_sent_arrives(onward_group *unused)
+{
+    enum { RANKS = 4, LENGTH = 65 << 10, SHORT = 100, WARM_UPS = 8 };
+    static char data[LENGTH];
+    onward_group *world = join();
+    int pid = getpid(), pids[RANKS];
+    (void)unused;
+    assert_ok(onward_allgather(world, &pid, pids, sizeof pid));
+    if (onward_group_rank(world) > 0) {
+        paint(data, LENGTH, 1);
+        for (int i = 0; i < WARM_UPS; i++)
+            assert_ok(onward_send(world, data, LENGTH, 0, 0));
+        assert_ok(onward_recv(world, NULL, 0, 0, 1, NULL));
+        assert_ok(onward_send(world, data, LENGTH, 0, 0));
+        assert_ok(onward_send(world, data, SHORT, 0, 0));
+        raise(SIGKILL);
+    }
+    for (int i = 0; i < (RANKS - 1) * WARM_UPS; i++)
+        assert_ok(onward_recv(world, data, LENGTH, ONWARD_ANY_SOURCE, 0, NULL));
+    for (int rank = 1; rank < RANKS; rank++)
+        assert_ok(onward_send(world, NULL, 0, rank, 1));
+    for (int rank = 1; rank < RANKS; rank++)
+        while (kill(pids[rank], 0) == 0)
+            pause_for(ONWARD_MILLISECOND);
+    pause_for(20 * ONWARD_MILLISECOND);
+    for (int rank = 1; rank < RANKS; rank++) {
+        memset(data, 0, LENGTH);
+        assert_ok(onward_recv(world, data, LENGTH, rank, 0, NULL));
+        assert_painted(data, LENGTH, 1);
+        assert_ok(onward_recv(world, data, SHORT, rank, 0, NULL));
+    }
+    leave();
+}
+
 int main(int argc, char **argv)
 {
 #define SURVIVES .own_init = true, .status = 128 + SIGKILL, .says = "survived"
     static const struct scenario scenarios[] = {
         {SCENARIO(a_further_context_hears_of_it), .ranks = 2, SURVIVES},
         {SCENARIO(a_wildcard_counts_its_own_group), .ranks = 4, SURVIVES},
+        {SCENARIO(what_the_dead_had_sent_arrives), .ranks = 4, .mca = "btl_sm_way=ring", SURVIVES},
         {SCENARIO(an_observer_is_told_once_after_the_last_message), .ranks = 2, SURVIVES},
     };
     return scenarios_main(argc, argv, scenarios, COUNT(scenarios),
