@@ -40,6 +40,16 @@ static void bulk_done(void *owner, struct onward_bulk *bulk)
     bulk->data = NULL;
 }
 
+/* Its `state` is where the bytes go, and its `length` counts them. */
+static struct onward_buffer unpacked;
+
+static void unpack(const struct onward_buffer *to, size_t offset, const void *piece, size_t length)
+{
+    assert(offset == unpacked.length && offset % ONWARD_PIECE_ALIGNMENT == 0);
+    memcpy((char *)to->state + offset, piece, length);
+    unpacked.length += length;
+}
+
 static void lost(void *owner, int peer, const char *why)
 {
     (void)owner, (void)peer;
@@ -176,6 +186,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     assert(tcp->connect(endpoint.state, peer, address, &link) == ONWARD_OK);
     struct onward_bulk bulks[BULKS] = {{malloc(SHORT_BULK), SHORT_BULK, 1},
                                        {malloc(LONG_BULK), LONG_BULK, 2}};
+    static const struct onward_layout layout = {.unpack = unpack};
+    struct onward_bulk *unpacking = &bulks[pick(&input, BULKS)];
+    unpacked = (struct onward_buffer){NULL, 0, &layout, unpacking->data};
+    unpacking->unpack_to = &unpacked;
     for (int i = 0; i < BULKS; i++)
         assert(tcp->bulk_receive(link, &bulks[i]) == ONWARD_OK);
 

@@ -54,6 +54,13 @@ static int mock_bulk(void *state, struct onward_bulk *bulk)
     return ONWARD_OK;
 }
 
+static size_t mock_pipeline(void *state, size_t length, unsigned flags)
+{
+    size_t pieces[] = {0, PAYLOAD, length};
+    (void)state, (void)flags;
+    return pieces[pick(&input, COUNT(pieces))];
+}
+
 static void mock_disconnect(void *state)
 {
     struct link *link = state;
@@ -103,6 +110,16 @@ static void hear_fragment(int rank)
     free(unaligned);
 }
 
+/* A sound RTS, which chance would seldom make. Any fragment may then name its send. */
+static void hear_pipelined_rts(int rank)
+{
+    struct ow_rts rts = {.id = UINT64_C(1) << 32 | pick(&input, 3), .length = some_length()};
+    rts.where = pick(&input, 2) ? OW_FRAGMENTS_FOLLOW : OW_BULK_FOLLOWS;
+    struct ow_key key = ow_key(OW_WORLD_ID, rank, (int)pick(&input, TAGS));
+    links[rank].id = rts.id;
+    ow_deliver(peers, rank, ow_header(OW_RTS, key.space, key.who), &rts, sizeof rts);
+}
+
 /* The transport's turn, which comes in a callback. */
 static int transport_acts(onward_callback *self, void *unused)
 {
@@ -129,6 +146,8 @@ static int transport_acts(onward_callback *self, void *unused)
     } else if (action == 4) {
         /* Spends the credit, which would take a long script otherwise. */
         ow_peer(peers, rank)->spent = ow_peer(peers, rank)->limit;
+    } else if (action == 5) {
+        hear_pipelined_rts(rank);
     } else {
         hear_fragment(rank);
     }
@@ -229,8 +248,10 @@ static void program_acts(void)
 
 static onward_callback *set_up(void)
 {
-    static struct ow_transport mock = {
-        .ops = {.bulk_receive = mock_bulk, .bulk_send = mock_bulk, .disconnect = mock_disconnect}};
+    static struct ow_transport mock = {.ops = {.bulk_receive = mock_bulk,
+                                               .bulk_send = mock_bulk,
+                                               .disconnect = mock_disconnect,
+                                               .pipeline = mock_pipeline}};
     static onward_framework *progress, *messages;
     if (!progress)
         assert(onward_framework_open(&onward_progress_framework, &progress) == ONWARD_OK &&
