@@ -15,6 +15,7 @@ extern const struct onward_component mca_btl_tcp_component;
 static const struct onward_btl *tcp;
 static struct onward_btl_endpoint endpoint;
 static struct onward_btl_setup setup;
+static struct onward_bulk bulks[BULKS];
 static bool proven;
 
 static bool deliver(void *owner, int peer, struct onward_header header, const void *payload,
@@ -129,6 +130,20 @@ static uint32_t some_length(struct input *input)
     return length & 1 ? length >> 1 : edges[(length >> 8) % COUNT(edges)] + length / 2 % 3 - 1;
 }
 
+static struct tcp_frame some_frame(struct input *input)
+{
+    struct tcp_frame frame = {pick(input, TCP_PIECE + 2)};
+    frame.length = some_length(input);
+    frame.header.words[0] = pick(input, BULKS + 2);
+    frame.header.words[1] = some_length(input);
+    if (pick(input, 2))
+        return frame;
+    /* Chance would seldom make a transfer's next piece. */
+    const struct onward_bulk *bulk = &bulks[pick(input, BULKS)];
+    return (struct tcp_frame){
+        TCP_PIECE, frame.length % (uint32_t)(bulk->length + 1), {{bulk->id, TCP_MOVED(bulk)}}};
+}
+
 /* Bytes, frames and floods of silent callers. Zeros stand for payloads too long to spell. */
 static void say_the_rest(int fd, uint16_t port, struct input *input)
 {
@@ -146,10 +161,7 @@ static void say_the_rest(int fd, uint16_t port, struct input *input)
         } else if (form % 3 == 1) {
             say(fd, zeros, some_length(input) % sizeof zeros);
         } else {
-            struct tcp_frame frame = {pick(input, TCP_PIECE + 2)};
-            frame.length = some_length(input);
-            frame.header.words[0] = pick(input, BULKS + 2);
-            frame.header.words[1] = some_length(input);
+            struct tcp_frame frame = some_frame(input);
             /* The endpoint reads it together with whatever follows. */
             send(fd, &frame, sizeof frame, MSG_NOSIGNAL | MSG_DONTWAIT);
             if (pick(input, 2))
@@ -184,8 +196,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     listing.port = ntohs(own_address.sin_port);
     struct onward_blob address = {&listing, tcp_listing_length(&listing)};
     assert(tcp->connect(endpoint.state, peer, address, &link) == ONWARD_OK);
-    struct onward_bulk bulks[BULKS] = {{malloc(SHORT_BULK), SHORT_BULK, 1},
-                                       {malloc(LONG_BULK), LONG_BULK, 2}};
+    bulks[0] = (struct onward_bulk){malloc(SHORT_BULK), SHORT_BULK, 1};
+    bulks[1] = (struct onward_bulk){malloc(LONG_BULK), LONG_BULK, 2};
     static const struct onward_layout layout = {.unpack = unpack};
     struct onward_bulk *unpacking = &bulks[pick(&input, BULKS)];
     unpacked = (struct onward_buffer){NULL, 0, &layout, unpacking->data};
