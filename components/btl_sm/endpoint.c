@@ -251,9 +251,9 @@ static const struct onward_param params[] = {
              "or by one that the receiver does; auto times them as the program runs"},
     {"eager_limit", ONWARD_PARAM_SIZE, &sm_params.eager_limit, "128KiB",
      .min = ONWARD_BTL_FRAGMENT_MIN, .max = ONWARD_BTL_PIPELINE_MAX, .level = 4,
-     .help = "The longest message that is sent before its receive is known to be posted; beyond a "
-             "quarter of the ring, or 56KiB if this is over 64KiB, only while the ring is the "
-             "fastest way"},
+     .help = "The longest message that is sent before its receive is known to be posted. One that "
+             "does not fit a fragment, normally 56KiB, goes so only while the ring is the fastest "
+             "way"},
     {"patience", ONWARD_PARAM_DURATION, &sm_params.patience, "20us", .level = 6,
      .help = "How long a large transfer stands still before the other rank counts as busy"},
     {"ring_size", ONWARD_PARAM_SIZE, &sm_params.ring_size, "512KiB", .min = SMALLEST_RING,

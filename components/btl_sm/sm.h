@@ -39,11 +39,10 @@ struct link {
     struct address address;
     /* Since when a large transfer from the peer, and one to it, has stood still; or 0. */
     int64_t quiet_since, stuck_since;
-    /* The class and choice of the last transfer to the peer, until one from it has followed that.
-     */
+    /* What the peer chose for the last transfer to it, until one from it has followed suit. */
     int their_class;
     struct choice their_choice;
-    uint16_t unasked[SIZE_CLASSES]; /* what is left of the peer's choices */
+    uint16_t unasked[SIZE_CLASSES]; /* how many more messages the peer lets this rank pipeline */
 };
 
 struct endpoint {
