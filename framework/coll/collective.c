@@ -19,12 +19,13 @@ OW_INLINE int find_runner(struct ow_group *group, enum onward_collective_kind ki
     return OW_LIKELY(group->selection) ? ONWARD_OK : ow_select(group);
 }
 
-OW_INLINE int reserve_tag(struct ow_group *group, enum onward_collective_kind kind)
+OW_INLINE int reserve_tag(struct ow_group *group, const struct onward_collective *collective)
 {
     _Static_assert((int)ONWARD_COLLECTIVE_KINDS <= OW_TAG_KINDS, "a tag can hold each");
     int tag = onward_reserve_tag(&group->base);
     if (OW_LIKELY(tag - INT_MIN < OW_TAGS_OF_A_KIND))
-        tag = ow_tag_with_kind((int)kind & ~OW_KIND_FLAGS, false, tag - INT_MIN);
+        tag = ow_tag_with_kind((int)collective->kind & ~OW_KIND_FLAGS, false, tag - INT_MIN);
+    group->latest_root = collective->root;
     return group->latest_tag = tag;
 }
 
@@ -74,7 +75,7 @@ OW_INLINE int run(struct ow_group *group, const struct onward_collective *collec
     if (OW_UNLIKELY(status != ONWARD_OK))
         return status;
     struct ow_selection *selection = group->selection;
-    int tag = reserve_tag(group, collective->kind);
+    int tag = reserve_tag(group, collective);
     while (OW_UNLIKELY(!ow_admit(selection, false)))
         ow_wait_regardless(group->base.context, is_set_up, selection);
 
@@ -221,7 +222,7 @@ int ow_collective_refuse(struct ow_group *group, const struct onward_collective 
     ow_enter(group->base.context);
     struct ow_plan *plan = check_and_keep(group, collective, &(int){status});
     if (plan) {
-        plan->tag = reserve_tag(ow_plan_group(plan), collective->kind);
+        plan->tag = reserve_tag(ow_plan_group(plan), collective);
         ow_submit_plan(plan);
         ow_plan_release(plan);
     }
@@ -264,7 +265,7 @@ int onward_collective_start(onward_group *group, const struct onward_collective 
     ow_enter(context);
     struct ow_plan *plan = check_and_keep(ow_group_of(group), collective, &status);
     if (plan)
-        plan->tag = reserve_tag(ow_plan_group(plan), collective->kind);
+        plan->tag = reserve_tag(ow_plan_group(plan), collective);
     if ((status = submit(plan, status, group, collective)) == ONWARD_OK) {
         if (OW_UNLIKELY((status = start(plan, request)) != ONWARD_OK))
             ow_plan_release_description(plan);

@@ -53,6 +53,13 @@ const char *onward_collective_name(enum onward_collective_kind kind)
     return row_of(kind) ? row_of(kind)->name : NULL;
 }
 
+bool ow_has_root(enum onward_collective_kind kind)
+{
+    const struct kind *row = row_of(kind);
+    return row &&
+           (row->pattern == TO_ROOT || row->pattern == FROM_ROOT || row->pattern == ROOT_FIRST);
+}
+
 bool ow_takes_short_blocks(enum onward_collective_kind kind)
 {
     return kinds[kind].short_blocks;

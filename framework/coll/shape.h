@@ -52,4 +52,6 @@ static inline void ow_collective_release(const struct ow_group *group,
     ow_reduction_release(collective->reduction);
 }
 
+bool ow_has_root(enum onward_collective_kind kind);
+
 #endif

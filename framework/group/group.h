@@ -21,7 +21,7 @@ struct ow_groups {
 struct ow_group {
     struct onward_group base;
     struct ow_selection *selection; /* the coll layer's; NULL until the first collective */
-    int latest_tag;                 /* of its latest collective, for reports */
+    int latest_tag, latest_root;    /* of its latest collective, for reports */
     /* Every rank, of both sides, in a second match space that no program's message can enter. */
     struct onward_group whole;
     int size;       /* of this side */

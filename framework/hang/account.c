@@ -85,28 +85,40 @@ static struct ow_item collective_item(enum ow_item_kind kind, uint64_t group_id,
     int known = ow_tag_kind(tag);
     return (struct ow_item){kind,
                             .collective = (uint8_t)OW_MIN((unsigned)known, ONWARD_COLLECTIVE_KINDS),
-                            .rank = rank, .tag = ow_tag_number(tag), .group = group_id};
+                            .rank = rank,
+                            .root = -1,
+                            .tag = ow_tag_number(tag),
+                            .group = group_id};
 }
 
-/* The tag of the program's collective, for a part of it that has another or none. */
-static int outer_tag(const struct writer *writer, uint64_t group_id)
+struct outer {
+    int tag, root;
+};
+
+/* The program's collective that a part belongs to. A nested part has a tag of its own, and one in
+ * shared memory has none. */
+static struct outer outer_of(const struct writer *writer, const struct ow_group *group, int tag)
 {
-    uint64_t serial = ow_serial_of(group_id);
+    bool numbered = ow_tag_number(tag) >= 0;
     ONWARD_LIST_EACH (node, &writer->collectives->kept) {
         const struct ow_plan *plan = ONWARD_CONTAINER(node, struct ow_plan, link);
-        if (plan->run && !plan->nested && !plan->write &&
-            ow_group_serial(ow_plan_group(plan)) == serial)
-            return plan->tag;
+        if (plan->run && !plan->nested && !plan->write && (!numbered || plan->tag == tag) &&
+            ow_group_serial(ow_plan_group(plan)) == ow_group_serial(group))
+            return (struct outer){plan->tag, plan->collective.root};
     }
-    const struct ow_group *group = find_group(writer, serial);
-    return group ? group->latest_tag : 0;
+    return !numbered || group->latest_tag == tag
+               ? (struct outer){group->latest_tag, group->latest_root}
+               : (struct outer){tag, -1};
 }
 
 static void add_collective(struct writer *writer, uint64_t group_id, int tag, int rank)
 {
-    struct ow_item item =
-        collective_item(OW_ITEM_COLLECTIVE, group_id,
-                        ow_tag_number(tag) < 0 ? outer_tag(writer, group_id) : tag, rank);
+    const struct ow_group *group = find_group(writer, ow_serial_of(group_id));
+    struct outer outer = group ? outer_of(writer, group, tag) : (struct outer){tag, -1};
+    struct ow_item item = collective_item(OW_ITEM_COLLECTIVE, group_id, outer.tag, rank);
+    /* The sides of an inter-group name a root differently. */
+    if (group && !ow_group_is_inter(group) && ow_has_root(item.collective))
+        item.root = outer.root;
     item.blocking = writer->blocking;
     writer->parts[writer->account->count] = ow_key(group_id, 0, tag);
     add(writer, item);

@@ -1,5 +1,5 @@
-/* The likeliest cause of a hang: different collectives, else a rank that has finished while others
- * need it, else a cycle of waits. */
+/* The likeliest cause of a hang: different collectives or roots, else a rank that has finished
+ * while others need it, else a cycle of waits. */
 #include "hang/report.h"
 
 #include <stdlib.h>
@@ -80,6 +80,24 @@ static void name_collectives(struct ow_cause *cause, const struct call *call,
     }
 }
 
+/* The same for calls of one kind. Returns whether two have different roots. */
+static bool name_roots(struct ow_cause *cause, const struct call *call, const struct call *end)
+{
+    while (call < end && call->item->root < 0)
+        call++;
+    for (const struct call *other = call; other < end; other++) {
+        if (other->item->root < 0 || other->item->root == call->item->root)
+            continue;
+        name_ranks(cause, call->rank, other->rank);
+        ow_append(&cause->words,
+                  "ranks gave %s different roots on %s: rank %d gave %d, but rank %d gave %d",
+                  ow_collective_of(call->witness, call->item), call->item->group_name, call->rank,
+                  call->item->root, other->rank, other->item->root);
+        return true;
+    }
+    return false;
+}
+
 static bool find_different_collectives(const struct job *job)
 {
     struct call *calls = calloc((size_t)job->size, sizeof *calls * 2 * OW_ITEMS_OF_A_SORT);
@@ -91,6 +109,8 @@ static bool find_different_collectives(const struct job *job)
         found = calls[first].item->collective != calls[end - 1].item->collective;
         if (found)
             name_collectives(job->cause, calls + first, calls + end);
+        else
+            found = name_roots(job->cause, calls + first, calls + end);
     }
     free(calls);
     return found;

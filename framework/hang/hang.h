@@ -68,6 +68,7 @@ struct ow_item {
     uint8_t blocking;   /* the collective is the rank's call itself */
     int32_t rank;       /* the other one, in the job; or ONWARD_ANY_SOURCE */
     int32_t group_rank; /* the same, as the program named it */
+    int32_t root;       /* of a collective, or -1 */
     int32_t tag;        /* or the collective's number in its group, or -1 */
     uint64_t group;     /* of a lock, its owner's name for the window */
     uint64_t length;

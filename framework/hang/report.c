@@ -87,6 +87,8 @@ static void append_collective(struct ow_text *text, const struct ow_account *acc
                               const struct ow_item *item)
 {
     ow_append(text, "%s", ow_collective_of(account, item));
+    if (item->root >= 0)
+        ow_append(text, " with root %d", item->root);
     if (item->tag >= 0)
         ow_append(text, ", collective %d", item->tag);
     ow_append(text, " on %s", item->group_name);
@@ -157,7 +159,7 @@ static enum likeness compare_items(const struct ow_item *a, const struct ow_item
         return UNLIKE;
     /* Whom it waits for within a collective is the algorithm's affair. */
     if (a->kind == OW_ITEM_COLLECTIVE)
-        return a->tag == b->tag ? SAME : UNLIKE;
+        return a->tag != b->tag ? UNLIKE : a->root == b->root ? SAME : ALIKE;
     return a->rank == b->rank && a->group_rank == b->group_rank && a->tag == b->tag &&
                    a->length == b->length
                ? SAME

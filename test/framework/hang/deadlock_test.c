@@ -123,6 +123,11 @@ MPI_TEST(different_collectives)
         MPI_Barrier(WORLD);
 }
 
+MPI_TEST(different_roots)
+{
+    MPI_Bcast(big, 1, MPI_INT, !rank, WORLD);
+}
+
 MPI_TEST(a_root_has_gone_on)
 {
     if (rank == 0)
@@ -325,6 +330,10 @@ int main(int argc, char **argv)
         {STUCK(different_collectives), .ranks = 4,
          .says = "deadlock: ranks called different collectives on MPI_COMM_WORLD: ranks 0-2 called "
                  "MPI_Barrier, but rank 3 called MPI_Allreduce"},
+        {STUCK(different_roots), .ranks = 2,
+         .says =
+             "ranks gave MPI_Bcast different roots on MPI_COMM_WORLD: rank 0 gave 1, but rank 1 "
+             "gave 0\nit waits in MPI_Bcast with root 1, collective 0"},
         {STUCK(a_root_has_gone_on), .ranks = 2,
          .says = "rank 0 called MPI_Bcast, but rank 1 called MPI_Reduce"},
         {STUCK(a_rank_that_is_ahead_called_nothing_different), .ranks = 3,
