@@ -9,7 +9,7 @@
 
 #include <stdbool.h>
 
-enum { WARM_UP = 20, CALLS_MIN = 5, CALLS_MAX = 101 };
+enum { WARM_UP = 36, CALLS_MIN = 5, CALLS_MAX = 101 };
 static const double enough = 0.05; /* seconds for a figure */
 
 static struct board *board;
@@ -70,6 +70,26 @@ static void run(const struct survey_case *c, size_t bytes)
     free_buffers();
 }
 
+/* Takes the library past what it sets up late, and once through the shared memory of each host.
+ * Otherwise short calls would be timed with the faults of pages that are new. */
+static void warm_up(void)
+{
+    enum { LENGTH = 32 * K };
+    static char data[LENGTH];
+    MPI_Comm host;
+    int own, neighbours;
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    MPI_Comm_rank(host, &own);
+    MPI_Comm_size(host, &neighbours);
+    for (int i = 0; i < WARM_UP; i++)
+        MPI_Allreduce(MPI_IN_PLACE, data, LENGTH, MPI_BYTE, MPI_BOR, WORLD);
+    for (int distance = 1; distance < neighbours; distance++)
+        for (int i = 0; i < WARM_UP; i++)
+            MPI_Sendrecv_replace(data, LENGTH, MPI_BYTE, (own + distance) % neighbours, 0,
+                                 (own + neighbours - distance) % neighbours, 0, host, NO_STATUS);
+    MPI_Comm_free(&host);
+}
+
 int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
@@ -81,8 +101,7 @@ int main(int argc, char **argv)
         board->arrived = 0;
         require(sem_init(&board->gates[0], 1, 0) == 0 && sem_init(&board->gates[1], 1, 0) == 0);
     }
-    for (int i = 0; i < WARM_UP; i++)
-        MPI_Barrier(WORLD);
+    warm_up();
     for (char **word = argv + 2; *word; word += 2) {
         const struct survey_case *c = collectives_cases;
         while (c->name && strcmp(c->name, word[0]) != 0)
