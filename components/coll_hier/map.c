@@ -84,7 +84,7 @@ static int make_subgroups(struct map *map, onward_group *group)
 {
     int neighbours = ranks_on(map, map->own.host);
     int in_lane = map->own.index < map->lanes ? map->hosts : 0;
-    int *ranks = calloc((size_t)neighbours + (size_t)map->hosts, sizeof *ranks);
+    int *ranks = calloc((size_t)onward_group_size(group), sizeof *ranks);
     if (!ranks)
         return out_of_memory();
     for (int index = 0; index < neighbours; index++)

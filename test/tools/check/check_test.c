@@ -119,6 +119,9 @@ static void without_a_fault_they_pass(void **state)
            0, "1 passed", "");
     expect(CHECK("--timeout", "60", "progress", "broken"), 0, "17 passed, 0 failed, 1 skipped", "");
     expect(CHECK("--timeout", "60", "coll", "broken"), 0, "15 passed, 0 failed, 1 skipped", "");
+    expect(CHECK("--hosts", "a", "--rule", "barrier", "coll", "hier"), 0, "1 skipped", "");
+    expect(CHECK("--hosts", "abb", "--timeout", "60", "--rule", "barrier", "coll", "hier"), 0,
+           "1 passed", "");
     expect(CHECK("--timeout", "60", "trace", "broken"), 0, "12 passed, 0 failed, 0 skipped", "");
 }
 
@@ -174,6 +177,8 @@ static void refuses_bad_input(void **state)
     expect(CHECK("--mca", "btl_broken_falt", "drop", "btl", "broken"), 2, "", "btl_broken_fault");
     expect(CHECK("--timeout", "0", "btl", "broken"), 2, "", "whole seconds");
     expect(CHECK("--timeout", "5s", "btl", "broken"), 2, "", "whole seconds");
+    expect(CHECK("--hosts", "a,b", "coll", "hier"), 2, "", "a small letter for each rank");
+    expect(CHECK("--hosts", "ab", "btl", "sm"), 2, "", "for coll alone");
     expect(CHECK("--rule", "ordre", "btl", "broken"), 2, "", "choose from: load open");
 }
 
