@@ -107,9 +107,8 @@ void ow_launcher_detach(enum ow_parting parting)
         onward_event_remove(world->launcher_watch);
     }
     ow_job.store.boot = NULL;
-    if (parting == OW_STAY_JOINED)
-        return;
-    const struct onward_boot *boot = atomic_exchange(&ow_job.boot, NULL);
+    const struct onward_boot *boot =
+        parting == OW_STAY_JOINED ? NULL : atomic_exchange(&ow_job.boot, NULL);
     if (boot)
         boot->leave(parting == OW_FINALIZED);
     onward_context_destroy(ow_job.boot_setup.context);

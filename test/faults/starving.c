@@ -172,7 +172,10 @@ int main(int argc, char **argv)
     int status = onward_init(0, &world);
     short_of_memory(status);
     bool whole = status == ONWARD_OK && transfer(1) && transfer(0);
-    short_of_memory(onward_finalize());
+    status = onward_finalize();
+    short_of_memory(status);
+    if (status == ONWARD_ERR_PEER_LOST)
+        descriptors += 2; /* the link and the door to the launcher, for onward_abort() */
     countdown = 0;
     lasting = false;
     assert_int_equal(count_descriptors(), descriptors);
