@@ -13,7 +13,7 @@ enum {
     RUN_BYTES = 8 << 20, /* a sample this long is a run by itself, since no cache holds it */
     SAMPLE_TRANSFERS = 64,
     /* The more a way lost by, the longer it waits, so that trials cost about a hundredth. */
-    WAIT_RUNS = 24,
+    WAIT_RUNS = 100,
     WAIT_RUNS_PER_LOSS = 200,
     WAIT_RUNS_MAX = 1000,
 };
@@ -55,7 +55,7 @@ static float slowdown(struct cost a, struct cost b)
 static void make_wait(struct contest *contest, enum way way, float slower)
 {
     float runs = smaller(WAIT_RUNS + WAIT_RUNS_PER_LOSS * larger(slower - 1, 0), WAIT_RUNS_MAX);
-    contest->due[way] = contest->runs + (uint64_t)smaller(runs, 4 * (float)contest->runs);
+    contest->due[way] = contest->runs + (uint64_t)smaller(runs, 8 * (float)contest->runs);
 }
 
 static void judge_trial(struct contest *contest)
