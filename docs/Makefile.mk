@@ -1,8 +1,8 @@
-nobase_dist_doc_DATA += README.md docs/architecture.md docs/clusters.md docs/components.md \
-    docs/files.md docs/fortran.md docs/launcher.md docs/mpi.md docs/mx.md docs/parameters.md docs/performance.md \
-    docs/progress.md docs/transports.md docs/troubleshooting.md docs/survey.svg
-nobase_dist_doc_DATA += docs/collectives.md docs/messages.md docs/tracing.md docs/windows.md
-nobase_dist_doc_DATA += docs/timeline.svg
+nobase_dist_doc_DATA += README.md docs/architecture.md docs/clusters.md docs/collectives.md \
+    docs/components.md docs/extensions.md docs/files.md docs/fortran.md docs/launcher.md \
+    docs/messages.md docs/mpi.md docs/mx.md docs/parameters.md docs/performance.md \
+    docs/progress.md docs/tracing.md docs/transports.md docs/troubleshooting.md docs/windows.md \
+    docs/survey.svg docs/timeline.svg
 EXTRA_DIST += docs/parameters.awk docs/parameters.sh docs/timeline.sh
 
 .PHONY: parameters

@@ -6,5 +6,3 @@ BUILT_SOURCES += mpi/include/mpi-ext.h
 EXTRA_DIST += mpi/ext/mpi-ext.h
 mpi/include/mpi-ext.h: mpi/ext/mpi-ext.h
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && rm -f $@ && cp $< $@
-
-nobase_dist_doc_DATA += docs/extensions.md
