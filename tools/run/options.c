@@ -36,7 +36,8 @@ static const char help[] =
     "  -V, --version      show the version\n"
     "\n"
     "The exit status is that of the first rank to fail, or 128 plus its signal;\n"
-    "124 on a timeout, 126 or 127 if the program cannot run, and 2 for bad usage.\n";
+    "123 on a deadlock, 124 on a timeout, 126 or 127 if the program cannot run,\n"
+    "and 2 for bad usage.\n";
 
 /* One use of an option. */
 struct use {
