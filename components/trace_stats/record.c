@@ -276,6 +276,10 @@ static struct row named_row(enum row_kind kind, const struct tally *tally)
 {
     struct row row = {kind, .time = tally->time, .count = tally->count, .bytes = tally->bytes};
     snprintf(row.name, sizeof row.name, "%s", tally->name);
+    /* Another front's names must not break the CSV file or the screen. */
+    for (char *at = row.name; *at; at++)
+        if ((unsigned char)*at < ' ' || *at == ',' || *at == '"')
+            *at = '?';
     return row;
 }
 

@@ -135,20 +135,22 @@ static void show_overlap(const struct summary *summary, FILE *screen)
                 TIME(all), percent(hidden, all));
 }
 
-/* Names the latest rank, and counts those within half of its delay. They must be few, and it must
- * have been late for computing, rather than within its own calls. */
+/* Names the latest rank, and counts those that computed nearly as long. They must be few, and it
+ * must have been late for computing, rather than within its own calls. */
 static bool advise_on_balance(const struct summary *summary, FILE *screen)
 {
     int64_t worst = stats_lateness(&summary->ranks[0]);
     int64_t extra_work = mean(summary, IN_CALLS) - summary->ranks[0].times[IN_CALLS];
-    int late = count_late(summary, worst / 2);
+    int busy = 0;
+    for (int i = 0; i < summary->size; i++)
+        busy += summary->ranks[i].times[IN_CALLS] < summary->ranks[0].times[IN_CALLS] + worst / 2;
     if (worst < LEAST_GAIN || share(summary, worst) < WORTH_TRYING ||
-        worst < mean(summary, EXPOSED) || late > (summary->size + 1) / 2 || extra_work < worst / 4)
+        worst < mean(summary, EXPOSED) || busy > (summary->size + 1) / 2 || extra_work < worst / 4)
         return false;
-    fprintf(screen, "Advice: give rank %d", summary->ranks[0].rank);
-    if (late > 1)
-        fprintf(screen, " and %d more", late - 1);
-    fprintf(screen, " less work: others waited %.0f%% of the run\n", share(summary, worst));
+    fprintf(screen, "Advice: give less work to rank %d", summary->ranks[0].rank);
+    if (busy > 1)
+        fprintf(screen, " and %d like it", busy - 1);
+    fprintf(screen, ": others waited %.0f%% of the run\n", share(summary, worst));
     return true;
 }
 

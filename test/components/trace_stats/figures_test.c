@@ -93,7 +93,7 @@ static void a_delay_is_traced_to_its_origin(void **state)
                 "  rank 3 was late by 600 ms\n"
                 "Moved by all ranks: nothing\n"
                 "Overlap: no transfer of 64 KiB or more had time to hide\n"
-                "Advice: give rank 3 less work: others waited 60% of the run\n");
+                "Advice: give less work to rank 3: others waited 60% of the run\n");
     free(screen);
 }
 
@@ -129,6 +129,34 @@ static void a_rank_that_is_late_within_calls_has_no_work_to_shed(void **state)
     (void)state;
     assert_contains(screen, "rank 1 was late by 500 ms");
     assert_null(strstr(screen, "Advice"));
+    free(screen);
+}
+
+static void collector(int rank)
+{
+    pass(rank ? 1000 : 0);
+    for (int worker = 1; rank == 0 && worker < 4; worker++)
+        receive_after(worker < 3 ? 500 : 0, worker, "MPI_Recv");
+}
+
+static void equal_workers_are_not_blamed_for_an_idle_collector(void **state)
+{
+    char *screen = screen_of(4, collector);
+    (void)state;
+    assert_null(strstr(screen, "Advice"));
+    free(screen);
+}
+
+static void oddly_named(int rank)
+{
+    receive_after(1, rank, "a,\"b\"\n\033");
+}
+
+static void a_name_breaks_no_line_or_column(void **state)
+{
+    char *screen = screen_of(1, oddly_named);
+    (void)state;
+    assert_contains(screen, "\n  a??b??? ");
     free(screen);
 }
 
@@ -230,7 +258,7 @@ static void a_large_job_fits_one_screen(void **state)
         assert_in_range(strcspn(line, "\n"), 1, 80);
     assert_in_range(lines, 20, 24);
     assert_contains(screen, "  7 more by up to 1.20 s\n");
-    assert_contains(screen, "and 9 more");
+    assert_contains(screen, "and 9 like it");
     free(screen);
 }
 
@@ -240,6 +268,8 @@ int main(void)
         cmocka_unit_test(a_delay_is_traced_to_its_origin),
         cmocka_unit_test(ranks_that_take_turns_get_no_advice),
         cmocka_unit_test(a_rank_that_is_late_within_calls_has_no_work_to_shed),
+        cmocka_unit_test(equal_workers_are_not_blamed_for_an_idle_collector),
+        cmocka_unit_test(a_name_breaks_no_line_or_column),
         cmocka_unit_test(polling_is_waiting),
         cmocka_unit_test(a_helper_is_advised_only_where_both_sides_are_ready),
         cmocka_unit_test(a_large_job_fits_one_screen),

@@ -63,7 +63,7 @@ static void check_late_rank(const char *program, const char *name, const char *v
 {
     char *screen = screen_of(LAUNCH("--stats", "-n", "4", "--mca", name, value, RANKS(program)));
     assert_contains(screen, ")\n  rank 2 was late by ");
-    assert_contains(screen, "\nAdvice: give rank 2 less work");
+    assert_contains(screen, "\nAdvice: give less work to rank 2:");
     free(screen);
 }
 
