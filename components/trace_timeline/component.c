@@ -15,7 +15,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { SMALLEST_RING = 64 << 10, PINGS = 16 };
+enum {
+    SMALLEST_RING = 64 << 10,
+    PINGS = 16,
+    TAG =
+        0, /* a reserved one would shift the numbers that reports give the program's collectives */
+};
 
 static const char *file;
 static int64_t memory;
@@ -148,15 +153,15 @@ static int make_part(void)
 }
 
 /* Cristian's algorithm: the quickest round trip bounds the error by half its length. */
-static int measure_skew(int rank, int tag, int64_t *skew)
+static int measure_skew(int rank, int64_t *skew)
 {
     int status = ONWARD_OK;
     int64_t quickest = ONWARD_FOREVER, theirs = 0;
     for (int ping = 0; ping < PINGS && status == ONWARD_OK; ping++) {
         int64_t sent = onward_now();
-        status = onward_send(job->world, NULL, 0, rank, tag);
+        status = onward_send(job->world, NULL, 0, rank, TAG);
         if (status == ONWARD_OK)
-            status = onward_recv(job->world, &theirs, sizeof theirs, rank, tag, NULL);
+            status = onward_recv(job->world, &theirs, sizeof theirs, rank, TAG, NULL);
         int64_t trip = onward_now() - sent;
         if (trip < quickest)
             *skew = theirs - (sent + trip / 2);
@@ -165,7 +170,7 @@ static int measure_skew(int rank, int tag, int64_t *skew)
     return status;
 }
 
-static int give_orders(int tag)
+static int give_orders(void)
 {
     int64_t *skews = calloc((size_t)job->size, sizeof *skews);
     if (!skews)
@@ -178,31 +183,31 @@ static int give_orders(int tag)
         status = make_part();
     for (int rank = 1; rank < job->size && status == ONWARD_OK; rank++) {
         if (job->hosts[rank] == rank)
-            status = measure_skew(rank, tag, &skews[rank]);
+            status = measure_skew(rank, &skews[rank]);
         orders.skew = skews[job->hosts[rank]];
         if (status == ONWARD_OK)
-            status = onward_send(job->world, &orders, sizeof orders, rank, tag);
+            status = onward_send(job->world, &orders, sizeof orders, rank, TAG);
     }
     free(skews);
     /* The job has started only if every rank has a part. */
     for (int rank = 1; rank < job->size && status == ONWARD_OK; rank++)
-        status = onward_recv(job->world, NULL, 0, rank, tag, NULL);
+        status = onward_recv(job->world, NULL, 0, rank, TAG, NULL);
     if (status == ONWARD_OK)
         part->started = true;
     return status;
 }
 
-static int take_orders(int tag)
+static int take_orders(void)
 {
     int status = ONWARD_OK, pings = job->hosts[job->rank] == job->rank ? PINGS : 0;
     while (pings-- > 0 && status == ONWARD_OK)
-        if ((status = onward_recv(job->world, NULL, 0, 0, tag, NULL)) == ONWARD_OK)
-            status = onward_send(job->world, &(int64_t){onward_now()}, sizeof(int64_t), 0, tag);
+        if ((status = onward_recv(job->world, NULL, 0, 0, TAG, NULL)) == ONWARD_OK)
+            status = onward_send(job->world, &(int64_t){onward_now()}, sizeof(int64_t), 0, TAG);
     if (status == ONWARD_OK)
-        status = onward_recv(job->world, &orders, sizeof orders, 0, tag, NULL);
+        status = onward_recv(job->world, &orders, sizeof orders, 0, TAG, NULL);
     if (status == ONWARD_OK)
         status = make_part();
-    return status == ONWARD_OK ? onward_send(job->world, NULL, 0, 0, tag) : status;
+    return status == ONWARD_OK ? onward_send(job->world, NULL, 0, 0, TAG) : status;
 }
 
 /* This frees its lock too. */
@@ -219,8 +224,7 @@ static void close_part(void)
 static int start(const struct onward_trace_setup *setup)
 {
     job = setup;
-    int tag = onward_reserve_tag(job->world);
-    int status = job->rank == 0 ? give_orders(tag) : take_orders(tag);
+    int status = job->rank == 0 ? give_orders() : take_orders();
     if (status != ONWARD_OK) {
         close_part();
         if (watcher >= 0)

@@ -18,12 +18,11 @@
 #define LOCK "lock"
 #define DRAFT "draft"
 
-static const char usage[] =
-    "usage: onward-trace FILE\n"
-    "       onward-trace --check FILE\n"
-    "\n"
-    "Writes the timeline FILE from what a job has left in FILE" SUFFIX ", if anything.\n"
-    "With --check, only tells whether a job could write it.\n";
+static const char usage[] = "usage: onward-trace FILE\n"
+                            "       onward-trace --check FILE\n"
+                            "\n"
+                            "Writes the timeline FILE from what a job has left in FILE" SUFFIX ".\n"
+                            "With --check, only tells whether a job could write it.\n";
 
 static const char *given, *prefix = "onward-trace: ";
 static char target[PATH_MAX], folder_path[PATH_MAX];
@@ -205,7 +204,8 @@ int main(int argc, char **argv)
 {
     const char *option = argc > 1 && argv[1][0] == '-' ? argv[1] : "";
     bool watching = strcmp(option, "--watch") == 0, checking = strcmp(option, "--check") == 0;
-    if (argc != 2 + (watching || checking) || (*option && argc == 2)) {
+    bool awaiting = strcmp(option, "--await") == 0; /* onward-run's, after any job */
+    if (argc != 2 + (watching || checking || awaiting) || (*option && argc == 2)) {
         bool asked = strcmp(option, "--help") == 0 || strcmp(option, "-h") == 0;
         fputs(usage, asked ? stdout : stderr);
         return asked ? EXIT_SUCCESS : 2;
@@ -225,6 +225,8 @@ int main(int argc, char **argv)
         int folder = enter_folder(true);
         if (folder >= 0)
             assemble(folder, false);
+        else if (!awaiting && access(target, F_OK) != 0)
+            die("no job has left events in %s", folder_path);
     }
     return EXIT_SUCCESS;
 }

@@ -82,8 +82,12 @@ int ow_start_tracing(void)
                                         .hosts = ow_job.hosts.leaders,
                                         .world = ow_job.first.group,
                                         .gather = gather};
-    if (onward_tracing())
+    if (onward_tracing()) {
         ow_trace_calls();
+        /* A program that this rank starts is another job, and must not take this one's files. */
+        unsetenv("ONWARD_CLI_trace");
+        unsetenv("ONWARD_MCA_trace");
+    }
     return ow_tracers_start(&setup);
 }
 

@@ -61,8 +61,16 @@ static void set_active(bool on)
     pthread_mutex_unlock(&mutex);
 }
 
+/* A child may have been given the mutex locked, and shares what the tracers have mapped. */
+static void stop_in_child(void)
+{
+    active = false;
+}
+
 int ow_tracers_start(const struct onward_trace_setup *setup)
 {
+    if (count > 0 && (errno = pthread_atfork(NULL, NULL, stop_in_child)) != 0)
+        return onward_fail_errno("cannot keep the tracers from this rank's children");
     for (; started < count; started++) {
         const struct onward_tracer *tracer = component_at(started)->ops;
         int status = tracer->start ? tracer->start(setup) : ONWARD_OK;
@@ -155,11 +163,10 @@ void onward_trace_call_end(void)
         ow_trace_span(ONWARD_TRACE_CALL_END);
         self.call = NULL;
     }
-    self.depth--;
+    self.depth -= self.depth > 0; /* a task may have begun its call on another thread */
 }
 
-/* A helper is at work before the tracers start, and they must hear of no end without a beginning.
- */
+/* A helper runs before the tracers start, and they must hear of no end without a beginning. */
 void ow_trace_visit_begin(void)
 {
     self.visiting = is_active();

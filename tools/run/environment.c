@@ -241,6 +241,18 @@ static void set_position(const struct job *job, const struct program *program,
         unsetenv("ONWARD_APPNUM");
 }
 
+/* Those that options ask for join those of the parameter, whatever its source. */
+static void set_tracers(const char *asked)
+{
+    char *others = NULL;
+    onward_param_get("trace", &others); /* the rank will report any mistake */
+    bool joins = others && *others && !strchr(others, '^');
+    char *list = format_text("%s%s%s", asked, joins ? "," : "", joins ? others : "");
+    set_text("ONWARD_CLI_trace", list);
+    free(list);
+    free(others);
+}
+
 struct failure become_rank(const struct job *job, const struct rank *rank, struct position position)
 {
     const struct program *program = rank->program;
@@ -250,6 +262,8 @@ struct failure become_rank(const struct job *job, const struct rank *rank, struc
     if (environ && (job->common.inherits_nothing || program->inherits_nothing))
         keep_only_named(job, program);
     set_variables(program);
+    if (job->tracers)
+        set_tracers(job->tracers);
     /* Python holds its output back from a pipe, and would lose it when a peer's crash ends it. */
     must(setenv("PYTHONUNBUFFERED", "1", 0), "set a variable");
     keep_the_heap();

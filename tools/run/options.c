@@ -105,6 +105,17 @@ static void add_tracer(struct job *job, const char *name)
     free(before);
 }
 
+/* It is one if the option's own value was forgotten. Some file systems call every file executable.
+ */
+static bool is_program(const char *name)
+{
+    struct stat file;
+    const char *ending = strrchr(name, '.');
+    if (ending && (strcmp(ending, ".json") == 0 || strcmp(ending, ".csv") == 0))
+        return false;
+    return stat(name, &file) == 0 && S_ISREG(file.st_mode) && access(name, X_OK) == 0;
+}
+
 /* Ranks may run in another folder. A job that was handed on has the variable already. */
 static void set_file(const struct use *use)
 {
@@ -113,6 +124,9 @@ static void set_file(const struct use *use)
         die(EXIT_USAGE, "%s takes the name of a file, not '%s'", use->name, name);
     if (use->job->handed_on && getenv(use->variable))
         return;
+    if (is_program(name))
+        die(EXIT_USAGE, "%s takes the name of a file to write, and '%s' is a program", use->name,
+            name);
     char *folder = *name == '/' ? NULL : getcwd(NULL, 0);
     char *path = format_text("%s%s%s", folder ? folder : "", folder ? "/" : "", name);
     add_variable(use, "", use->variable, path);
@@ -411,19 +425,6 @@ static char **take_program(struct job *job, struct program *program, char **word
     return NULL;
 }
 
-/* The tracers that options ask for join those of --mca, or else of the environment. */
-static void set_tracers(struct job *job)
-{
-    static const char setting[] = "ONWARD_CLI_trace=";
-    const char *others = getenv("ONWARD_MCA_trace");
-    for (size_t i = 0; i < job->common.variables.count; i++)
-        if (strncmp(job->common.variables.items[i], setting, strlen(setting)) == 0)
-            others = job->common.variables.items[i] + strlen(setting);
-    if (others && *others && !strchr(others, '^'))
-        add_tracer(job, others);
-    add_variable(&(struct use){job, &job->common}, "ONWARD_CLI_", "trace", job->tracers);
-}
-
 void parse_options(struct job *job, char **words)
 {
     job->mapping = (struct mapping){.map_level = LEVEL_UNSET, .bind_level = LEVEL_UNSET};
@@ -434,8 +435,6 @@ void parse_options(struct job *job, char **words)
         job->programs[count - 1] = (struct program){0};
         words = take_program(job, &job->programs[count - 1], words);
     }
-    if (job->tracers)
-        set_tracers(job);
     /* In place, the variable is meant for the other launcher. */
     const char *limit = job->in_place ? NULL : getenv("MPIEXEC_TIMEOUT");
     if (job->timeout < 0)

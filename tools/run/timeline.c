@@ -14,7 +14,7 @@ static int status_of(int wait_status)
     return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
 
-/* `option` may be NULL. Returns whether it succeeded; if not, it has said why. */
+/* Returns whether it succeeded; if not, it has said why. */
 static bool run_onward_trace(const char *option, const char *file)
 {
     int status = 0;
@@ -25,7 +25,7 @@ static bool run_onward_trace(const char *option, const char *file)
         sigset_t none;
         sigemptyset(&none);
         sigprocmask(SIG_SETMASK, &none, NULL);
-        execl(path, path, option ? option : file, option ? file : NULL, (char *)NULL);
+        execl(path, path, option, file, (char *)NULL);
         die(EXIT_FAILURE, "cannot run '%s': %s", path, strerror(errno));
     }
     free(path);
@@ -43,7 +43,7 @@ void timeline_check(const struct job *job)
 int timeline_await(const struct job *job, int status)
 {
     struct stat after = {0};
-    if (!run_onward_trace(NULL, job->timeline))
+    if (!run_onward_trace("--await", job->timeline))
         return status ? status : EXIT_FAILURE;
     stat(job->timeline, &after);
     if (after.st_ino == before.st_ino && after.st_ctime == before.st_ctime && status == 0)

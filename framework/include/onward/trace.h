@@ -88,7 +88,7 @@ typedef void onward_trace_part_fn(int rank, const void *data, size_t length, voi
 struct onward_trace_setup {
     int rank, size;
     const int *hosts; /* for each rank, the lowest rank on its host */
-    /* All ranks, for use in start() alone, with tags from onward_reserve_tag(). */
+    /* All ranks, for start() alone. It must take all of its own messages, and no others. */
     struct onward_group *world;
     /* For finish(), which may call it several times, as often on every rank. Rank 0's `take` is
      * given each rank's bytes in order of rank, one part at a time. Blocks. Where ranks are lost,

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -109,6 +110,19 @@ static void leave_to_helper(void)
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+/* One child makes a call that its parent does not, and the other becomes a job of one. */
+static void have_children(void)
+{
+    int status;
+    if (fork() == 0)
+        _exit(MPI_Initialized(&(int){0}));
+    wait(NULL);
+    if (fork() == 0)
+        _exit(execlp("job", "job", (char *)NULL));
+    if (wait(&status) < 0 || status != 0)
+        MPI_Abort(WORLD, 1);
+}
+
 int main(int argc, char **argv)
 {
     const char *scene = argc > 1 ? argv[1] : "", *how = argc > 2 ? argv[2] : "";
@@ -137,6 +151,8 @@ int main(int argc, char **argv)
         MPI_Recv(data, 0, MPI_BYTE, 1, 0, WORLD, MPI_STATUS_IGNORE);
         usleep(20000);
         MPI_Send("!", 1, MPI_BYTE, 1, 0, WORLD);
+    } else if (strcmp(scene, "fork") == 0) {
+        have_children();
     } else if (strcmp(scene, "grief") == 0) {
         come_to_grief(how);
     }

@@ -43,6 +43,10 @@ static const struct script scripts[] = {
      "onward-run -n 1 --trace t.json job poll" STRICT
      "'sum(s.args.get(\"times\", 1) for s in named(\"MPI_Iprobe\"))'",
      0, "20000\n"},
+    {"a rank's children are not traced",
+     "onward-run -n 1 --trace t.json job fork" STRICT
+     "'[s.name for s in slices if s.cat == \"call\"]'",
+     0, "['MPI_Comm_rank', 'MPI_Comm_size', 'MPI_Finalize']\n"},
     {"a full ring keeps the latest events",
      "onward-run -n 2 --mca trace_timeline_memory 0 --trace t.json job chatter" STRICT ARROWS
      "'len(slices) < 3000 and len(slices) + other[\"dropped\"] > 20000' "
@@ -99,9 +103,15 @@ static const struct script scripts[] = {
      "ran; "
      "echo $?; done 2>&1 | cut -c 1-39 | sort | uniq -c | xargs",
      0, "5 2 5 onward-trace: cannot write the timeline\n"},
+    {"a program is not taken for the file",
+     "echo '#!/bin/sh' | tee wrapper >t.json; chmod +x wrapper t.json; for option in --trace "
+     "--stats-csv; do onward-run -n 1 $option ./wrapper job 2>err; echo $?; done; cat wrapper; "
+     "cat err >&2; onward-run -n 1 --trace t.json job" STRICT,
+     0, "2\n2\n#!/bin/sh\n", "*--stats-csv takes*'./wrapper' is a program*"},
     {"the same, without the launcher",
      "ONWARD_MCA_trace=timeline ONWARD_MCA_trace_timeline_file=no/t.json job", 1,
      .says = "*cannot write the timeline 'no/t.json': no: No such file*"},
+    {"a misspelt name", "onward-trace nosuch", 1, .says = "*no job has left*nosuch.onward-parts*"},
     {"a job that never starts leaves the old file",
      OLD "onward-run --trace t.json nosuch 2>/dev/null; onward-run -n 1 --trace t.json --mca btl "
          "nosuch job 2>/dev/null; onward-run -n 1 --trace t.json true; cat t.json; ls",
@@ -110,6 +120,10 @@ static const struct script scripts[] = {
      OLD "chmod 640 t.json; ln -s t.json link; onward-run -n 1 --wdir / --trace link job" STRICT
          "; stat -c %a link t.json",
      0, "777\n640\n"},
+    {"the option joins a parameter file's tracers",
+     "echo 'trace = stats' >tune; onward-run -n 1 --tune tune --trace t.json job 2>&1 | grep -c '1 "
+     "rank ran'; ls",
+     0, "1\nt.json\ntune\n"},
     {"the dynamic linker's warnings do no harm",
      "onward-run -n 1 -x LD_PRELOAD=nosuch.so --trace t.json job 2>/dev/null; ls", 0, "t.json\n"},
     {"two jobs and one file",
