@@ -196,7 +196,7 @@ bool bulk_drop(struct link *link)
         else
             exposed |= receive || piece->role == PIECE_GET || link->may_resume;
     }
-    return exposed;
+    return exposed && !link->severed;
 }
 
 void bulk_free(struct onward_list *pieces)

@@ -59,6 +59,7 @@ struct link {
     bool met; /* the NIC has carried a cell to or from it */
     bool lost;
     bool may_resume; /* it was lost for silence, and the NIC could yet go on with its sends */
+    bool severed;    /* the NIC touches its pieces no more, though it may never give them back */
     uint32_t sent, received;     /* cells so far; they wrap */
     int pending_count;           /* held to btl_mx_peer_cells */
     struct onward_list pending;  /* cells being sent, oldest first */

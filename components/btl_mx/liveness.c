@@ -87,9 +87,9 @@ void shut_nic(struct engine *engine)
     engine->nic = NULL;
 }
 
-/* A piece that is under way cannot be cancelled. It ends soon if the peer died or the driver could
- * break the connection. Otherwise only closing the NIC keeps it from using memory that its owner is
- * about to get back; the tick then reports the other peers. */
+/* A piece that is under way cannot be cancelled. It is harmless if the driver could break the
+ * connection, and ends soon if the peer died. Otherwise only closing the NIC keeps it from using
+ * memory that its owner is about to get back; the tick then reports the other peers. */
 int link_let_go(void *state)
 {
     struct link *link = state;
@@ -102,7 +102,7 @@ int link_let_go(void *state)
         detour_disconnect(link);
         if (engine->nic && engine->driver->forget) {
             drain_nic(engine);
-            link->may_resume &= !engine->driver->forget(engine->nic, link->peer);
+            link->severed = engine->driver->forget(engine->nic, link->peer);
         }
     }
     while (bulk_drop(link)) {

@@ -91,7 +91,8 @@ struct nic_driver {
     bool (*cancel)(struct nic *nic, struct nic_op *op);
     /* Optional: a first message has passed to or from some peer. */
     void (*met)(struct nic *nic);
-    /* Optional: nothing more will be sent to the peer. True if no posted send will go on either. */
+    /* Optional: nothing more will be sent to the peer. True if nothing that is under way with it
+     * will touch its buffer again. */
     bool (*forget)(struct nic *nic, int peer);
     /* Optional, and only with a descriptor: ONWARD_OK if it is safe to sleep, or ONWARD_AGAIN. */
     int (*arm)(struct nic *nic);
