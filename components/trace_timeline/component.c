@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <onward/message.h>
+#include <pthread.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -73,13 +74,22 @@ static bool hear_watcher(char text[PATH_MAX])
     return false;
 }
 
+/* A forked child does this too, or the watcher would wait for it after a crash. */
+static void hang_up(void)
+{
+    if (watcher >= 0)
+        close(watcher);
+    watcher = -1;
+}
+
 /* The program lies beside this component. It leaves its caller's session at once, by a fork. */
 static int start_watcher(void)
 {
     Dl_info self;
     char path[PATH_MAX];
     int ends[2];
-    if (!dladdr(params, &self) || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+    if (!dladdr(params, &self) || (errno = pthread_atfork(NULL, NULL, hang_up)) != 0 ||
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return onward_fail_errno("cannot start onward-trace");
     snprintf(path, sizeof path, "%.*s/onward-trace",
              (int)(strrchr(self.dli_fname, '/') - self.dli_fname), self.dli_fname);
@@ -227,9 +237,7 @@ static int start(const struct onward_trace_setup *setup)
     int status = job->rank == 0 ? give_orders() : take_orders();
     if (status != ONWARD_OK) {
         close_part();
-        if (watcher >= 0)
-            close(watcher);
-        watcher = -1;
+        hang_up();
     }
     return status;
 }
@@ -266,8 +274,7 @@ static int finish(void)
             status = onward_fail(ONWARD_ERR_SYSTEM, "its watcher was killed; run `onward-trace %s`",
                                  file);
     }
-    close(watcher);
-    watcher = -1;
+    hang_up();
     return status == ONWARD_ERR_PEER_LOST ? ONWARD_OK : status;
 }
 

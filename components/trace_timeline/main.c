@@ -74,8 +74,10 @@ static void find_paths(void)
 static void check_target(void)
 {
     struct stat about;
-    if (stat(given, &about) != 0)
+    if (lstat(given, &about) != 0)
         return;
+    if (stat(given, &about) != 0)
+        die("it is a link that leads nowhere; create its file, or remove it");
     if (!S_ISREG(about.st_mode))
         die("it is %s; give the name of a file, such as run.json",
             S_ISDIR(about.st_mode) ? "a folder" : "a device or a pipe");

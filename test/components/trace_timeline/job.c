@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -73,9 +74,27 @@ static void *talk_under_name(void *name)
     return NULL;
 }
 
+/* It outlives the job. It leaves a mark if the timeline seems to wait for it. */
+static void start_daemon(void)
+{
+    if (fork() != 0)
+        return;
+    setsid();
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        close(fd);
+    for (int turn = 0; access("t.json.onward-parts", F_OK) == 0; turn++) {
+        if (turn == 1000)
+            _exit(mkdir("awaited", 0700));
+        usleep(10000);
+    }
+    _exit(0);
+}
+
 /* Rank 1 ends the job in the given way, while rank 0 waits for it. */
 static void come_to_grief(const char *how)
 {
+    if (rank == 0 && strcmp(how, "kill") == 0)
+        start_daemon();
     chatter(3);
     if (size == 1)
         pause();

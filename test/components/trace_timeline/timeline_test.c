@@ -99,10 +99,11 @@ static const struct script scripts[] = {
      0, "(12, True)\n"},
 
     {"a file that cannot be written",
-     "mkdir d; for file in d d/ no/t.json /dev/null /proc/t.json; do onward-run --trace $file echo "
+     "mkdir d; ln -s gone link; for file in d d/ link no/t.json /dev/null /proc/t.json; do "
+     "onward-run --trace $file echo "
      "ran; "
      "echo $?; done 2>&1 | cut -c 1-39 | sort | uniq -c | xargs",
-     0, "5 2 5 onward-trace: cannot write the timeline\n"},
+     0, "6 2 6 onward-trace: cannot write the timeline\n"},
     {"a program is not taken for the file",
      "echo '#!/bin/sh' | tee wrapper >t.json; chmod +x wrapper t.json; for option in --trace "
      "--stats-csv; do onward-run -n 1 $option ./wrapper job 2>err; echo $?; done; cat wrapper; "
