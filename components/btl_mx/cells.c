@@ -375,11 +375,15 @@ int cells_poll(void *state, enum onward_direction direction)
     if (!engine->nic)
         return 0;
     int losses = engine->losses;
+    /* Test before retrying: ofi_rxm crashes if a send is first to find its connection closed. */
+    int status = onward_list_empty(&engine->blocked) ? 0 : reap(engine);
+    if (status < 0)
+        return status;
     ONWARD_LIST_EACH (node, &engine->blocked)
         retry_sends(ONWARD_CONTAINER(node, struct link, blocked));
     /* Receives are posted here, not on delivery. That keeps it off the path from a message to its
      * reply, and the test straight after finds those that had a message waiting. */
-    int status = post_spent(engine);
+    status = post_spent(engine);
     if (status == ONWARD_OK && onward_list_empty(&engine->done[ONWARD_POLL_RECEIVE]))
         status = reap(engine);
     if (status < 0)
