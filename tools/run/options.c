@@ -105,15 +105,16 @@ static void add_tracer(struct job *job, const char *name)
     free(before);
 }
 
-/* It is one if the option's own value was forgotten. Some file systems call every file executable.
- */
+/* It is one if the option's own value was forgotten. Some file systems call every file executable,
+ * so an empty one, or one with a fitting ending, does not count. */
 static bool is_program(const char *name)
 {
     struct stat file;
     const char *ending = strrchr(name, '.');
     if (ending && (strcmp(ending, ".json") == 0 || strcmp(ending, ".csv") == 0))
         return false;
-    return stat(name, &file) == 0 && S_ISREG(file.st_mode) && access(name, X_OK) == 0;
+    return stat(name, &file) == 0 && S_ISREG(file.st_mode) && file.st_size > 0 &&
+           access(name, X_OK) == 0;
 }
 
 /* Ranks may run in another folder. A job that was handed on has the variable already. */
