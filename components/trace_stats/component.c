@@ -9,6 +9,7 @@
 static const struct onward_trace_setup *job;
 static const char *csv_path;
 static FILE *csv; /* rank 0's */
+static struct core_times at_start;
 
 static const char *const kind_names[] = {
     [ROW_TIME] = "time",
@@ -24,9 +25,26 @@ static const char *const measure_names[MEASURES] = {
     [EXPOSED] = "exposed",
     [HIDDEN] = "hidden",
     [HELPED] = "helped",
+    [RUNNING] = "running",
+    [QUEUED] = "queued",
     [RECEIVES_UNATTENDED] = "receives_unattended",
     [SENDS_HELD] = "sends_held",
 };
+
+/* Zero if the kernel does not say. */
+static struct core_times core_times_since(struct core_times before)
+{
+    struct core_times times = {0};
+    char line[80], *rest;
+    FILE *file = fopen("/proc/self/schedstat", "re");
+    if (file && fgets(line, sizeof line, file)) {
+        times.running = strtoll(line, &rest, 10) - before.running;
+        times.queued = strtoll(rest, NULL, 10) - before.queued;
+    }
+    if (file)
+        fclose(file);
+    return times;
+}
 
 /* The file is opened now, so that a bad path costs no run, and keeps what it has until the end. */
 static int start(const struct onward_trace_setup *setup)
@@ -34,6 +52,7 @@ static int start(const struct onward_trace_setup *setup)
     job = setup;
     if (job->rank == 0 && *csv_path && !(csv = fopen(csv_path, "ae")))
         return onward_fail_errno("cannot write %s, which trace_stats_csv names", csv_path);
+    at_start = core_times_since((struct core_times){0});
     return stats_begin(job->size, onward_now());
 }
 
@@ -97,7 +116,7 @@ static int finish(void)
 {
     struct summary summary = {.size = job->size, .has_helper = onward_async_count() > 0};
     size_t count;
-    struct row *rows = stats_end(&count);
+    struct row *rows = stats_end(core_times_since(at_start), &count);
     if (job->rank == 0)
         summary.ranks = calloc((size_t)job->size, sizeof *summary.ranks);
     if (csv)

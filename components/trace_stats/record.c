@@ -283,11 +283,13 @@ static struct row named_row(enum row_kind kind, const struct tally *tally)
     return row;
 }
 
-struct row *stats_end(size_t *count)
+struct row *stats_end(struct core_times core, size_t *count)
 {
     size_t most = MEASURES + (1 << NAME_BITS) + TRANSPORTS_MAX + (size_t)self.size;
     struct row *rows = self.incomplete ? NULL : calloc(most, sizeof *rows), *next = rows;
     self.times[ELAPSED] = self.last - self.began;
+    self.times[RUNNING] = core.running;
+    self.times[QUEUED] = core.queued;
     self.times[HIDDEN] += hidden_by_others();
     for (int i = 0; rows && i < MEASURES; i++)
         *next++ = (struct row){ROW_TIME, i, .time = self.times[i]};

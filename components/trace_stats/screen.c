@@ -139,15 +139,24 @@ static void show_overlap(const struct summary *summary, FILE *screen)
  * must have been late for computing, rather than within its own calls. */
 static bool advise_on_balance(const struct summary *summary, FILE *screen)
 {
-    int64_t worst = stats_lateness(&summary->ranks[0]);
-    int64_t extra_work = mean(summary, IN_CALLS) - summary->ranks[0].times[IN_CALLS];
+    const struct rank_summary *latest = &summary->ranks[0];
+    int64_t worst = stats_lateness(latest);
+    int64_t extra_work = mean(summary, IN_CALLS) - latest->times[IN_CALLS];
     int busy = 0;
     for (int i = 0; i < summary->size; i++)
-        busy += summary->ranks[i].times[IN_CALLS] < summary->ranks[0].times[IN_CALLS] + worst / 2;
+        busy += summary->ranks[i].times[IN_CALLS] < latest->times[IN_CALLS] + worst / 2;
     if (worst < LEAST_GAIN || share(summary, worst) < WORTH_TRYING ||
         worst < mean(summary, EXPOSED) || busy > (summary->size + 1) / 2 || extra_work < worst / 4)
         return false;
-    fprintf(screen, "Advice: give less work to rank %d", summary->ranks[0].rank);
+    /* Time without a core looks like computing, but uses no CPU. */
+    if (latest->times[QUEUED] >= worst / 2 &&
+        latest->times[RUNNING] - mean(summary, RUNNING) < worst / 4) {
+        fprintf(screen,
+                "Advice: give rank %d a core of its own: it waited for one %.0f%% of the run\n",
+                latest->rank, percent(latest->times[QUEUED], latest->times[ELAPSED]));
+        return true;
+    }
+    fprintf(screen, "Advice: give less work to rank %d", latest->rank);
     if (busy > 1)
         fprintf(screen, " and %d like it", busy - 1);
     fprintf(screen, ": others waited %.0f%% of the run\n", share(summary, worst));

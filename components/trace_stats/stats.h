@@ -21,6 +21,8 @@ enum measure {
     EXPOSED,  /* long transfers moved while the program was in a call */
     HIDDEN,   /* they moved while it computed */
     HELPED,   /* helpers visited */
+    RUNNING,  /* the main thread was on a core */
+    QUEUED,   /* it waited for one */
     /* Where both of these are long, messages stood still for lack of progress. */
     RECEIVES_UNATTENDED, /* the program computed, with a long receive open */
     SENDS_HELD,          /* a long send was not yet matched, or the program computed */
@@ -37,12 +39,17 @@ struct row {
     uint64_t count, bytes;
 };
 
+/* The measures that the kernel takes. */
+struct core_times {
+    int64_t running, queued;
+};
+
 /* record.c */
 
 int stats_begin(int size, int64_t now);
 void stats_record(const struct onward_trace_event *event);
 /* Gives this rank's rows, which the caller frees. NULL if memory ran out, now or earlier. */
-struct row *stats_end(size_t *count);
+struct row *stats_end(struct core_times core, size_t *count);
 
 /* summary.c */
 

@@ -8,6 +8,7 @@
 enum { LONG = 1 << 20 };
 
 static int64_t now;
+static struct core_times core;
 
 static void pass(int milliseconds)
 {
@@ -45,10 +46,11 @@ static char *screen_of(int size, void (*program)(int rank))
     for (int rank = 0; rank < size; rank++) {
         size_t count;
         now = ONWARD_SECOND;
+        core = (struct core_times){0};
         assert_ok(stats_begin(size, now));
         program(rank);
         tell(ONWARD_TRACE_CALL_BEGIN, "MPI_Finalize");
-        struct row *rows = stats_end(&count);
+        struct row *rows = stats_end(core, &count);
         assert_true(rows && stats_add(&summary, rank, rows, count));
         free(rows);
     }
@@ -94,6 +96,31 @@ static void a_delay_is_traced_to_its_origin(void **state)
                 "Moved by all ranks: nothing\n"
                 "Overlap: no transfer of 64 KiB or more had time to hide\n"
                 "Advice: give less work to rank 3: others waited 60% of the run\n");
+    free(screen);
+}
+
+static void crowded_chain(int rank)
+{
+    core.running = 400 * ONWARD_MILLISECOND;
+    core.queued = rank == 3 ? 600 * ONWARD_MILLISECOND : 0;
+    chain(rank);
+}
+
+static void crowded_and_uneven_chain(int rank)
+{
+    core.running = core.queued = (rank == 3 ? 500 : 200) * ONWARD_MILLISECOND;
+    chain(rank);
+}
+
+static void lacking_a_core_is_told_from_having_more_work(void **state)
+{
+    char *screen = screen_of(4, crowded_chain);
+    (void)state;
+    assert_contains(screen,
+                    "Advice: give rank 3 a core of its own: it waited for one 60% of the run\n");
+    free(screen);
+    screen = screen_of(4, crowded_and_uneven_chain);
+    assert_contains(screen, "Advice: give less work to rank 3:");
     free(screen);
 }
 
@@ -266,6 +293,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_delay_is_traced_to_its_origin),
+        cmocka_unit_test(lacking_a_core_is_told_from_having_more_work),
         cmocka_unit_test(ranks_that_take_turns_get_no_advice),
         cmocka_unit_test(a_rank_that_is_late_within_calls_has_no_work_to_shed),
         cmocka_unit_test(equal_workers_are_not_blamed_for_an_idle_collector),

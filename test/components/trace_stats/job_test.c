@@ -111,6 +111,7 @@ static void the_csv_has_every_rank_and_stays_in_the_launchers_folder(void **stat
     assert_ptr_equal(strstr(csv.out, "rank,kind,name,nanoseconds,count,bytes\n0,time,elapsed,"),
                      csv.out);
     assert_null(strstr(csv.out, "\nrank,"));
+    assert_contains(csv.out, "\n1,time,queued,");
     assert_contains(csv.out, "\n1,transport,sm,0,");
     const char *row = strstr(csv.out, "\n2,call,MPI_Allreduce,");
     assert_non_null(row);
@@ -134,6 +135,15 @@ static void the_option_joins_other_tracers(void **state)
     (void)state;
     struct outcome outcome = run_command(
         LAUNCH("--stats", "--mca", "trace", "mine", "-n", "1", "printenv", "ONWARD_CLI_trace"));
+    assert_string_equal(outcome.out, "stats,mine\n");
+    outcome_free(&outcome);
+
+    char file[] = "/tmp/onward-stats-XXXXXX";
+    int fd = mkstemp(file);
+    assert_true(fd >= 0 && dprintf(fd, "trace = mine\n") > 0 && close(fd) == 0);
+    outcome =
+        run_command(LAUNCH("--stats", "--tune", file, "-n", "1", "printenv", "ONWARD_CLI_trace"));
+    unlink(file);
     assert_string_equal(outcome.out, "stats,mine\n");
     outcome_free(&outcome);
 }
