@@ -113,8 +113,12 @@ static bool is_program(const char *name)
     const char *ending = strrchr(name, '.');
     if (ending && (strcmp(ending, ".json") == 0 || strcmp(ending, ".csv") == 0))
         return false;
-    return stat(name, &file) == 0 && S_ISREG(file.st_mode) && file.st_size > 0 &&
-           access(name, X_OK) == 0;
+    char *found = lstat(name, &file) == 0 ? NULL : find_in_path(name, NULL);
+    const char *path = found ? found : name;
+    bool runs = stat(path, &file) == 0 && S_ISREG(file.st_mode) && file.st_size > 0 &&
+                access(path, X_OK) == 0;
+    free(found);
+    return runs;
 }
 
 /* Ranks may run in another folder. A job that was handed on has the variable already. */

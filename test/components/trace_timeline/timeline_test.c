@@ -112,6 +112,9 @@ static const struct script scripts[] = {
     {"the same, without the launcher",
      "ONWARD_MCA_trace=timeline ONWARD_MCA_trace_timeline_file=no/t.json job", 1,
      .says = "*cannot write the timeline 'no/t.json': no: No such file*"},
+    {"an interpreter is not taken for the file",
+     "onward-run -n 1 --trace sh job; echo $?; ls; onward-run -n 1 --trace ./sh job; ls", 0,
+     "2\nsh\n", "*--trace takes*'sh' is a program*"},
     {"a misspelt name", "onward-trace nosuch", 1, .says = "*no job has left*nosuch.onward-parts*"},
     {"a job that never starts leaves the old file",
      OLD "onward-run --trace t.json nosuch 2>/dev/null; onward-run -n 1 --trace t.json --mca btl "
