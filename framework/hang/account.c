@@ -93,6 +93,7 @@ static struct ow_item collective_item(enum ow_item_kind kind, uint64_t group_id,
 
 struct outer {
     int tag, root;
+    bool is_kept; /* it was started earlier, so it is not the call that the rank is in */
 };
 
 /* The program's collective that a part belongs to. A nested part has a tag of its own, and one in
@@ -104,11 +105,16 @@ static struct outer outer_of(const struct writer *writer, const struct ow_group 
         const struct ow_plan *plan = ONWARD_CONTAINER(node, struct ow_plan, link);
         if (plan->run && !plan->nested && !plan->write && (!numbered || plan->tag == tag) &&
             ow_group_serial(ow_plan_group(plan)) == ow_group_serial(group))
-            return (struct outer){plan->tag, plan->collective.root};
+            return (struct outer){plan->tag, plan->collective.root, true};
     }
     return !numbered || group->latest_tag == tag
                ? (struct outer){group->latest_tag, group->latest_root}
                : (struct outer){tag, -1};
+}
+
+static bool has_one_waiter(onward_context *context)
+{
+    return ow_waiters(context)->next->next == ow_waiters(context);
 }
 
 static void add_collective(struct writer *writer, uint64_t group_id, int tag, int rank)
@@ -119,7 +125,7 @@ static void add_collective(struct writer *writer, uint64_t group_id, int tag, in
     /* The sides of an inter-group name a root differently. */
     if (group && !ow_group_is_inter(group) && ow_has_root(item.collective))
         item.root = outer.root;
-    item.blocking = writer->blocking;
+    item.blocking = writer->blocking && !outer.is_kept && has_one_waiter(writer->peers->context);
     writer->parts[writer->account->count] = ow_key(group_id, 0, tag);
     add(writer, item);
 }

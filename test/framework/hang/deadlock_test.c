@@ -123,6 +123,23 @@ MPI_TEST(different_collectives)
         MPI_Barrier(WORLD);
 }
 
+MPI_TEST(a_nonblocking_one_is_out_of_order)
+{
+    MPI_Request request;
+    if (rank == 0)
+        MPI_Iallreduce(MPI_IN_PLACE, big, 1, MPI_INT, MPI_SUM, WORLD, &request);
+    MPI_Barrier(WORLD);
+}
+
+MPI_TEST(a_probe_is_no_collective)
+{
+    MPI_Request request;
+    if (rank == 0) {
+        MPI_Ibarrier(WORLD, &request);
+        MPI_Probe(1, 0, WORLD, MPI_STATUS_IGNORE);
+    }
+}
+
 MPI_TEST(different_roots)
 {
     MPI_Bcast(big, 1, MPI_INT, !rank, WORLD);
@@ -211,6 +228,15 @@ MPI_TEST_AT(MPI_THREAD_MULTIPLE, every_thread_is_blocked)
     pthread_create(&thread, NULL, probes, &other);
     pthread_create(&thread, NULL, receives, &other);
     pthread_join(thread, NULL);
+}
+
+MPI_TEST_AT(MPI_THREAD_MULTIPLE, one_thread_is_in_a_collective)
+{
+    int other = !rank;
+    if (rank == 0) {
+        pthread_create(&(pthread_t){0}, NULL, receives, &other);
+        MPI_Barrier(WORLD);
+    }
 }
 
 /* Native programs */
@@ -330,6 +356,13 @@ int main(int argc, char **argv)
         {STUCK(different_collectives), .ranks = 4,
          .says = "deadlock: ranks called different collectives on MPI_COMM_WORLD: ranks 0-2 called "
                  "MPI_Barrier, but rank 3 called MPI_Allreduce"},
+        {STUCK(a_nonblocking_one_is_out_of_order), .ranks = 2,
+         .says = "rank 1 called MPI_Barrier, but rank 0 called MPI_Allreduce\n"
+                 "in MPI_Allreduce, collective 0\nin MPI_Barrier, collective 1"},
+        {STUCK(a_probe_is_no_collective), .ranks = 2,
+         .says = "rank 0 is in MPI_Probe\nit waits in MPI_Barrier, collective 0"},
+        {STUCK(a_probe_is_no_collective), .ranks = 2, .mca = IN_MEMORY,
+         .says = "rank 0 is in MPI_Probe\nit waits in MPI_Barrier, collective 0"},
         {STUCK(different_roots), .ranks = 2,
          .says =
              "ranks gave MPI_Bcast different roots on MPI_COMM_WORLD: rank 0 gave 1, but rank 1 "
@@ -346,6 +379,8 @@ int main(int argc, char **argv)
         {STUCK(other_threads_may_not_call), .ranks = 2, .says = "wait for each other"},
         {STUCK(every_thread_is_blocked), .ranks = 2, .mca = ASYNC,
          .says = "wait for each other\nrank 0 is in MPI_* and MPI_\ntag 0\ntag 1"},
+        {STUCK(one_thread_is_in_a_collective), .ranks = 2,
+         .says = "rank 0 is in MPI_* and MPI_\nit waits in MPI_Barrier, collective 0"},
         {NATIVE(native_receive), .ranks = 2,
          .says = "rank 0 is in onward_recv\nfrom rank 1 with tag 4 on the world"},
         {NATIVE(on_a_further_context), .ranks = 2, .says = "on the world of context 1"},
