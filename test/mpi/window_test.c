@@ -135,6 +135,20 @@ MPI_TEST(pairs_keep_their_padding)
     MPI_Win_free(&win);
 }
 
+MPI_TEST(no_rank_means_the_first_with_memory_even_if_out_of_reach)
+{
+    char own[8], *first, *found;
+    MPI_Win win;
+    MPI_Aint first_length, length;
+    int unit;
+    MPI_Win_create(own, rank, 1, MPI_INFO_NULL, WORLD, &win);
+    MPI_Win_shared_query(win, 1, &first_length, &unit, &first);
+    MPI_Win_shared_query(win, MPI_PROC_NULL, &length, &unit, &found);
+    assert_int_equal(length, first_length);
+    assert_ptr_equal(found, first);
+    MPI_Win_free(&win);
+}
+
 MPI_TEST(shared_parts_lie_end_to_end)
 {
     char *own, *first, name[MPI_MAX_OBJECT_NAME];
@@ -226,6 +240,7 @@ int main(int argc, char **argv)
         {MPI_SCENARIO(each_way_to_synchronise), .ranks = 5},
         {MPI_SCENARIO(derived_types_on_both_sides), .ranks = 2},
         {MPI_SCENARIO(pairs_keep_their_padding), .ranks = 3},
+        {MPI_SCENARIO(no_rank_means_the_first_with_memory_even_if_out_of_reach), .ranks = 3},
         {MPI_SCENARIO(shared_parts_lie_end_to_end), .ranks = 3},
         {MPI_SCENARIO(mistakes_get_their_class_and_change_nothing), .ranks = 2},
     };
