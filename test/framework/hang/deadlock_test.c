@@ -84,11 +84,22 @@ MPI_TEST(sendrecv_lacks_a_partner)
         MPI_Sendrecv(big, 1, MPI_BYTE, 1, 2, big + 1, 1, MPI_BYTE, 1, 3, WORLD, MPI_STATUS_IGNORE);
 }
 
+static void flood_from(int sender, int rank)
+{
+    for (int i = 0; rank == sender && i < 10000; i++)
+        MPI_Send(big, 1000, MPI_BYTE, !sender, 0, WORLD);
+    receive(sender, 1, WORLD);
+}
+
+/* Only one rank's lines keep their order. */
 MPI_TEST(buffering_reaches_its_limit)
 {
-    for (int i = 0; rank == 0 && i < 10000; i++)
-        MPI_Send(big, 1000, MPI_BYTE, 1, 0, WORLD);
-    receive(0, 1, WORLD);
+    flood_from(1, rank);
+}
+
+MPI_TEST(buffering_reaches_another_ranks_limit)
+{
+    flood_from(0, rank);
 }
 
 MPI_TEST(buffering_would_not_help)
@@ -342,6 +353,9 @@ int main(int argc, char **argv)
          .says = "rank 0 is in MPI_Sendrecv\nfrom rank 1 with tag 3\nwhich no receive asks for"},
         {STUCK(buffering_reaches_its_limit), .ranks = 2, .mca = SMALL_BUDGET,
          .says = "they will be buffered*raise message_base_budget_limit*deadlock\n"
+                 "budget for early messages is spent"},
+        {STUCK(buffering_reaches_another_ranks_limit), .ranks = 2, .mca = SMALL_BUDGET,
+         .says = "they will be buffered*raise message_base_budget_limit\n"
                  "budget for early messages is spent"},
         {STUCK(buffering_would_not_help), .ranks = 3, .mca = SMALL_BUDGET,
          .says = "ranks 1 and 2 wait for each other\n!buffered"},
