@@ -274,19 +274,25 @@ static bool on_push(void *state, struct ow_peer *peer, struct onward_header head
     return true;
 }
 
+bool ow_rts_withdraw(struct ow_peer *peer, uint64_t id)
+{
+    struct ow_rts_slot *slot = find_slot(peer, id);
+    const struct ow_peers *peers = peer->peers;
+    if (!slot || slot->state != OW_SLOT_KEPT ||
+        !peers->protocols[slot->keeper].functions->withdraw(peers->protocols[slot->keeper].state,
+                                                            slot->token))
+        return false;
+    free_slot(peer, slot);
+    return true;
+}
+
 /* If it is too late, the sender will get its CTS or ACK instead. */
 static bool on_cancel(void *state, struct ow_peer *peer, struct onward_header header,
                       const void *payload, size_t length)
 {
-    struct ow_rts_slot *slot = find_slot(peer, header.words[1]);
-    struct ow_peers *peers = state;
-    (void)payload, (void)length;
-    if (slot && slot->state == OW_SLOT_KEPT &&
-        peers->protocols[slot->keeper].functions->withdraw(peers->protocols[slot->keeper].state,
-                                                           slot->token)) {
-        free_slot(peer, slot);
+    (void)state, (void)payload, (void)length;
+    if (ow_rts_withdraw(peer, header.words[1]))
         ow_reply(peer, ow_header(OW_CANCEL_ACK, 0, header.words[1]));
-    }
     return true;
 }
 
@@ -294,5 +300,5 @@ void ow_receives_init(struct ow_peers *peers)
 {
     ow_handle(peers, OW_DATA, on_data, NULL);
     ow_handle(peers, OW_PUSH, on_push, peers);
-    ow_handle(peers, OW_CANCEL, on_cancel, peers);
+    ow_handle(peers, OW_CANCEL, on_cancel, NULL);
 }

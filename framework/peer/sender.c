@@ -304,12 +304,23 @@ bool ow_send_take(struct ow_peer *self, uint64_t id, struct ow_transfer *receive
     return send != NULL;
 }
 
+/* This rank need not ask itself, unless a callback may be looking at the message. */
+static bool withdraw_from_self(const struct ow_transfer *send)
+{
+    return ow_is_self(send->peer) && !ow_in_callback(send->request.context) &&
+           ow_rts_withdraw(send->peer, send->id);
+}
+
 void ow_send_cancel(onward_request *request)
 {
     struct ow_transfer *send = (struct ow_transfer *)request;
+    bool unmatched = send->state == OW_SEND_ANNOUNCED || send->state == OW_SEND_STARVED;
     if (send->state == OW_SEND_QUEUED) {
         end_send(send, ONWARD_ERR_CANCELLED);
-    } else if (send->state == OW_SEND_ANNOUNCED || send->state == OW_SEND_STARVED) {
+    } else if (unmatched && withdraw_from_self(send)) {
+        leave_starved(send);
+        end_send(send, ONWARD_ERR_CANCELLED);
+    } else if (unmatched) {
         ow_move(send, &send->peer->queue, OW_SEND_CANCELLING);
         ow_note_backlog(send->peer);
     }

@@ -244,6 +244,8 @@ void ow_rts_keep(struct ow_peer *peer, const struct ow_rts *rts, enum ow_protoco
  */
 void ow_rts_accept(struct ow_peer *peer, const struct ow_rts *rts, struct ow_transfer *receive);
 void ow_rts_acknowledge(struct ow_peer *peer, uint64_t id);
+/* Forgets one that is kept. False if it has not arrived, or if it is too late. */
+bool ow_rts_withdraw(struct ow_peer *peer, uint64_t id);
 
 /* A keeper need store only the low half of an id. */
 static inline uint64_t ow_rts_id(const struct ow_peer *peer, uint32_t slot)

@@ -220,6 +220,31 @@ MPI_TEST(cancelled_operations_leave_no_trace)
 }
 
 /* More requests than fit on the stack, a third of them null. */
+MPI_TEST(a_send_to_oneself_is_cancelled_at_once)
+{
+    MPI_Request request;
+    MPI_Message message;
+    MPI_Status status;
+    int flag, got = 0;
+    for (int i = 0; i < 100; i++) {
+        MPI_Issend(&i, 1, MPI_INT, rank, 0, WORLD, &request);
+        MPI_Cancel(&request);
+        MPI_Test(&request, &flag, &status);
+        assert_true(flag);
+        MPI_Test_cancelled(&status, &flag);
+        assert_true(flag);
+    }
+
+    /* Unless a probe has taken it. */
+    MPI_Issend(&(int){7}, 1, MPI_INT, rank, 0, WORLD, &request);
+    MPI_Mprobe(rank, 0, WORLD, &message, MPI_STATUS_IGNORE);
+    MPI_Cancel(&request);
+    MPI_Mrecv(&got, 1, MPI_INT, &message, MPI_STATUS_IGNORE);
+    MPI_Wait(&request, &status);
+    MPI_Test_cancelled(&status, &flag);
+    assert_true(!flag && got == 7);
+}
+
 MPI_TEST(waits_report_each_request_once)
 {
     enum { MANY = 300 };
@@ -390,6 +415,7 @@ int main(int argc, char **argv)
         {MPI_SCENARIO(no_data_needs_no_buffer_or_type), .ranks = 1},
         {MPI_SCENARIO(a_matched_probe_takes_its_message), .ranks = 2},
         {MPI_SCENARIO(cancelled_operations_leave_no_trace), .ranks = 2},
+        {MPI_SCENARIO(a_send_to_oneself_is_cancelled_at_once), .ranks = 1},
         {MPI_SCENARIO(waits_report_each_request_once), .ranks = 2},
         {MPI_SCENARIO(truncation_goes_to_the_requests_communicator), .ranks = 2},
         {MPI_SCENARIO(bad_arguments_are_named), .ranks = 1},
