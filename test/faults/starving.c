@@ -69,11 +69,11 @@ STAND_IN void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t o
     return refused() ? MAP_FAILED : mmap64(addr, len, prot, flags, fd, offset);
 }
 
-/* libltdl drops a block of its own when its next allocation fails. */
+/* libltdl and the dynamic linker drop blocks of their own when their next allocation fails. */
 STAND_IN const char *leaks_to_overlook(void) __asm__("__lsan_default_suppressions");
 const char *leaks_to_overlook(void)
 {
-    return "leak:lt__malloc";
+    return "leak:lt__malloc\nleak:/ld-linux";
 }
 #endif
 
