@@ -1,4 +1,4 @@
-AC_INIT([Onward], [0.1.0], [], [onward])
+AC_INIT([Onward], [0.2.0], [], [onward])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])
 AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Wno-portability])

@@ -1,7 +1,7 @@
 lib_LTLIBRARIES += libonward.la
 libonward_la_CPPFLAGS = $(PRIVATE_CPPFLAGS) $(HWLOC_CFLAGS) $(EVENT_CFLAGS) \
     -DONWARD_SYSCONFDIR='"$(sysconfdir)"' -include onward/untraced.h
-libonward_la_LDFLAGS = -version-info 0:0:0 -Wl,-Bsymbolic-functions \
+libonward_la_LDFLAGS = -version-info 1:0:1 -Wl,-Bsymbolic-functions \
     -Wl,--version-script=$(srcdir)/framework/libonward.map
 libonward_la_LIBADD = -lltdl $(HWLOC_LIBS) $(EVENT_LIBS)
 libonward_la_SOURCES =
