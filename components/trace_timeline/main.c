@@ -207,6 +207,8 @@ int main(int argc, char **argv)
     const char *option = argc > 1 && argv[1][0] == '-' ? argv[1] : "";
     bool watching = strcmp(option, "--watch") == 0, checking = strcmp(option, "--check") == 0;
     bool awaiting = strcmp(option, "--await") == 0; /* onward-run's, after any job */
+    if (strcmp(option, "--version") == 0 || strcmp(option, "-V") == 0)
+        return puts("onward-trace " PACKAGE_VERSION) < 0;
     if (argc != 2 + (watching || checking || awaiting) || (*option && argc == 2)) {
         bool asked = strcmp(option, "--help") == 0 || strcmp(option, "-h") == 0;
         fputs(usage, asked ? stdout : stderr);

@@ -83,7 +83,7 @@ static void add(struct writer *writer, struct ow_item item)
 static struct ow_item collective_item(enum ow_item_kind kind, uint64_t group_id, int tag, int rank)
 {
     int known = ow_tag_kind(tag);
-    return (struct ow_item){kind,
+    return (struct ow_item){(uint8_t)kind,
                             .collective = (uint8_t)OW_MIN((unsigned)known, ONWARD_COLLECTIVE_KINDS),
                             .rank = rank,
                             .root = -1,
