@@ -1,6 +1,7 @@
 #include "boot/store.h"
 #include "util/util.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,6 +19,13 @@ int onward_boot_wait(const struct onward_boot_setup *setup, bool (*done)(void *u
 }
 
 /* Rounds */
+
+static atomic_int fetches;
+
+bool ow_store_is_fetching(void)
+{
+    return fetches > 0;
+}
 
 static bool can_fetch(const struct onward_boot *boot)
 {
@@ -64,7 +72,9 @@ int ow_round_fetch(struct ow_round *round, int rank, struct onward_blob *blob)
         return ONWARD_OK;
     if (!boot)
         return onward_fail(ONWARD_ERR_STATE, "this rank has left the job");
+    fetches++;
     int status = boot->fetch(round->number, rank, blob);
+    fetches--;
     free(round->bytes);
     round->bytes = status == ONWARD_OK ? (void *)blob->data : NULL;
     return status;

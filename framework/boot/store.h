@@ -29,6 +29,9 @@ int ow_round_fetch(struct ow_round *round, int rank, struct onward_blob *blob);
 int ow_round_read(struct ow_round *round, int rank, void *head, size_t length);
 void ow_round_free(struct ow_round *round);
 
+/* Whether any thread waits for the launcher to answer a fetch. */
+bool ow_store_is_fetching(void);
+
 int ow_store_fence(struct ow_store *store);
 
 /* Sums up an array of `size` records, in a blob from malloc(). */

@@ -60,6 +60,9 @@ bool ow_rank_is_blocked(struct ow_peers *peers, struct ow_snapshot *snapshot)
     if (!ow_context_is_blocked(peers->context, &now.steps) ||
         !transfers_are_at_rest(peers, &now.spent))
         return false;
+    /* A thread that meets a peer on another context may look parked, but waits for the launcher. */
+    if (ow_store_is_fetching())
+        return false;
     /* Any thread may post to a context, whatever its thread level. */
     enum ow_threads threads = front && front_is_alone && !front->admits_threads()
                                   ? OW_THREADS_PARKED
