@@ -8,18 +8,22 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 /* From <linux/futex.h>, which not every C library has. */
 enum { FUTEX_WAIT = 0, FUTEX_WAIT_BITSET = 9, FUTEX_COMMAND = 0x7f, FUTEX_PRIVATE = 0x80 };
 
 /* One beyond this counts as the program's, which is the safe side. */
 enum { OWN_THREADS_MAX = 256 };
+#define OWN_NAME "onward-" /* the start of it */
 
 static _Atomic pid_t own_threads[OWN_THREADS_MAX];
 static atomic_int own_count;
 static struct dirent **threads_before;
 static int count_before;
+static char name_before[16];
 
 static int is_thread(const struct dirent *entry)
 {
@@ -44,26 +48,6 @@ static pid_t id_of(const struct dirent *entry)
     return (pid_t)strtol(entry->d_name, NULL, 10);
 }
 
-void ow_own_threads_begin(void)
-{
-    count_before = list_threads(&threads_before);
-}
-
-void ow_own_threads_end(void)
-{
-    struct dirent **threads = NULL;
-    int count = count_before > 0 ? list_threads(&threads) : 0;
-    for (int i = 0; i < count && own_count < OWN_THREADS_MAX; i++) {
-        bool is_new = true;
-        for (int k = 0; k < count_before && is_new; k++)
-            is_new = strcmp(threads[i]->d_name, threads_before[k]->d_name) != 0;
-        if (is_new)
-            own_threads[own_count++] = id_of(threads[i]);
-    }
-    free_threads(threads, count);
-    free_threads(threads_before, count_before);
-}
-
 static bool read_about(pid_t thread, const char *name, char *text, size_t capacity)
 {
     char path[64];
@@ -75,13 +59,45 @@ static bool read_about(pid_t thread, const char *name, char *text, size_t capaci
     return *text;
 }
 
+/* Another thread of the program's may start one meanwhile. A thread inherits its name, so then the
+ * caller takes one that marks its offspring. */
+void ow_own_threads_begin(void)
+{
+    count_before = list_threads(&threads_before);
+    if (count_before > 1 && prctl(PR_GET_NAME, name_before) == 0)
+        prctl(PR_SET_NAME, OWN_NAME "init");
+}
+
+static bool was_started_by_caller(const struct dirent *thread)
+{
+    char name[sizeof OWN_NAME];
+    for (int i = 0; i < count_before; i++)
+        if (strcmp(thread->d_name, threads_before[i]->d_name) == 0)
+            return false;
+    return count_before == 1 ||
+           (read_about(id_of(thread), "comm", name, sizeof name) && strcmp(name, OWN_NAME) == 0);
+}
+
+void ow_own_threads_end(void)
+{
+    struct dirent **threads = NULL;
+    int count = count_before > 0 ? list_threads(&threads) : 0;
+    for (int i = 0; i < count && own_count < OWN_THREADS_MAX; i++)
+        if (was_started_by_caller(threads[i]))
+            own_threads[own_count++] = id_of(threads[i]);
+    if (count_before > 1 && *name_before)
+        prctl(PR_SET_NAME, name_before);
+    free_threads(threads, count);
+    free_threads(threads_before, count_before);
+}
+
 static const char *field_of(const char *status, const char *name)
 {
     const char *line = strstr(status, name);
     return line ? line + strlen(name) : "";
 }
 
-/* The program may have started one meanwhile too, but the library's block every signal. */
+/* An id may have been used again, but the library's threads block every signal. */
 static bool is_own(pid_t thread, const char *status)
 {
     const uint64_t usual = 0x7fffffff & ~(1U << (SIGKILL - 1) | 1U << (SIGSTOP - 1));
@@ -121,30 +137,54 @@ static bool is_parked(pid_t thread)
            (words[OPERATION] & FUTEX_PRIVATE || is_private_memory(words[ADDRESS]));
 }
 
-/* A handler may post a semaphore. Those of signals that end a process do not count. */
-static bool signal_may_wake(const char *status)
+/* Fortran's runtime and the sanitizers catch these, only to say where a process died. */
+static bool is_fatal(int number)
 {
-    static const int usual[] = {SIGHUP, SIGUSR1, SIGUSR2, SIGALRM, SIGCHLD, SIGVTALRM, SIGIO};
-    uint64_t caught = strtoull(field_of(status, "\nSigCgt:\t"), NULL, 16);
-    bool any = caught >> (SIGRTMIN - 1) != 0;
-    for (size_t i = 0; i < sizeof usual / sizeof *usual; i++)
-        any |= caught >> (usual[i] - 1) & 1;
-    return any;
+    static const int fatal[] = {SIGQUIT, SIGILL,  SIGTRAP, SIGABRT, SIGBUS,
+                                SIGFPE,  SIGSEGV, SIGSYS,  SIGXCPU, SIGXFSZ};
+    for (size_t i = 0; i < sizeof fatal / sizeof *fatal; i++)
+        if (number == fatal[i])
+            return true;
+    return false;
 }
 
-static enum ow_threads look_at(pid_t thread, uint64_t *fingerprint)
+/* A handler may post a semaphore. Python always has one for SIGINT, but Python's wake the main
+ * thread alone. */
+static bool signal_may_wake(pid_t thread)
+{
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction action;
+        bool caught = !is_fatal(number) && sigaction(number, NULL, &action) == 0 &&
+                      action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
+        if (caught && (thread == getpid() || !ow_is_python_code((uintptr_t)action.sa_handler)))
+            return true;
+    }
+    return false;
+}
+
+struct findings {
+    uint64_t fingerprint;
+    bool program_sleeps, library_runs;
+};
+
+static enum ow_threads look_at(pid_t thread, struct findings *findings)
 {
     char status[8 << 10];
     if (!read_about(thread, "status", status, sizeof status))
         return OW_THREADS_BUSY; /* it has just ended */
     char state = *field_of(status, "\nState:\t");
-    if (state == 'Z' || is_own(thread, status))
+    if (state == 'Z')
         return OW_THREADS_PARKED;
+    if (is_own(thread, status)) {
+        findings->library_runs |= state != 'S' && thread != syscall(SYS_gettid);
+        return OW_THREADS_PARKED;
+    }
     if (state != 'S')
         return OW_THREADS_BUSY;
     const char *sleeps = field_of(status, "\nvoluntary_ctxt_switches:\t");
-    *fingerprint += ((uint64_t)thread << 32) + strtoull(sleeps, NULL, 10);
-    return *sleeps && is_parked(thread) && !signal_may_wake(status) ? OW_THREADS_PARKED
+    findings->fingerprint += ((uint64_t)thread << 32) + strtoull(sleeps, NULL, 10);
+    findings->program_sleeps = true;
+    return *sleeps && is_parked(thread) && !signal_may_wake(thread) ? OW_THREADS_PARKED
                                                                     : OW_THREADS_ASLEEP;
 }
 
@@ -161,16 +201,19 @@ enum ow_threads ow_look_at_threads(onward_context *context, uint64_t *fingerprin
     struct dirent **threads;
     int count = list_threads(&threads), waiting = 0;
     enum ow_threads worst = OW_THREADS_PARKED;
-    *fingerprint = 0;
+    struct findings findings = {0};
     for (int i = 0; i < count && worst != OW_THREADS_BUSY; i++) {
         if (is_waiting(context, id_of(threads[i]))) {
             waiting++;
             continue;
         }
-        enum ow_threads found = look_at(id_of(threads[i]), fingerprint);
+        enum ow_threads found = look_at(id_of(threads[i]), &findings);
         worst = OW_MAX(worst, found);
     }
     free_threads(threads, count);
-    /* With no waiter among them, this /proc is missing or that of another namespace. */
-    return waiting > 0 ? worst : OW_MAX(worst, OW_THREADS_ASLEEP);
+    *fingerprint = findings.fingerprint;
+    /* With no waiter among them, this /proc is missing or that of another namespace. And a thread
+     * may be parked until one of the library's has finished, as when it joins a helper. */
+    bool unsure = waiting == 0 || (findings.program_sleeps && findings.library_runs);
+    return unsure ? OW_MAX(worst, OW_THREADS_ASLEEP) : worst;
 }

@@ -53,6 +53,12 @@ bool ow_is_library_code(uintptr_t address)
     return is_library(object_at(address));
 }
 
+bool ow_is_python_code(uintptr_t address)
+{
+    const char *name = object_at(address).name;
+    return starts_with(name, "python") || starts_with(name, "libpython");
+}
+
 /* Frames come from the innermost outwards, so the last call that is noted is the program's. */
 static _Unwind_Reason_Code read_frame(struct _Unwind_Context *frame, void *argument)
 {

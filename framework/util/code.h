@@ -7,6 +7,8 @@
 
 /* Whether an address lies in libonward, or in a component that it has loaded. */
 bool ow_is_library_code(uintptr_t address);
+/* The same for the Python interpreter. */
+bool ow_is_python_code(uintptr_t address);
 
 /* Either may be empty. */
 struct ow_call_site {

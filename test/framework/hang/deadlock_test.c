@@ -250,6 +250,14 @@ MPI_TEST_AT(MPI_THREAD_MULTIPLE, one_thread_is_in_a_collective)
     }
 }
 
+/* The helper starts while the program has a thread, as it does after `import numpy`. */
+static void a_pool_comes_before_the_helper(onward_group *world)
+{
+    pthread_create(&(pthread_t){0}, NULL, idles_in_a_pool, NULL);
+    assert_ok(onward_init(0, &world));
+    onward_recv(world, NULL, 0, !onward_group_rank(world), 0, NULL);
+}
+
 /* Native programs */
 
 static void native_receive(onward_group *world)
@@ -391,6 +399,8 @@ int main(int argc, char **argv)
          .says = "deadlock: ranks 0 and 1 wait for each other\n"
                  "waits for the lock of rank 1's part of a window*holds the lock of rank 0's"},
         {STUCK(other_threads_may_not_call), .ranks = 2, .says = "wait for each other"},
+        {STUCK(a_pool_comes_before_the_helper), .ranks = 2, .mca = ASYNC,
+         .says = "ranks 0 and 1 wait for each other"},
         {STUCK(every_thread_is_blocked), .ranks = 2, .mca = ASYNC,
          .says = "wait for each other\nrank 0 is in MPI_* and MPI_\ntag 0\ntag 1"},
         {STUCK(one_thread_is_in_a_collective), .ranks = 2,

@@ -1,4 +1,5 @@
 /* Jobs that only look stuck are never ended, though they are judged after a millisecond. */
+#include "framework/hang/during_init.h"
 #include "framework/hang/log.h"
 #include "mpi/support.h"
 
@@ -293,7 +294,8 @@ static void *awaits_semaphore(void *unused)
     return unused;
 }
 
-static void await_child(bool by_signal)
+/* With no signal, the child posts the semaphore itself. */
+static void await_child(int by_signal)
 {
     static sem_t own;
     semaphore = by_signal ? &own
@@ -301,10 +303,10 @@ static void await_child(bool by_signal)
                                  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     sem_init(semaphore, !by_signal, 0);
     if (by_signal)
-        signal(SIGUSR1, on_signal);
+        signal(by_signal, on_signal);
     if (fork() == 0) {
         await_time();
-        _exit(by_signal ? kill(getppid(), SIGUSR1) : sem_post(semaphore));
+        _exit(by_signal ? kill(getppid(), by_signal) : sem_post(semaphore));
     }
     await_thread(awaits_semaphore);
 }
@@ -312,13 +314,103 @@ static void await_child(bool by_signal)
 static void a_signal_wakes_a_thread(onward_group *world)
 {
     if (begin_doubt(world))
-        await_child(true);
+        await_child(SIGUSR1);
+}
+
+static void a_thread_serves_until_terminated(onward_group *world)
+{
+    if (begin_doubt(world))
+        await_child(SIGTERM);
+}
+
+static void a_thread_serves_until_interrupted(onward_group *world)
+{
+    if (begin_doubt(world))
+        await_child(SIGINT);
 }
 
 static void another_process_wakes_a_thread(onward_group *world)
 {
     if (begin_doubt(world))
-        await_child(false);
+        await_child(0);
+}
+
+/* Threads that start during onward_init() */
+
+static sem_t init_has_begun, thread_has_started, go;
+
+static void init_semaphores(void)
+{
+    sem_init(&init_has_begun, 0, 0);
+    sem_init(&thread_has_started, 0, 0);
+    sem_init(&go, 0, 0);
+}
+
+static void *reads_and_posts_later(void *unused)
+{
+    ONWARD_RETRY(sem_wait(&go));
+    return reads_and_posts(unused);
+}
+
+static void *starts_a_reader(void *unused)
+{
+    ONWARD_RETRY(sem_wait(&init_has_begun));
+    start_without_signals(reads_and_posts_later);
+    sem_post(&thread_has_started);
+    return unused;
+}
+
+static void let_the_program_start_one(void)
+{
+    sem_post(&init_has_begun);
+    ONWARD_RETRY(sem_wait(&thread_has_started));
+}
+
+static void the_program_starts_a_thread_meanwhile(onward_group *world)
+{
+    pthread_t thread;
+    char name[16], name_after[16];
+    prctl(PR_GET_NAME, name);
+    init_semaphores();
+    pthread_create(&thread, NULL, starts_a_reader, NULL);
+    during_init = let_the_program_start_one;
+    assert_ok(onward_init(0, &world));
+    pthread_join(thread, NULL);
+    prctl(PR_GET_NAME, name_after);
+    assert_string_equal(name_after, name);
+    if (begin_doubt(world)) {
+        sem_post(&go);
+        await_release();
+    }
+    assert_ok(onward_finalize());
+}
+
+static void *works_for_the_library(void *unused)
+{
+    ONWARD_RETRY(sem_wait(&go));
+    while (!is_time()) {
+    }
+    sem_post(semaphore);
+    return unused;
+}
+
+static void start_a_worker(void)
+{
+    start_without_signals(works_for_the_library);
+}
+
+/* As one does that joins a helper. */
+static void a_thread_waits_for_the_librarys(onward_group *world)
+{
+    init_semaphores();
+    semaphore = &thread_has_started;
+    during_init = start_a_worker;
+    assert_ok(onward_init(0, &world));
+    if (begin_doubt(world)) {
+        sem_post(&go);
+        await_thread(awaits_semaphore);
+    }
+    assert_ok(onward_finalize());
 }
 
 static int poll_for_time(MPIX_Async_thing thing)
@@ -499,6 +591,11 @@ int main(int argc, char **argv)
         {SCENARIO(a_thread_waits_for_input), DOUBTS("has another thread"), .mca = ASYNC},
         {MPI_SCENARIO(a_native_thread_is_beside_mpi), DOUBTS("has another thread")},
         {SCENARIO(a_signal_wakes_a_thread), DOUBTS("has another thread")},
+        {SCENARIO(a_thread_serves_until_terminated), DOUBTS("has another thread")},
+        {SCENARIO(a_thread_serves_until_interrupted), DOUBTS("has another thread")},
+        {SCENARIO(the_program_starts_a_thread_meanwhile), DOUBTS("has another thread"),
+         .own_init = true},
+        {SCENARIO(a_thread_waits_for_the_librarys), DOUBTS("has another thread"), .own_init = true},
         {SCENARIO(another_process_wakes_a_thread), DOUBTS("has another thread")},
         {MPI_SCENARIO(a_poll_function_runs), DOUBTS("has a poll function")},
         {MPI_SCENARIO(a_generalised_request_is_open), DOUBTS("has a generalised"), .mca = ASYNC},
