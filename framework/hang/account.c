@@ -176,7 +176,8 @@ static void add_pending(struct writer *writer, bool program_tags)
 
 static void add_stall(const struct onward_stall *stall, void *writer)
 {
-    add_collective(writer, stall->group->id, 0, ow_job_rank(stall->group, stall->rank));
+    if (stall->group)
+        add_collective(writer, stall->group->id, 0, ow_job_rank(stall->group, stall->rank));
 }
 
 static void add_probes(struct writer *writer)

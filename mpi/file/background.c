@@ -4,6 +4,7 @@
 #include "mpi/file/access.h"
 #include "mpi/message/request.h"
 
+#include <onward/hang.h>
 #include <stdlib.h>
 
 /* A step holds the context's lock, and messages wait meanwhile. */
@@ -99,6 +100,7 @@ static int poll_file(onward_callback *self, void *argument)
     int steps = together ? advance(together) : 0;
     struct operation *alone = first_of(&file->alone);
     steps += alone ? advance(alone) : 0;
+    file->steps += (unsigned)steps;
     if (is_idle(file))
         onward_callback_activate(self, false);
     return steps;
@@ -118,6 +120,12 @@ static int arm_file(void *argument)
             !onward_request_peek(together->gather.requests[i], NULL))
             return ONWARD_OK;
     return ONWARD_AGAIN;
+}
+
+static bool is_stalled(void *file, struct onward_stall *stall)
+{
+    stall->steps = ((const struct om_file *)file)->steps;
+    return arm_file(file) == ONWARD_OK;
 }
 
 static int query(struct om_request *request, int error, MPI_Status *status)
@@ -154,6 +162,7 @@ static int enqueue(struct operation *operation)
     operation->request.inner = operation->completion;
     onward_list_append(operation->phase == ALONE ? &file->alone : &file->together,
                        &operation->node);
+    onward_callback_vouch(file->hook, is_stalled);
     onward_callback_activate(file->hook, true);
     return 0;
 }

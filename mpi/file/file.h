@@ -54,6 +54,7 @@ struct om_file {
     /* See background.c; under the context's lock. */
     onward_callback *hook;
     struct onward_list alone, together;
+    uint64_t steps; /* that the hook has taken */
     int unreported; /* the error of a request that was freed... */
     char *unreported_text;
 };

@@ -9,9 +9,9 @@ enum { ONWARD_EXIT_DEADLOCK = 123 }; /* the exit status of such a job */
 
 /* Where a callback's part in a collective has got to. */
 struct onward_stall {
-    uint64_t steps; /* differs from every earlier answer if it has done anything since */
-    const onward_group *group;
-    int rank; /* of the group, which it waits for; or ONWARD_ANY_SOURCE */
+    uint64_t steps;            /* differs from every earlier answer if it has done anything since */
+    const onward_group *group; /* NULL if it waits only for requests */
+    int rank;                  /* of the group, which it waits for; or ONWARD_ANY_SOURCE */
 };
 
 /* An active callback could end a wait at any time, so Onward ends no job that has one. This

@@ -195,6 +195,24 @@ MPI_TEST(locks_in_two_orders)
     MPI_Win_flush(!rank, window);
 }
 
+/* Files */
+
+MPI_TEST(one_rank_writes_for_all)
+{
+    MPI_File file;
+    MPI_Request request;
+    MPI_Datatype spaced;
+    MPI_Type_create_resized(MPI_BYTE, 0, 2, &spaced);
+    MPI_Type_commit(&spaced);
+    assert_ok(MPI_File_open(WORLD, "/dev/null", MPI_MODE_WRONLY, MPI_INFO_NULL, &file));
+    assert_ok(MPI_File_set_view(file, rank, MPI_BYTE, spaced, "native", MPI_INFO_NULL));
+    if (rank == 0) {
+        MPI_File_iwrite_at_all(file, 0, big, BIG, MPI_BYTE, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+    receive(!rank, 0, WORLD);
+}
+
 /* Threads */
 
 static void *sleeps(void *unused)
@@ -399,6 +417,7 @@ int main(int argc, char **argv)
          .says = "deadlock: ranks 0 and 1 wait for each other\n"
                  "waits for the lock of rank 1's part of a window*holds the lock of rank 0's"},
         {STUCK(other_threads_may_not_call), .ranks = 2, .says = "wait for each other"},
+        {STUCK(one_rank_writes_for_all), .ranks = 2, .says = "rank 0 is in MPI_Wait"},
         {STUCK(a_pool_comes_before_the_helper), .ranks = 2, .mca = ASYNC,
          .says = "ranks 0 and 1 wait for each other"},
         {STUCK(every_thread_is_blocked), .ranks = 2, .mca = ASYNC,

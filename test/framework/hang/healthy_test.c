@@ -14,6 +14,7 @@
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 
 #define MS ONWARD_MILLISECOND
@@ -73,6 +74,34 @@ MPI_TEST(a_message_is_in_flight)
         receive(2);
         MPI_Send(NULL, 0, MPI_BYTE, 1, 0, WORLD);
     }
+}
+
+/* A slow disk */
+
+/* Stands in for the C library's, and keeps only the start of the data. */
+__attribute__((visibility("default"))) ssize_t pwrite(int fd, const void *buf, size_t n,
+                                                      off_t offset)
+{
+    pause_for(2 * MS);
+    return pwritev(fd, &(struct iovec){(void *)buf, n < 4096 ? n : 4096}, 1, offset) < 0
+               ? -1
+               : (ssize_t)n;
+}
+
+MPI_TEST(a_file_is_written_in_the_background)
+{
+    enum { LENGTH = 100 << 20 };
+    char name[64];
+    MPI_File file;
+    MPI_Request request;
+    if (rank > 0)
+        return;
+    void *zeros = mmap(NULL, LENGTH, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    snprintf(name, sizeof name, "/proc/self/fd/%d", memfd_create("file", 0));
+    assert_ok(MPI_File_open(MPI_COMM_SELF, name, MPI_MODE_WRONLY, MPI_INFO_NULL, &file));
+    assert_ok(MPI_File_iwrite_at(file, 0, zeros, LENGTH, MPI_BYTE, &request));
+    assert_ok(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    MPI_File_close(&file);
 }
 
 /* The program's own code, run by a wait or a helper */
@@ -579,6 +608,7 @@ int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
         {MPI_SCENARIO(a_message_is_in_flight), .ranks = 3, .mca = TCP, SILENT},
+        {MPI_SCENARIO(a_file_is_written_in_the_background), .ranks = 2, SILENT},
         {MPI_SCENARIO(a_reduction_takes_long), .ranks = 2, .mca = ASYNC, SILENT},
         {MPI_SCENARIO(a_rank_polls_and_gives_up), .ranks = 2, SILENT},
         {SCENARIO(a_wait_is_timed), .ranks = 2, SILENT},
