@@ -140,9 +140,9 @@ static void add_transfer(struct writer *writer, const struct ow_transfer *transf
                              : transfer->state == OW_SEND_STARVED ? OW_ITEM_STARVED_SEND
                                                                   : OW_ITEM_SEND;
     if (result->tag >= ONWARD_ANY_TAG)
-        add(writer,
-            (struct ow_item){kind, .rank = rank, .group_rank = result->source, .tag = result->tag,
-                             .group = result->group_id, .length = sends ? transfer->length : 0});
+        add(writer, (struct ow_item){(uint8_t)kind, .rank = rank, .group_rank = result->source,
+                                     .tag = result->tag, .group = result->group_id,
+                                     .length = sends ? transfer->length : 0});
     else if (!writer->account->finalizing)
         add_collective(writer, result->group_id, result->tag, rank);
 }
