@@ -89,6 +89,7 @@ static void sm_close(void *state)
     onward_segment_unmap(&endpoint->home);
     free(endpoint->local_ranks);
     free(endpoint->links);
+    free(endpoint->staging);
     free(endpoint);
 }
 

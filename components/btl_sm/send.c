@@ -1,6 +1,7 @@
 /* Writing to a peer's inbox, and sleeping until it has room. */
 #include "sm.h"
 
+#include <stdlib.h>
 #include <sys/mman.h>
 
 #ifndef MADV_POPULATE_WRITE
@@ -152,7 +153,7 @@ static NOINLINE int put(struct link *link, struct onward_header header, const vo
         return status;
     char *to = payload_of(&link->inbox, start, end, length);
     if (length > ONWARD_COPY_SHORT)
-        onward_copy_to_peer(to, payload, length);
+        onward_copy_to_peer(&link->copier, to, payload, length);
     else
         onward_copy(to, payload, length);
     status = publish_record(link, start, end, kind, header, length);
@@ -174,6 +175,14 @@ int sm_send(void *state, struct onward_header header, const void *payload, size_
     return publish_record(link, start, end, FRAGMENT, header, length);
 }
 
+/* NULL if memory has run out. */
+static char *staging_of(struct endpoint *endpoint)
+{
+    if (!endpoint->staging)
+        endpoint->staging = malloc(endpoint->max_payload);
+    return endpoint->staging;
+}
+
 int sm_send_packed(void *state, struct onward_header header, const struct onward_buffer *buffer,
                    size_t offset, size_t length, unsigned flags)
 {
@@ -183,7 +192,11 @@ int sm_send_packed(void *state, struct onward_header header, const struct onward
     int status = claim(link, length, &start, &end);
     if (status != ONWARD_OK)
         return status;
-    buffer->layout->pack(buffer, offset, payload_of(&link->inbox, start, end, length), length);
+    char *to = payload_of(&link->inbox, start, end, length);
+    char *staging = onward_copier_wants(&link->copier, length) ? staging_of(link->endpoint) : NULL;
+    buffer->layout->pack(buffer, offset, staging ? staging : to, length);
+    if (staging)
+        onward_copy_to_peer(&link->copier, to, staging, length);
     return publish_record(link, start, end, FRAGMENT, header, length);
 }
 

@@ -43,6 +43,7 @@ struct link {
     int their_class;
     struct choice their_choice;
     uint16_t unasked[SIZE_CLASSES]; /* how many more messages the peer lets this rank pipeline */
+    struct onward_copier copier;
 };
 
 struct endpoint {
@@ -51,6 +52,7 @@ struct endpoint {
     struct onward_gate gate;
     const struct onward_btl_setup *setup;
     size_t max_payload;
+    char *staging;                 /* a payload that is packed before it is copied */
     struct link **links;           /* by rank */
     bool chores;                   /* an empty inbox is not the end of a poll */
     struct onward_list stragglers; /* records in closed inboxes, oldest first */

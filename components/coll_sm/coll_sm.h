@@ -65,6 +65,7 @@ struct team {
     uint64_t planned, next; /* the number of the next collective to be planned, and to be run */
     uint64_t all_done;      /* the least `done`, as last read */
     struct occupancy *occupancy;
+    struct onward_copier copier; /* into its outbox */
     bool oversubscribed, traced;
     bool broken;              /* this rank has given up all that is to come */
     struct onward_list queue; /* of operations that have started, by number */

@@ -111,12 +111,12 @@ INLINE void copy(struct onward_position from, struct onward_position to, size_t 
         onward_copy_to_program((void *)to.at, (const void *)from.at, length);
 }
 
-INLINE void copy_out(struct onward_position from, char *to, size_t length)
+INLINE void copy_out(struct team *team, struct onward_position from, char *to, size_t length)
 {
     if (from.buffer || length <= ONWARD_COPY_SHORT)
         copy(from, onward_position_at(to), length);
     else
-        onward_copy_to_peer(to, (const void *)from.at, length);
+        onward_copy_to_peer(&team->copier, to, (const void *)from.at, length);
 }
 
 /* Follows a sequentially consistent store to the outbox. That store and this load pair with their
@@ -193,11 +193,11 @@ INLINE bool write_turn(struct operation *operation)
         return false;
     char *data = data_of(own, index, room, in_ring);
     if (!operation->scatters)
-        copy_out(onward_after(operation->from, offset), data,
+        copy_out(team, onward_after(operation->from, offset), data,
                  share_of(operation, operation->reading == READ_EACH ? team->rank : 0, offset));
     for (int rank = 0; operation->scatters && rank < team->size; rank++)
         if (rank != team->rank || operation->overwrites)
-            copy_out(onward_after(operation->from, (size_t)rank * operation->length + offset),
+            copy_out(team, onward_after(operation->from, (size_t)rank * operation->length + offset),
                      data + (size_t)rank * operation->stride, share_of(operation, rank, offset));
     if (room > ANNEX_SIZE)
         cell->offset = in_ring;

@@ -1,7 +1,10 @@
-/* Long copies between cores. On x86-64 there are two ways, `rep movsb` and vectors. Some
- * processors' `rep movsb` overwrites a line without first fetching it from the core that last read
- * it, which is several times faster; on others vectors win. No flag says which, so the copies are
- * timed. */
+/* Long copies between cores. On x86-64 there are three ways, and no flag says which is fastest, so
+ * the copies are timed.
+ *
+ * Some processors' `rep movsb` overwrites a line without first fetching it from the core that last
+ * read it, which is several times faster; on others vectors win. Streaming stores go round the
+ * caches. They take twice as long between cores that share one, and half as long between cores that
+ * do not, so that choice is made for each peer. */
 #include <onward/copy.h>
 
 #include <stdatomic.h>
@@ -22,17 +25,19 @@ bool onward_is_poisoned(void *bytes, size_t length)
 #include <cpuid.h>
 #include <immintrin.h>
 
-enum { STRIDE = 4 * sizeof(__m256i), AHEAD = 1024 };
+enum { LINE = 64, STRIDE = 4 * sizeof(__m256i), AHEAD = 1024 };
 
 /* Outside these lengths, memcpy() knows best. */
 enum { SHORTEST = 1024, LONGEST = 1 << 20 };
 
-/* Of every so many copies that are long enough to time, a few take turns. The first trial waits
- * until fresh pages have been faulted in. */
-enum { TIMED_LENGTH = 12 << 10, PERIOD = 4096, TRIAL_START = 256, TRIAL_COPIES = 16, WINS = 3 };
+/* Of every so many copies that are long enough, a few make a trial: the way in use has the first
+ * half, and a challenger the second. The first trial waits until fresh pages have been faulted in.
+ * A win is soon put to the test again. */
+enum { PAIRS = ONWARD_COPIER_PAIRS, PERIOD = 1024, FIRST_TRIAL = 256, RETRIAL = 32, WINS = 3 };
+enum { STREAMED_LENGTH = 4 << 10 };
 
-enum way { BY_VECTORS, BY_MOVSB, BY_MEMCPY };
-static _Atomic enum way best = BY_MEMCPY;
+enum way { BY_VECTORS, BY_MOVSB, BY_MEMCPY, BY_STREAMING };
+static _Atomic enum way best = BY_MEMCPY; /* of those that go through the caches */
 
 static void guess_best(void)
 {
@@ -69,68 +74,124 @@ __attribute__((target("avx2"))) static void copy_by_vectors(char *to, const char
     copy_stride(to + length - STRIDE, from + length - STRIDE);
 }
 
+/* Only whole cache lines are streamed. */
+__attribute__((target("avx2"))) static void copy_by_streaming(char *to, const char *from,
+                                                              size_t length)
+{
+    size_t at = -(uintptr_t)to % LINE;
+    memcpy(to, from, at);
+    for (; at + LINE <= length; at += LINE) {
+        const __m256i_u *in = (const __m256i_u *)(from + at);
+        __m256i *out = (__m256i *)(void *)(to + at);
+        _mm256_stream_si256(out, in[0]);
+        _mm256_stream_si256(out + 1, in[1]);
+    }
+    memcpy(to + at, from + at, length - at);
+    /* A release store does not order streaming ones. With this, it pairs with the peer's acquire as
+     * after any other copy. */
+    _mm_sfence();
+}
+
 static void copy_by(enum way way, void *to, const void *from, size_t length)
 {
     if (way == BY_MEMCPY || length < SHORTEST || length > LONGEST)
         memcpy(to, from, length);
+    else if (way == BY_STREAMING)
+        copy_by_streaming(to, from, length);
     else if (way == BY_MOVSB && !onward_copy_clashes(to, from))
         __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(length) : : "memory");
     else
         copy_by_vectors(to, from, length);
 }
 
+static enum way best_cached(void)
+{
+    return atomic_load_explicit(&best, memory_order_relaxed);
+}
+
 void onward_copy_long(void *to, const void *from, size_t length)
 {
-    copy_by(atomic_load_explicit(&best, memory_order_relaxed), to, from, length);
+    copy_by(best_cached(), to, from, length);
 }
 
-/* Whether the way that is not in use was clearly faster in nearly every pair of a trial's copies. A
- * single copy can be quick by luck, as when the peer's cache no longer holds its lines. */
-static bool challenger_won(const float costs[TRIAL_COPIES], enum way known)
+/* Distances change as the system moves ranks, and the processor does not. */
+static enum way challenger_of(const struct onward_copier *copier, enum way cached)
 {
-    enum { PAIRS = TRIAL_COPIES / 2 };
-    unsigned faster = 0;
-    for (size_t i = 0; i < PAIRS; i++) {
-        float by_vectors = costs[i], by_movsb = costs[PAIRS + i];
-        faster += known == BY_MOVSB ? by_vectors < 0.85F * by_movsb : by_movsb < 0.85F * by_vectors;
-    }
-    return faster >= PAIRS - 2;
+    if (copier->streams)
+        return cached;
+    if (copier->trials % 4 < 3)
+        return BY_STREAMING;
+    return cached == BY_MOVSB ? BY_VECTORS : BY_MOVSB;
 }
 
-void onward_copy_to_peer(void *to, const void *from, size_t length)
+/* The part of the holder's time that a challenger must stay under. Streaming has a handicap, since
+ * the peer then reads from memory, which the writer's time does not show. */
+static float margin_for(const struct onward_copier *copier, enum way challenger)
 {
-    static _Thread_local struct {
-        unsigned copies, wins;
-        float costs[TRIAL_COPIES]; /* nanoseconds a byte */
-    } trial;
-    enum way known = atomic_load_explicit(&best, memory_order_relaxed);
-    unsigned turn = TRIAL_COPIES;
-    if (length >= TIMED_LENGTH && known != BY_MEMCPY && !onward_copy_clashes(to, from))
-        turn = (trial.copies++ - TRIAL_START) % PERIOD;
-    if (turn >= TRIAL_COPIES) {
-        copy_by(known, to, from, length);
+    return challenger == BY_STREAMING ? 0.7F : copier->streams ? 1.1F : 0.85F;
+}
+
+/* Nearly every pair must agree. A single copy can be quick by luck, as when the peer's cache no
+ * longer holds its lines. */
+static void end_trial(struct onward_copier *copier, enum way challenger)
+{
+    copier->wins = copier->faster >= PAIRS - 2 ? (copier->wins + 1) % WINS : 0;
+    bool takes_over = copier->faster >= PAIRS - 2 && copier->wins == 0;
+    if (takes_over && (copier->streams || challenger == BY_STREAMING))
+        copier->streams = !copier->streams;
+    else if (takes_over)
+        atomic_store_explicit(&best, challenger, memory_order_relaxed);
+    if (copier->wins > 0)
+        copier->copies = FIRST_TRIAL - RETRIAL;
+    else
+        copier->trials++;
+    copier->faster = 0;
+}
+
+/* The next copy's place in a trial, if it is less than a trial's length. */
+static unsigned turn_of(const struct onward_copier *copier)
+{
+    return (copier->copies - FIRST_TRIAL) % PERIOD;
+}
+
+void onward_copy_to_peer(struct onward_copier *copier, void *to, const void *from, size_t length)
+{
+    enum way cached = best_cached(), holder = copier->streams ? BY_STREAMING : cached;
+    if (length < STREAMED_LENGTH || cached == BY_MEMCPY) {
+        copy_by(cached, to, from, length);
         return;
     }
-    enum way way = turn < TRIAL_COPIES / 2 ? BY_VECTORS : BY_MOVSB;
+    unsigned turn = turn_of(copier);
+    copier->copies++;
+    if (turn >= 2 * PAIRS) {
+        copy_by(holder, to, from, length);
+        return;
+    }
+    enum way challenger = challenger_of(copier, cached);
     int64_t start = onward_now();
-    copy_by(way, to, from, length);
+    copy_by(turn < PAIRS ? holder : challenger, to, from, length);
     _mm_mfence(); /* so that the time includes the stores */
-    trial.costs[turn] = (float)(onward_now() - start) / (float)length;
-    if (turn < TRIAL_COPIES - 1)
-        return;
-    trial.wins = challenger_won(trial.costs, known) ? trial.wins + 1 : 0;
-    if (trial.wins == WINS)
-        atomic_store_explicit(&best, known == BY_MOVSB ? BY_VECTORS : BY_MOVSB,
-                              memory_order_relaxed);
-    trial.wins %= WINS;
-    /* A win is put to the test again soon. */
-    if (trial.wins > 0)
-        trial.copies = 0;
+    float cost = (float)(onward_now() - start) / (float)length;
+    if (turn < PAIRS)
+        copier->costs[turn] = cost;
+    else
+        copier->faster += cost < margin_for(copier, challenger) * copier->costs[turn - PAIRS];
+    if (turn == 2 * PAIRS - 1)
+        end_trial(copier, challenger);
+}
+
+bool onward_copier_wants(struct onward_copier *copier, size_t length)
+{
+    if (length < STREAMED_LENGTH || best_cached() == BY_MEMCPY)
+        return false;
+    bool wants = copier->streams || turn_of(copier) < 2 * PAIRS;
+    copier->copies += !wants; /* the caller's own stores also bring the next trial nearer */
+    return wants;
 }
 
 bool onward_copy_beats_stores(size_t length)
 {
-    return length >= SHORTEST && atomic_load_explicit(&best, memory_order_relaxed) == BY_MOVSB;
+    return length >= SHORTEST && best_cached() == BY_MOVSB;
 }
 
 #else
@@ -144,9 +205,17 @@ void onward_copy_long(void *to, const void *from, size_t length)
     memcpy(to, from, length);
 }
 
-void onward_copy_to_peer(void *to, const void *from, size_t length)
+void onward_copy_to_peer(struct onward_copier *copier, void *to, const void *from, size_t length)
 {
+    (void)copier;
     memcpy(to, from, length);
+}
+
+bool onward_copier_wants(struct onward_copier *copier, size_t length)
+{
+    (void)copier;
+    (void)length;
+    return false;
 }
 
 bool onward_copy_beats_stores(size_t length)

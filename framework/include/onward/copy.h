@@ -8,12 +8,27 @@
 /* memcpy() for data that another core has just written or is about to read. */
 ONWARD_API void onward_copy_long(void *to, const void *from, size_t length);
 
-/* The same, into shared memory that a peer has read before. Now and then it times itself, and so
- * chooses the instructions that both calls use. */
-ONWARD_API void onward_copy_to_peer(void *to, const void *from, size_t length);
+enum { ONWARD_COPIER_PAIRS = 8 };
 
-/* Whether that now overwrites lines without fetching them. Then it is faster to put this many bytes
- * together in private memory and copy them, than to store them where the peer reads. */
+/* What has been learnt about copying to one peer. The caller owns it, starts it as zeros, leaves
+ * its fields alone, and uses it from one thread at a time. */
+struct onward_copier {
+    unsigned copies, trials, faster, wins;
+    bool streams;
+    float costs[ONWARD_COPIER_PAIRS]; /* nanoseconds a byte */
+};
+
+/* onward_copy_long(), into shared memory that the peer has read before. Now and then it times
+ * itself, and so chooses the instructions that both calls use. */
+ONWARD_API void onward_copy_to_peer(struct onward_copier *copier, void *to, const void *from,
+                                    size_t length);
+
+/* For a caller that would rather store the bytes itself, as when it packs them. If this is true, it
+ * should put them together in private memory, and pass them to onward_copy_to_peer(). */
+ONWARD_API bool onward_copier_wants(struct onward_copier *copier, size_t length);
+
+/* Whether any long copy now overwrites lines without fetching them. Then it is faster to put this
+ * many bytes together in private memory and copy them, than to store them where the peer reads. */
 ONWARD_API bool onward_copy_beats_stores(size_t length);
 
 /* Whether `to` is just ahead of `from` within their pages, which rules out the fastest copy. */

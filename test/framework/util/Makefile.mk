@@ -1,4 +1,6 @@
 
+check_PROGRAMS += test/framework/util/copy_test
+TESTS += test/framework/util/copy_test
 check_PROGRAMS += test/framework/util/util_test
 TESTS += test/framework/util/util_test
 test_framework_util_util_test_SOURCES = test/framework/util/util_test.c framework/util/pool.c
