@@ -5,9 +5,10 @@ struct sm_params sm_params;
 
 /* Where every rank reads every other's data, the most that one rank reads. */
 enum { ALL_READ_ALL_MAX = 64 << 10 };
-/* Between two ranks, a message is as fast as a longer copy, and as any scatter. */
-enum { PAIR_COPY_MAX = 512 };
-/* Where ranks take turns, each step of a rendezvous costs one, so outboxes pay for longer. */
+/* Between two ranks, a message is as fast as a longer copy. */
+enum { PAIR_COPY_MAX = 8 << 10 };
+/* Where ranks take turns, each step of a rendezvous costs one, so outboxes pay for longer. In an
+ * all-to-all no turn is wasted, since each rank has other blocks to move. */
 enum { OVERSUBSCRIBED_FACTOR = 16 };
 
 /* Fills in what sm_number() does not. */
@@ -88,8 +89,8 @@ static bool is_worthwhile(const struct team *team, const struct onward_collectiv
     if (operation->reduction)
         return true;
     if (team->size == 2)
-        return operation->length <= PAIR_COPY_MAX && kind != ONWARD_SCATTER;
-    size_t times = team->oversubscribed ? OVERSUBSCRIBED_FACTOR : 1;
+        return operation->length <= PAIR_COPY_MAX;
+    size_t times = team->oversubscribed && kind != ONWARD_ALLTOALL ? OVERSUBSCRIBED_FACTOR : 1;
     return operation->length / times <= (size_t)sm_params.direct_limit ||
            kind == ONWARD_BROADCAST || kind == ONWARD_ALLGATHER;
 }
@@ -197,7 +198,7 @@ static const struct onward_param params[] = {
      .help = "How many collectives a group runs before it gets shared memory"},
     {"direct_limit", ONWARD_PARAM_SIZE, &sm_params.direct_limit, "64KiB", .level = 5,
      .help = "A longer block that only one rank copies goes as a message; 16 times this "
-             "where ranks are oversubscribed"},
+             "where ranks are oversubscribed, except in an all-to-all"},
     {0},
 };
 
