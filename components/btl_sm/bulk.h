@@ -23,6 +23,7 @@ enum way {
 struct choice {
     enum way way;
     uint16_t unasked; /* how many more of its class may come through the ring, with no CTS */
+    bool on_trial;    /* it starts a run of the ring, after another way has held */
 };
 
 /* Where a buffer is, if it is in a segment. */

@@ -36,6 +36,7 @@ int sm_bulk_receive(void *state, struct onward_bulk *bulk)
         struct choice choice = sm_choose_way(link, key.class, bulk->length, &timed);
         key.way = (uint8_t)choice.way;
         key.unasked = choice.unasked;
+        key.on_trial = choice.on_trial;
     }
     key.generation = loan->generation = (uint8_t)((loan->generation + 1) % GENERATIONS);
     loan->bulk = bulk;

@@ -3,6 +3,13 @@
 
 enum { CHUNK_PAGES = 8, SHORTEST_CHUNK_PAGES = 3, CHUNKS_PER_POLL = 8 };
 
+/* A short transfer has short chunks, so that the receiver starts copying sooner. */
+static uint32_t awaited_chunk_pages(size_t length)
+{
+    size_t pages = SHORTEST_CHUNK_PAGES + length / PAGE / 16;
+    return pages < CHUNK_PAGES ? (uint32_t)pages : CHUNK_PAGES;
+}
+
 /* Short pieces get one message there sooner. Long ones cost less, which is what counts for a sender
  * that has more to do. Such a sender may not be back for a while, so it pipelines only what fits
  * now: a receiver can pull the rest without it. */
@@ -10,7 +17,7 @@ size_t sm_pipeline(void *state, size_t length, unsigned flags)
 {
     struct link *link = state;
     bool awaited = !(flags & ONWARD_BTL_MAY_GATHER) && !link->endpoint->setup->crowded;
-    size_t piece = (size_t)(awaited ? SHORTEST_CHUNK_PAGES : CHUNK_PAGES) * PAGE;
+    size_t piece = (size_t)(awaited ? awaited_chunk_pages(length) : CHUNK_PAGES) * PAGE;
     if (length <= link->endpoint->max_payload)
         return awaited && length > 3 * piece / 2 ? piece : 0;
     int class = sm_class_of(length, false);
@@ -42,8 +49,11 @@ int sm_bulk_send(void *state, struct onward_bulk *bulk)
     onward_list_append(&link->endpoint->transfers.sending, &bulk->node);
     sm_add_chore(link->endpoint);
     link->stuck_since = 0;
+    /* The ring is on trial, and what was learnt of copying into it may be stale. */
+    if (key.on_trial)
+        onward_copier_doubt(&link->copier);
     link->their_class = key.unpacks ? -1 : key.class;
-    link->their_choice = (struct choice){key.way, key.unasked};
+    link->their_choice = (struct choice){key.way, key.unasked, key.on_trial};
     if (!key.unpacks && key.class < SIZE_CLASSES)
         link->unasked[key.class] = key.unasked;
     return ONWARD_OK;
@@ -71,18 +81,11 @@ static int write_directly(struct link *link, struct onward_bulk *bulk)
     return 1;
 }
 
-/* A short transfer has short chunks, so that the receiver starts copying sooner. */
-static uint32_t chunk_pages(const struct link *link, const struct onward_bulk *bulk)
-{
-    uint32_t most = fewer(CHUNK_PAGES, link->inbox.ring_size / 4 / PAGE);
-    return fewer(most, SHORTEST_CHUNK_PAGES + pages_of(bulk) / 16);
-}
-
 /* Returns how many it sent, or an error: ONWARD_AGAIN if the ring was full from the start. */
 static int send_chunks(struct link *link, struct onward_bulk *bulk)
 {
     struct ticket *ticket = their_ticket(link, bulk);
-    uint32_t pages = chunk_pages(link, bulk);
+    uint32_t pages = fewer(awaited_chunk_pages(bulk->length), link->inbox.ring_size / 4 / PAGE);
     int sent = 0;
     for (; sent < CHUNKS_PER_POLL && bulk->scratch[BY_CHUNKS] < bulk->length; sent++) {
         if (!sm_room_for(link, (size_t)pages * PAGE))

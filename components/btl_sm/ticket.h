@@ -34,7 +34,7 @@ enum {
 union key {
     uint64_t word;
     struct {
-        uint8_t ticket, generation, way, class, unpacks;
+        uint8_t ticket, generation, way, class, unpacks, on_trial;
         uint16_t unasked;
     };
 };

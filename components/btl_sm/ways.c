@@ -12,6 +12,9 @@ enum {
     RUN_SAMPLES = 4,
     RUN_BYTES = 8 << 20, /* a sample this long is a run by itself, since no cache holds it */
     SAMPLE_TRANSFERS = 64,
+    /* The ring's first lap is all page faults, and in the next ones senders learn how to fill it.
+     */
+    FIRST_LAPS = 6,
     /* The more a way lost by, the longer it waits, so that trials cost about a hundredth. */
     WAIT_RUNS = 100,
     WAIT_RUNS_PER_LOSS = 200,
@@ -148,7 +151,9 @@ static struct choice measured_way(struct contest *contest, uint32_t ring_bytes, 
         contest->open++;
     }
     uint64_t runs = length <= (size_t)sm_params.eager_limit ? idle_runs(contest) : 0;
-    return (struct choice){contest->way, (uint16_t)(runs * RUN_SAMPLES)};
+    bool on_trial = contest->way == BY_RING && contest->holder != BY_RING &&
+                    contest->samples == 0 && contest->transfers == 1;
+    return (struct choice){contest->way, (uint16_t)(runs * RUN_SAMPLES), on_trial};
 }
 
 struct choice sm_choose_way(struct link *link, int class, size_t length, bool *timed)
@@ -167,8 +172,7 @@ struct choice sm_choose_way(struct link *link, int class, size_t length, bool *t
         link->their_class = -1;
         return link->their_choice;
     }
-    /* The ring's first lap is all page faults. */
-    if (bytes_of(endpoint->position) < endpoint->inbox.ring_size && length < RUN_BYTES)
+    if (bytes_of(endpoint->position) / FIRST_LAPS < endpoint->inbox.ring_size && length < RUN_BYTES)
         return (struct choice){BY_RING};
     struct contest *contest = &endpoint->transfers.contests[class];
     enum way holder = contest->holder;

@@ -30,10 +30,10 @@ enum { LINE = 64, STRIDE = 4 * sizeof(__m256i), AHEAD = 1024 };
 /* Outside these lengths, memcpy() knows best. */
 enum { SHORTEST = 1024, LONGEST = 1 << 20 };
 
-/* Of every so many copies that are long enough, a few make a trial: the way in use has the first
- * half, and a challenger the second. The first trial waits until fresh pages have been faulted in.
- * A win is soon put to the test again. */
-enum { PAIRS = ONWARD_COPIER_PAIRS, PERIOD = 1024, FIRST_TRIAL = 256, RETRIAL = 32, WINS = 3 };
+/* Now and then, a few copies that are long enough make a trial: the way in use has the first half,
+ * and a challenger the second. A win must be repeated at once. The pauses between trials start
+ * short, since the first ones meet page faults, and double a few times. */
+enum { PAIRS = ONWARD_COPIER_PAIRS, WINS = 2, FIRST_PAUSE = 32, DOUBLINGS = 5 };
 enum { STREAMED_LENGTH = 4 << 10 };
 
 enum way { BY_VECTORS, BY_MOVSB, BY_MEMCPY, BY_STREAMING };
@@ -135,38 +135,37 @@ static float margin_for(const struct onward_copier *copier, enum way challenger)
  * longer holds its lines. */
 static void end_trial(struct onward_copier *copier, enum way challenger)
 {
-    copier->wins = copier->faster >= PAIRS - 2 ? (copier->wins + 1) % WINS : 0;
-    bool takes_over = copier->faster >= PAIRS - 2 && copier->wins == 0;
-    if (takes_over && (copier->streams || challenger == BY_STREAMING))
+    copier->wins = copier->faster >= PAIRS - 2 ? copier->wins + 1 : 0;
+    copier->turn = copier->faster = 0;
+    if (copier->wins > 0 && copier->wins < WINS)
+        return;
+    if (copier->wins > 0 && (copier->streams || challenger == BY_STREAMING))
         copier->streams = !copier->streams;
-    else if (takes_over)
+    else if (copier->wins > 0)
         atomic_store_explicit(&best, challenger, memory_order_relaxed);
-    if (copier->wins > 0)
-        copier->copies = FIRST_TRIAL - RETRIAL;
-    else
-        copier->trials++;
-    copier->faster = 0;
+    copier->wins = 0;
+    copier->pause = FIRST_PAUSE << (copier->trials < DOUBLINGS ? copier->trials : DOUBLINGS);
+    copier->trials++;
 }
 
-/* The next copy's place in a trial, if it is less than a trial's length. */
-static unsigned turn_of(const struct onward_copier *copier)
+static bool is_timed(size_t length)
 {
-    return (copier->copies - FIRST_TRIAL) % PERIOD;
+    return length >= STREAMED_LENGTH && best_cached() != BY_MEMCPY;
 }
 
 void onward_copy_to_peer(struct onward_copier *copier, void *to, const void *from, size_t length)
 {
     enum way cached = best_cached(), holder = copier->streams ? BY_STREAMING : cached;
-    if (length < STREAMED_LENGTH || cached == BY_MEMCPY) {
+    if (!is_timed(length)) {
         copy_by(cached, to, from, length);
         return;
     }
-    unsigned turn = turn_of(copier);
-    copier->copies++;
-    if (turn >= 2 * PAIRS) {
+    if (copier->pause > 0) {
+        copier->pause--;
         copy_by(holder, to, from, length);
         return;
     }
+    unsigned turn = copier->turn++;
     enum way challenger = challenger_of(copier, cached);
     int64_t start = onward_now();
     copy_by(turn < PAIRS ? holder : challenger, to, from, length);
@@ -176,17 +175,18 @@ void onward_copy_to_peer(struct onward_copier *copier, void *to, const void *fro
         copier->costs[turn] = cost;
     else
         copier->faster += cost < margin_for(copier, challenger) * copier->costs[turn - PAIRS];
-    if (turn == 2 * PAIRS - 1)
+    if (copier->turn == 2 * PAIRS)
         end_trial(copier, challenger);
 }
 
 bool onward_copier_wants(struct onward_copier *copier, size_t length)
 {
-    if (length < STREAMED_LENGTH || best_cached() == BY_MEMCPY)
+    if (!is_timed(length))
         return false;
-    bool wants = copier->streams || turn_of(copier) < 2 * PAIRS;
-    copier->copies += !wants; /* the caller's own stores also bring the next trial nearer */
-    return wants;
+    if (copier->streams || copier->pause == 0)
+        return true;
+    copier->pause--; /* the caller's own stores also bring the next trial nearer */
+    return false;
 }
 
 bool onward_copy_beats_stores(size_t length)

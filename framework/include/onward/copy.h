@@ -13,7 +13,7 @@ enum { ONWARD_COPIER_PAIRS = 8 };
 /* What has been learnt about copying to one peer. The caller owns it, starts it as zeros, leaves
  * its fields alone, and uses it from one thread at a time. */
 struct onward_copier {
-    unsigned copies, trials, faster, wins;
+    unsigned pause, turn, trials, faster, wins;
     bool streams;
     float costs[ONWARD_COPIER_PAIRS]; /* nanoseconds a byte */
 };
@@ -22,6 +22,12 @@ struct onward_copier {
  * itself, and so chooses the instructions that both calls use. */
 ONWARD_API void onward_copy_to_peer(struct onward_copier *copier, void *to, const void *from,
                                     size_t length);
+
+/* Makes it time the next copies, for a caller that has not used it for a while. */
+static inline void onward_copier_doubt(struct onward_copier *copier)
+{
+    copier->pause = 0;
+}
 
 /* For a caller that would rather store the bytes itself, as when it packs them. If this is true, it
  * should put them together in private memory, and pass them to onward_copy_to_peer(). */

@@ -37,7 +37,7 @@ static void the_same_when_streaming(void **state)
     copy_at_random(true);
 }
 
-/* A caller that packs must be asked for whole trials, and seldom otherwise. */
+/* A caller that packs must be asked, or nothing is learnt, and seldom. */
 static void a_packer_is_asked_only_for_trials(void **state)
 {
     (void)state;
@@ -52,7 +52,6 @@ static void a_packer_is_asked_only_for_trials(void **state)
             asked++;
         }
     }
-    assert_int_equal(asked % (2 * ONWARD_COPIER_PAIRS), 0);
     assert_in_range(asked, 0, COPIES / 10);
 #ifdef __x86_64__
     assert_int_equal(asked > 0, !onward_sanitized && __builtin_cpu_supports("avx2"));
