@@ -73,6 +73,7 @@ struct contest {
     int64_t start, end;
     size_t bytes;
     unsigned transfers, open;
+    bool exchanging;     /* a send was still open at its end */
     uint32_t ring_bytes; /* the inbox's count at its start */
 };
 

@@ -33,7 +33,7 @@ int sm_bulk_send(void *state, struct onward_bulk *bulk)
     struct link *link = state;
     union key key = key_of(bulk);
     if (key.ticket >= TICKETS || key.generation >= GENERATIONS || key.way >= WAYS ||
-        bulk->length / PAGE >= PAGES_MAX)
+        key.class >= 2 * SIZE_CLASSES || bulk->length / PAGE >= PAGES_MAX)
         return onward_fail(ONWARD_ERR_PROTOCOL, "it named a transfer that cannot exist");
     int status = link->home.base ? ONWARD_OK : sm_map_home(link);
     if (status != ONWARD_OK)
@@ -153,6 +153,7 @@ static int send_some(struct link *link, struct onward_bulk *bulk)
             return events;
         set_flag(ticket, bulk, RETURNED);
     }
+    sm_send_ended(link->endpoint, key_of(bulk).class);
     finish(link, bulk);
     return events + 1;
 }

@@ -164,5 +164,6 @@ int sm_class_of(size_t length, bool shared);
 /* If *timed, the transfer's end must be reported. */
 struct choice sm_choose_way(struct link *link, int class, size_t length, bool *timed);
 void sm_timed_transfer_ended(struct endpoint *endpoint, int class);
+void sm_send_ended(struct endpoint *endpoint, int class);
 
 #endif

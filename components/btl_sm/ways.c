@@ -54,11 +54,13 @@ static float slowdown(struct cost a, struct cost b)
     return larger(a.transfer / b.transfer, a.period / b.period);
 }
 
-/* Early runs include page faults, so the first waits are short. */
+/* Early runs include page faults, so the first waits are short. The ring's are shortest, since it
+ * went first and met the coldest caches. */
 static void make_wait(struct contest *contest, enum way way, float slower)
 {
     float runs = smaller(WAIT_RUNS + WAIT_RUNS_PER_LOSS * larger(slower - 1, 0), WAIT_RUNS_MAX);
-    contest->due[way] = contest->runs + (uint64_t)smaller(runs, 8 * (float)contest->runs);
+    float early = (way == BY_RING ? 1.0F : 8.0F) * (float)contest->runs;
+    contest->due[way] = contest->runs + (uint64_t)smaller(runs, early);
 }
 
 static void judge_trial(struct contest *contest)
@@ -130,13 +132,25 @@ static void start_sample(struct contest *contest, int64_t now, uint32_t ring_byt
     contest->ring_bytes = ring_bytes;
     contest->bytes = 0;
     contest->transfers = 0;
+    contest->exchanging = false;
 }
 
 void sm_timed_transfer_ended(struct endpoint *endpoint, int class)
 {
     struct contest *contest = &endpoint->transfers.contests[class];
-    if (--contest->open == 0)
+    if (--contest->open > 0)
+        return;
+    contest->end = onward_now();
+    contest->exchanging = !onward_list_empty(&endpoint->transfers.sending);
+}
+
+/* In an exchange, a way may end the receive early at the send's expense. */
+void sm_send_ended(struct endpoint *endpoint, int class)
+{
+    struct contest *contest = &endpoint->transfers.contests[class];
+    if (contest->exchanging)
         contest->end = onward_now();
+    contest->exchanging = false;
 }
 
 static struct choice measured_way(struct contest *contest, uint32_t ring_bytes, size_t length,
