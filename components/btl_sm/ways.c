@@ -12,8 +12,7 @@ enum {
     RUN_SAMPLES = 4,
     RUN_BYTES = 8 << 20, /* a sample this long is a run by itself, since no cache holds it */
     SAMPLE_TRANSFERS = 64,
-    /* The ring's first lap is all page faults, and in the next ones senders learn how to fill it.
-     */
+    /* The ring's first lap is all page faults, and in the next senders learn how to fill it. */
     FIRST_LAPS = 6,
     /* The more a way lost by, the longer it waits, so that trials cost about a hundredth. */
     WAIT_RUNS = 100,

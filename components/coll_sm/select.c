@@ -197,7 +197,8 @@ static const struct onward_param params[] = {
     {"set_up_after", ONWARD_PARAM_INT, &sm_params.set_up_after, "16", .max = INT32_MAX, .level = 5,
      .help = "How many collectives a group runs before it gets shared memory"},
     {"direct_limit", ONWARD_PARAM_SIZE, &sm_params.direct_limit, "64KiB", .level = 5,
-     .help = "A longer block that only one rank copies goes as a message; 16 times this "
+     .help = "Among three or more ranks, a longer block that only one rank copies goes as a "
+             "message; 16 times this "
              "where ranks are oversubscribed, except in an all-to-all"},
     {0},
 };

@@ -144,7 +144,8 @@ static void end_trial(struct onward_copier *copier, enum way challenger)
     else if (copier->wins > 0)
         atomic_store_explicit(&best, challenger, memory_order_relaxed);
     copier->wins = 0;
-    copier->pause = FIRST_PAUSE << (copier->trials < DOUBLINGS ? copier->trials : DOUBLINGS);
+    copier->pause = (unsigned)FIRST_PAUSE
+                    << (copier->trials < DOUBLINGS ? copier->trials : DOUBLINGS);
     copier->trials++;
 }
 

@@ -1,4 +1,5 @@
-/* Copying for the data path. Any thread may call these, and they cannot fail. */
+/* Copying for the data path. These cannot fail. Any thread may call them, but a copier is for one
+ * thread at a time. */
 #ifndef ONWARD_COPY_H
 #define ONWARD_COPY_H
 
@@ -10,8 +11,8 @@ ONWARD_API void onward_copy_long(void *to, const void *from, size_t length);
 
 enum { ONWARD_COPIER_PAIRS = 8 };
 
-/* What has been learnt about copying to one peer. The caller owns it, starts it as zeros, leaves
- * its fields alone, and uses it from one thread at a time. */
+/* What has been learnt about copying to one peer. The caller owns it, starts it as zeros, and
+ * leaves its fields alone. */
 struct onward_copier {
     unsigned pause, turn, trials, faster, wins;
     bool streams;
@@ -19,7 +20,8 @@ struct onward_copier {
 };
 
 /* onward_copy_long(), into shared memory that the peer has read before. Now and then it times
- * itself, and so chooses the instructions that both calls use. */
+ * itself, and so learns whether to go round the caches for this peer, and which instructions all
+ * long copies should use otherwise. A release store publishes the bytes in either case. */
 ONWARD_API void onward_copy_to_peer(struct onward_copier *copier, void *to, const void *from,
                                     size_t length);
 
@@ -29,12 +31,14 @@ static inline void onward_copier_doubt(struct onward_copier *copier)
     copier->pause = 0;
 }
 
-/* For a caller that would rather store the bytes itself, as when it packs them. If this is true, it
- * should put them together in private memory, and pass them to onward_copy_to_peer(). */
+/* For a caller that would rather store the bytes itself, as when it packs them. Call it once for
+ * each payload, since it counts them. If it is true, put them together in private memory, and pass
+ * them to onward_copy_to_peer(). */
 ONWARD_API bool onward_copier_wants(struct onward_copier *copier, size_t length);
 
-/* Whether any long copy now overwrites lines without fetching them. Then it is faster to put this
- * many bytes together in private memory and copy them, than to store them where the peer reads. */
+/* For a caller with no copier: whether long copies now overwrite lines without fetching them. Then
+ * it is faster to put this many bytes together in private memory and copy them, than to store them
+ * where the peer reads. */
 ONWARD_API bool onward_copy_beats_stores(size_t length);
 
 /* Whether `to` is just ahead of `from` within their pages, which rules out the fastest copy. */
