@@ -24,7 +24,7 @@ struct om_transfer {
 __attribute__((always_inline)) static inline bool om_rank_fits(const struct om_comm *comm,
                                                                bool receiving, int rank)
 {
-    _Static_assert(MPI_ANY_SOURCE == -1, "it lies just below the ranks");
+    _Static_assert(MPI_ANY_SOURCE + 1 == 0, "it lies just below the ranks");
     return receiving ? (unsigned)rank + 1 <= (unsigned)comm->peer_count
                      : (unsigned)rank < (unsigned)comm->peer_count;
 }
