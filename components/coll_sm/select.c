@@ -198,8 +198,7 @@ static const struct onward_param params[] = {
      .help = "How many collectives a group runs before it gets shared memory"},
     {"direct_limit", ONWARD_PARAM_SIZE, &sm_params.direct_limit, "64KiB", .level = 5,
      .help = "Among three or more ranks, a longer block that only one rank copies goes as a "
-             "message; 16 times this "
-             "where ranks are oversubscribed, except in an all-to-all"},
+             "message; 16 times this where ranks are oversubscribed, except in an all-to-all"},
     {0},
 };
 
