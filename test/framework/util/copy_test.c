@@ -37,14 +37,14 @@ static void the_same_when_streaming(void **state)
     copy_at_random(true);
 }
 
-/* A caller that packs must be asked, or nothing is learnt, and seldom. */
+/* A caller that packs must be asked for whole trials, and seldom otherwise. */
 static void a_packer_is_asked_only_for_trials(void **state)
 {
     (void)state;
     static char from[LONGEST], to[LONGEST];
     struct onward_copier copier = {0};
     int asked = 0;
-    for (int i = 0; i < COPIES; i++) {
+    for (int i = 0; i < COPIES || copier.turn > 0; i++) {
         assert_false(onward_copier_wants(&copier, 100));
         copier.streams = false;
         if (onward_copier_wants(&copier, LONGEST)) {
@@ -52,6 +52,7 @@ static void a_packer_is_asked_only_for_trials(void **state)
             asked++;
         }
     }
+    assert_int_equal(asked % (2 * ONWARD_COPIER_PAIRS), 0);
     assert_in_range(asked, 0, COPIES / 10);
 #ifdef __x86_64__
     assert_int_equal(asked > 0, !onward_sanitized && __builtin_cpu_supports("avx2"));
